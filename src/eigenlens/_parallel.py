@@ -1,0 +1,96 @@
+"""The one thread pool, and the one limit on how many cores a job takes."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from eigenlens._errors import SettingError
+from eigenlens._settings import is_whole
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_job_limit: ContextVar[int | None] = ContextVar("job_limit", default=None)
+
+
+def count_jobs(n_jobs: int | None = None) -> int:
+    """The number of threads to use: None follows `use_jobs`, -1 is every core, -2 all but one."""
+    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
+        raise SettingError(f"n_jobs must be a count, -1 for every core, or None, got {n_jobs!r}.")
+    wanted = n_jobs or _job_limit.get() or -1
+    if wanted > 0:
+        return wanted
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) + 1 + wanted)
+
+
+@contextmanager
+def use_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Limit eigenlens's threads, and those of BLAS, inside a ``with`` block.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        Threads to use. -1 is every core, and None changes nothing.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> with el.use_jobs(1):
+    ...     el.lbp([[7]])
+    array([[255]], dtype=uint8)
+    """
+    if n_jobs is None:
+        yield
+        return
+    import scipy.linalg  # noqa: F401  (the limit reaches only libraries that are loaded)
+    from threadpoolctl import threadpool_limits
+
+    token = _job_limit.set(count_jobs(n_jobs))
+    try:
+        with threadpool_limits(count_jobs()):
+            yield
+    finally:
+        _job_limit.reset(token)
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits the pool but none of its threads.
+    return ThreadPoolExecutor(256, thread_name_prefix="eigenlens")
+
+
+def map_parallel(
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """``[work(item) for item in items]`` on several threads. Nested calls run serially."""
+    n_threads = min(count_jobs(n_jobs), len(items))
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        if n_threads > 1 or n_jobs == 1:
+            _job_limit.set(1)
+        try:
+            for index in waiting:
+                results[index] = work(items[index])
+        finally:
+            for _ in waiting:  # after an error or Ctrl-C, leave the other threads nothing to do
+                pass
+
+    helpers = [_pool(os.getpid()).submit(copy_context().run, drain) for _ in range(n_threads - 1)]
+    copy_context().run(drain)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def spans(total: int, step: int) -> list[slice]:
+    """Cut ``range(total)`` into slices of at most ``step``."""
+    step = max(1, step)
+    return [slice(start, min(start + step, total)) for start in range(0, total, step)]

@@ -1,0 +1,48 @@
+"""The one way that functions are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from eigenlens._progress import progress
+from eigenlens._types import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial loop that Python calls. It releases the GIL and is cached on disk."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the install nor the home folder is writable
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def rule(function: Function) -> Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def readonly(array: Array) -> Array:
+    """A read-only view, so that writable and read-only inputs share one compiled kernel."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class _Announcer(event.Listener):
+    """Tells the user why the first run pauses. Loading from the cache raises no such event."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            progress("Compiling kernels, which later runs will reuse")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,328 @@
+"""The LBP engine: scalar rules, and the CPU loops that run them over tiles.
+
+A tile is a patch of the image with its border, copied into one flat buffer. A sample is then at a
+constant distance from its centre, so every inner loop is one long contiguous run that stays in the
+first-level cache, whatever the image's width. Indices are unsigned, because Numba's check for
+negative ones stops a loop from vectorising.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from eigenlens._types import Array
+from eigenlens.kernels._compile import kernel, rule
+from eigenlens.kernels._sampling import WEIGHT_SUM
+
+NONE, RI, U2, RIU2 = range(4)
+_TILE_PIXELS = 4096
+_TILE_WIDTH = 512
+
+
+def difference(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
+    """``WEIGHT_SUM`` times (sample - centre), from the four pixels round the sample.
+
+    The sum is grouped so that a mirror image or a quarter turn only swaps the operands of an
+    addition. Floats are taken relative to the centre, which makes a flat patch an exact tie.
+    """
+    origin = np.float64(centre)
+    return (weights[0] * (a - origin) + weights[1] * (b - origin)) + (
+        weights[2] * (c - origin) + weights[3] * (d - origin)
+    )
+
+
+@overload(difference)  # type: ignore[untyped-decorator]
+def _difference_by_type(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
+    def in_32_bits(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
+        # Integer sums are exact in any order, and this one needs half the instructions.
+        sample = weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
+        return np.int32(sample - WEIGHT_SUM * centre)
+
+    return in_32_bits if isinstance(centre, types.Integer) else difference
+
+
+def step(centre: Any, pixel: Any) -> Any:
+    """pixel - centre, for a sample that lies on a pixel."""
+    return np.float64(pixel) - np.float64(centre)
+
+
+@overload(step)  # type: ignore[untyped-decorator]
+def _step_by_type(centre: Any, pixel: Any) -> Any:
+    def in_32_bits(centre: Any, pixel: Any) -> Any:
+        return np.int32(np.int32(pixel) - np.int32(centre))
+
+    return in_32_bits if isinstance(centre, types.Integer) else step
+
+
+@rule
+def bit_if(gap: Any, threshold: Any, bit: Any) -> Any:
+    """A sample's bit is set when it exceeds the centre by the threshold or more."""
+    return np.uint32(bit if gap >= threshold else 0)
+
+
+@rule
+def count_ones(code: Any) -> Any:
+    code = np.uint32(code - ((code >> 1) & 0x55555555))
+    code = np.uint32((code & 0x33333333) + ((code >> 2) & 0x33333333))
+    code = np.uint32((code + (code >> 4)) & 0x0F0F0F0F)
+    return np.uint32(np.uint32(code * 0x01010101) >> 24)
+
+
+@rule
+def rotate(code: Any, n_points: int) -> Any:
+    """Move each bit one sample anticlockwise."""
+    top = np.uint32(1 << (n_points - 1))
+    rest = np.uint32(code & (top - 1))
+    return np.uint32(rest + rest + (1 if np.uint32(code) >= top else 0))
+
+
+@rule
+def run_starts(code: Any, n_points: int) -> Any:
+    """The bits at which a run of ones begins. A uniform code has at most one."""
+    return np.uint32(code & ~rotate(code, n_points))
+
+
+@rule
+def riu2_bin(code: Any, n_points: int) -> Any:
+    starts = run_starts(code, n_points)
+    uniform = np.uint32(starts & (starts - 1)) == 0
+    return count_ones(code) if uniform else np.uint32(n_points + 1)
+
+
+@rule
+def u2_bin(code: Any, n_points: int) -> Any:
+    """Numbered as scikit-image's ``nri_uniform``: by the length of the run, then by its start."""
+    starts = run_starts(code, n_points)
+    before = np.uint32(starts - 1)
+    back = np.uint32(0 if starts == 1 else n_points - count_ones(before))
+    index = np.uint32(1 + np.uint32(count_ones(code) - 1) * np.uint32(n_points) + back)
+    all_ones = np.uint32(n_points * (n_points - 1) + 1)
+    if starts == 0:
+        index = np.uint32(0) if code == 0 else all_ones
+    return index if np.uint32(starts & before) == 0 else np.uint32(all_ones + 1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _move(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    """``target[at:at + count] = source[start:start + count]`` on flat memory, by memmove.
+
+    A vectorised loop spends most of a face's short row in its scalar tail.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        ends = [
+            builder.gep(context.make_array(kind)(context, builder, values[k]).data, [values[k + 1]])
+            for k, kind in ((0, target), (2, source))
+        ]
+        cgutils.raw_memmove(builder, *ends, values[4], source.dtype.bitwidth // 8)
+
+    return types.void(target, types.intp, source, types.intp, types.intp), generate
+
+
+@rule
+def _tile_shape(width: int, reach: int) -> tuple[int, int, int]:
+    """Rows and columns of a tile without its border, and the length of its rows with it."""
+    columns = min(width, max(_TILE_WIDTH, 4 * reach))
+    stride = columns + 2 * reach
+    return max(_TILE_PIXELS // stride, reach, 1), columns, stride
+
+
+@rule
+def _load_tile(
+    image: Array, top: int, left: int, rows: int, stride: int, reach: int, tile: Array
+) -> None:
+    """Copy a patch and its border. Past the image's edge, the nearest pixel repeats."""
+    height, width = image.shape
+    start, stop = max(left - reach, 0), min(left - reach + stride, width)
+    before = start - (left - reach)
+    for row in range(rows + 2 * reach):
+        y = min(max(top - reach + row, 0), height - 1)
+        at = row * stride
+        _move(tile, at + before, image, y * width + start, stop - start)
+        for column in range(before):
+            tile[np.uint64(at + column)] = image[np.uint64(y), 0]
+        for column in range(before + stop - start, stride):
+            tile[np.uint64(at + column)] = image[np.uint64(y), np.uint64(width - 1)]
+
+
+@rule
+def _tap_offsets(taps: Array, stride: int, reach: int) -> Array:
+    offsets = np.empty((len(taps), 4), np.uint64)
+    for point in range(len(taps)):
+        for tap in range(4):
+            offsets[point, tap] = (
+                (taps[point, tap, 0] + reach) * stride + taps[point, tap, 1] + reach
+            )
+    return offsets
+
+
+@rule
+def _four(table: Array, row: int) -> Any:
+    """A table row as a tuple, which stays in registers through the loop that follows."""
+    return table[row, 0], table[row, 1], table[row, 2], table[row, 3]
+
+
+@rule
+def _gap_at(tile: Array, i: Any, centre: Any, taps: Any, weights: Any) -> Any:
+    return difference(
+        centre, tile[i + taps[0]], tile[i + taps[1]], tile[i + taps[2]], tile[i + taps[3]], weights
+    )
+
+
+@rule
+def _compare_on_pixels(
+    tile: Array, middle: Any, offsets: Array, bits: Array, k: int, bar: Any, codes: Array
+) -> None:
+    a, b, c, d = offsets[k, 0], offsets[k + 1, 0], offsets[k + 2, 0], offsets[k + 3, 0]
+    bit_a, bit_b, bit_c, bit_d = bits[k], bits[k + 1], bits[k + 2], bits[k + 3]
+    keep = np.uint32(0xFFFFFFFF if k else 0)
+    for i in range(np.uint64(len(codes))):
+        centre = tile[i + middle]
+        codes[i] = (
+            (codes[i] & keep)
+            | bit_if(step(centre, tile[i + a]), bar, bit_a)
+            | bit_if(step(centre, tile[i + b]), bar, bit_b)
+            | bit_if(step(centre, tile[i + c]), bar, bit_c)
+            | bit_if(step(centre, tile[i + d]), bar, bit_d)
+        )
+
+
+@rule
+def _compare_between_pixels(
+    tile: Array,
+    middle: Any,
+    offsets: Array,
+    weights: Array,
+    bits: Array,
+    k: int,
+    bar: Any,
+    codes: Array,
+) -> None:
+    taps_a, weights_a, bit_a = _four(offsets, k), _four(weights, k), bits[k]
+    taps_b, weights_b, bit_b = _four(offsets, k + 1), _four(weights, k + 1), bits[k + 1]
+    keep = np.uint32(0xFFFFFFFF if k else 0)
+    for i in range(np.uint64(len(codes))):
+        centre = tile[i + middle]
+        codes[i] = (
+            (codes[i] & keep)
+            | bit_if(_gap_at(tile, i, centre, taps_a, weights_a), bar, bit_a)
+            | bit_if(_gap_at(tile, i, centre, taps_b, weights_b), bar, bit_b)
+        )
+
+
+@rule
+def _map_in_place(codes: Array, n_points: int, mapping: int) -> None:
+    if mapping == U2:
+        for i in range(len(codes)):
+            codes[i] = u2_bin(codes[i], n_points)
+    elif mapping == RIU2:
+        for i in range(len(codes)):
+            codes[i] = riu2_bin(codes[i], n_points)
+    elif mapping == RI:
+        turned = codes.copy()
+        # A fixed count unrolls, so the loop over pixels vectorises. Extra turns only repeat.
+        for _ in range((n_points + 6) // 8):
+            for i in range(len(codes)):
+                code, least = turned[i], codes[i]
+                for _ in range(8):
+                    code = rotate(code, n_points)
+                    least = min(least, code)
+                turned[i], codes[i] = code, least
+
+
+@kernel
+def map_codes(codes: Array, n_points: int, mapping: int) -> None:
+    """Apply a mapping, in place, to a flat uint32 array of raw codes."""
+    for start in range(0, len(codes), _TILE_PIXELS):
+        _map_in_place(codes[start : start + _TILE_PIXELS], n_points, mapping)
+
+
+@kernel
+def compute_codes(
+    images: Array,
+    first_row: int,
+    end_row: int,
+    taps: Array,
+    weights: Array,
+    bits: Array,
+    n_on_pixel: int,
+    n_points: int,
+    reach: int,
+    bars: Array,
+    mapping: int,
+    out: Array,
+) -> None:
+    """Write the codes of some rows, counted through the whole stack, into ``out``.
+
+    ``bars`` has a row for each image, or one for all: the least `step`, and the least
+    `difference`, that set a bit.
+    """
+    _, height, width = images.shape
+    most_rows, most_columns, stride = _tile_shape(width, reach)
+    offsets = _tap_offsets(taps, stride, reach)
+    middle = np.uint64(reach * stride + reach)
+    # The spare end lets each run be rounded up to whole vectors, with no scalar tail.
+    tile = np.zeros((most_rows + 2 * reach + 1) * stride + 64, images.dtype)
+    scratch = np.empty(most_rows * stride + 64, np.uint32)
+    narrow = np.empty(len(scratch), out.dtype)
+    row = first_row
+    while row < end_row:
+        index, top = divmod(row, height)
+        rows = min(most_rows, height - top, end_row - row)
+        codes = scratch[: (rows * stride + 63) // 64 * 64]
+        bar_on, bar_between = bars[index % len(bars), 0], bars[index % len(bars), 1]
+        for left in range(0, width, most_columns):
+            _load_tile(images[index], top, left, rows, stride, reach, tile)
+            for k in range(0, n_on_pixel, 4):
+                _compare_on_pixels(tile, middle, offsets, bits, k, bar_on, codes)
+            for k in range(n_on_pixel, len(bits), 2):
+                _compare_between_pixels(tile, middle, offsets, weights, bits, k, bar_between, codes)
+            _map_in_place(codes, n_points, mapping)
+            for i in range(len(codes)):
+                narrow[i] = codes[i]
+            columns = min(most_columns, width - left)
+            for y in range(rows):
+                _move(out, (row + y) * width + left, narrow, y * stride, columns)
+        row += rows
+
+
+@kernel
+def compute_contrast(
+    image: Array,
+    first_row: int,
+    end_row: int,
+    taps: Array,
+    weights: Array,
+    bits: Array,
+    n_points: int,
+    reach: int,
+    variance: bool,
+    out: Array,
+) -> None:
+    """Write each pixel's mean ``|sample - centre|``, or the variance of its samples."""
+    width = image.shape[1]
+    most_rows, most_columns, stride = _tile_shape(width, reach)
+    offsets = _tap_offsets(taps, stride, reach)
+    middle = np.uint64(reach * stride + reach)
+    tile = np.zeros((most_rows + 2 * reach + 1) * stride, image.dtype)
+    for top in range(first_row, end_row, most_rows):
+        rows = min(most_rows, end_row - top)
+        for left in range(0, width, most_columns):
+            _load_tile(image, top, left, rows, stride, reach, tile)
+            sums, squares = np.zeros(rows * stride), np.zeros(rows * stride)
+            for k in range(len(bits)):  # padding samples the centre, and so adds nothing
+                point_taps, point_weights = _four(offsets, k), _four(weights, k)
+                for i in range(np.uint64(len(sums))):
+                    gap = np.float64(_gap_at(tile, i, tile[i + middle], point_taps, point_weights))
+                    sums[i] += gap if variance else abs(gap)
+                    squares[i] += gap * gap
+            for i in range(len(sums)):
+                mean = sums[i] / n_points
+                spread = max(squares[i] / n_points - mean * mean, 0.0)
+                sums[i] = spread / WEIGHT_SUM**2 if variance else mean / WEIGHT_SUM
+            columns = min(most_columns, width - left)
+            for y in range(rows):
+                _move(out, (top + y) * width + left, sums, y * stride, columns)

@@ -1,0 +1,101 @@
+"""Where the samples of a local binary pattern lie, and their fixed-point weights."""
+
+import itertools
+import math
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens._types import Array
+
+WEIGHT_SUM = 32767
+"""What a sample's four weights add up to.
+
+A weight fits int16 and a weighted sum of uint16 pixels fits int32. Rounding moves a sample by at
+most 255 / 32767 = 0.008 of an 8-bit grey level.
+"""
+
+
+_Point = tuple[list[tuple[int, int]], tuple[int, ...], int]
+
+
+class Samples(NamedTuple):
+    """Sample points in the order the kernels take them.
+
+    Points on a pixel come first, padded to a multiple of 4, then interpolated points, padded to
+    a multiple of 2. Padding has the bit 0.
+    """
+
+    taps: Array  # (n, 4, 2) int64: row and column offsets of the four pixels round a point
+    weights: Array  # (n, 4) int16
+    bits: Array  # (n,) uint32: 2**p for sample p
+    n_on_pixel: int
+    n_points: int
+    reach: int  # the furthest offset of any tap
+
+
+def _position(turn: Fraction, radius: float, square: bool) -> tuple[float, float]:
+    """(row, column) offset of a point. Mirror images and quarter turns match to the bit."""
+    in_half = turn % Fraction(1, 2)
+    from_horizontal = min(in_half, Fraction(1, 2) - in_half)
+    # Rounding puts points such as cos 60° on the pixel grid, and hides libm's last digit.
+    across, up = (
+        round(radius * math.sin(2 * math.pi * part), 9)
+        for part in (Fraction(1, 4) - from_horizontal, from_horizontal)
+    )
+    if square:
+        across, up = radius * (across > 0), radius * (up > 0)
+    leftward = Fraction(1, 4) < turn < Fraction(3, 4)
+    return -up if turn < Fraction(1, 2) else up, -across if leftward else across
+
+
+def _weights(row_fraction: float, column_fraction: float) -> tuple[int, ...]:
+    """Bilinear weights of the nearest, the furthest and the two side pixels, as integers."""
+    small, large = sorted((row_fraction, column_fraction))
+    shares = ((1 - small) * (1 - large), small * large, (1 - small) * large, small * (1 - large))
+    exact = [WEIGHT_SUM * share for share in shares]
+    roundings = itertools.product(*((math.floor(w), math.floor(w) + 1) for w in exact))
+    near, far, heavy, light = min(
+        (w for w in roundings if sum(w) == WEIGHT_SUM and (small != large or w[2] == w[3])),
+        key=lambda w: sum(abs(whole - real) for whole, real in zip(w, exact, strict=True)),
+    )
+    return (
+        (near, far, heavy, light) if row_fraction < column_fraction else (near, far, light, heavy)
+    )
+
+
+def _neighbours(offset: float) -> tuple[int, int]:
+    """The pixel offsets either side of ``offset``: towards the centre, and away from it."""
+    return math.trunc(offset), int(math.copysign(math.ceil(abs(offset)), offset))
+
+
+@lru_cache(maxsize=256)
+def sample_table(n_points: int, radius: float, square: bool) -> Samples:
+    """Sample p lies at angle 2πp/P, anticlockwise from east, on a circle or a square."""
+    on_pixel: list[_Point] = []
+    between: list[_Point] = []
+    for point in range(n_points):
+        row, column = _position(Fraction(point, n_points), radius, square)
+        (near_row, far_row), (near_column, far_column) = _neighbours(row), _neighbours(column)
+        taps = [
+            (near_row, near_column),
+            (far_row, far_column),
+            (near_row, far_column),
+            (far_row, near_column),
+        ]
+        weights = _weights(abs(row) % 1, abs(column) % 1)
+        (on_pixel if weights[0] == WEIGHT_SUM else between).append((taps, weights, 1 << point))
+    padding = ([(0, 0)] * 4, (WEIGHT_SUM, 0, 0, 0), 0)
+    on_pixel += [padding] * (-len(on_pixel) % 4)
+    between += [padding] * (-len(between) % 2)
+    all_taps, all_weights, bits = zip(*on_pixel, *between, strict=True)
+    return Samples(
+        np.array(all_taps, np.int64),
+        np.array(all_weights, np.int16),
+        np.array(bits, np.uint32),
+        len(on_pixel),
+        n_points,
+        int(np.abs(all_taps).max()),
+    )

@@ -1,0 +1,60 @@
+"""Checks that turn what a caller passed into grey images."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._types import Array
+
+_NATIVE = tuple(np.dtype(name) for name in ("uint8", "uint16", "float32", "float64"))
+_COLOUR_HINT = " If this is colour, make it grey first; eigenlens.read_image does so."
+
+
+def as_pixels(values: Any) -> Array:
+    """A C-contiguous, finite array of uint8, uint16, float32 or float64, with the same values."""
+    try:
+        pixels = np.asarray(values)
+    except ValueError:
+        raise InputError("Expected images of one size, got several. Resize them first.") from None
+    if pixels.dtype not in _NATIVE:
+        if pixels.dtype.kind not in "buif":
+            raise InputError(f"Expected pixel values, got an array of {pixels.dtype}.")
+        unswapped = pixels.dtype.newbyteorder("=")
+        pixels = pixels.astype(unswapped if unswapped in _NATIVE else np.float64)
+    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+        raise InputError("Expected finite pixel values, got NaN or infinity. Fill them in first.")
+    return np.asarray(pixels, order="C")
+
+
+def check_image_shape(shape: tuple[int, ...]) -> None:
+    """Require the shape of one image or of a stack."""
+    if len(shape) not in (2, 3) or 0 in shape[-2:]:
+        raise InputError(
+            "Expected a grey image (height, width) or a stack (n_images, height, width), "
+            f"got shape {shape}." + _COLOUR_HINT * (len(shape) > 3)
+        )
+    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) >= 16:
+        raise InputError(f"Expected grey images, got shape {shape}.{_COLOUR_HINT}")
+
+
+def as_stack(images: Any) -> tuple[Array, tuple[int, ...]]:
+    """One image or a stack as ``(n_images, height, width)``, and the shape that it came in."""
+    pixels = as_pixels(images)
+    check_image_shape(pixels.shape)
+    return pixels.reshape(-1, *pixels.shape[-2:]), pixels.shape
+
+
+def as_image(image: Any) -> Array:
+    pixels = as_pixels(image)
+    if pixels.ndim != 2 or not pixels.size:
+        raise InputError(
+            f"Expected a grey image (height, width), got shape {pixels.shape}."
+            + _COLOUR_HINT * (pixels.ndim == 3)
+        )
+    return pixels
+
+
+def working_float(dtype: Any) -> Any:
+    """float32 where it holds every value of ``dtype``, else float64."""
+    return np.promote_types(dtype, np.float32)

@@ -1,0 +1,100 @@
+"""Local binary pattern codes."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from eigenlens._parallel import count_jobs, map_parallel, spans
+from eigenlens._types import Array
+from eigenlens.kernels._compile import readonly
+from eigenlens.kernels._lbp import compute_codes
+from eigenlens.kernels._sampling import WEIGHT_SUM
+from eigenlens.ops._arrays import as_stack
+from eigenlens.ops._batches import PIXELS_PER_BATCH
+from eigenlens.ops._operator import MAPPINGS, Operator, make_operator
+
+
+def lbp(
+    images: Any,
+    n_points: int = 8,
+    radius: float = 1,
+    mapping: str = "none",
+    n_jobs: int | None = None,
+    *,
+    sampling: str = "circle",
+    ties: str = "set",
+) -> Array:
+    """Compute the local binary pattern of every pixel.
+
+    Sample p lies at angle 2πp/P, anticlockwise from east, and has weight 2**p. Past the image's
+    edge the nearest pixel repeats (scikit-image pads with zeros, and OpenCV crops). A code depends
+    on its neighbourhood alone: not on position, brightness, dtype, thread count or processor.
+
+    Parameters
+    ----------
+    images : array, shape (height, width) or (n_images, height, width)
+        Grey values: uint8, uint16, or finite floats.
+    n_points : int, default 8
+        Samples round each pixel, 1 to 32.
+    radius : float, default 1
+        Their distance in pixels, above 0 and at most 1000.
+    mapping : {"none", "ri", "u2", "riu2"}, default "none"
+        "ri" ignores rotation: it gives the least of a code's rotations. "u2" numbers the codes
+        that are edges, corners or spots and pools the rest, as scikit-image's "nri_uniform".
+        "riu2" does both, as scikit-image's "uniform" (Ojala, Pietikäinen and Mäenpää 2002).
+    n_jobs : int, optional
+        Threads. The default is every core, or the limit set by `use_jobs`.
+    sampling : {"circle", "square"}, default "circle"
+        "square" is the original operator: the 8 neighbours, with no interpolation.
+    ties : {"set", "strict"}, default "set"
+        Whether a sample equal to the centre sets its bit, or only a brighter one does.
+
+    Returns
+    -------
+    array, the shape of ``images``
+        Codes, in the smallest unsigned dtype that holds them all.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> int(el.lbp([[0, 9, 0], [0, 5, 9], [0, 0, 0]], sampling="square")[1, 1])  # east and north
+    5
+    """
+    operator = make_operator(n_points, radius, mapping, sampling, ties)
+    stack, shape = as_stack(images)
+    return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
+
+
+def comparison_bars(thresholds: Any, strict: bool, whole: bool) -> Array:
+    """For each threshold, the least pixel step and the least weighted difference that pass it."""
+    bars = np.asarray(thresholds, np.float64).reshape(-1, 1) * (1, WEIGHT_SUM)
+    if whole:
+        least = np.floor(bars) + 1 if strict else np.ceil(bars)
+        return np.asarray(np.clip(least, -(2**31), 2**31 - 1), np.int32)
+    return np.asarray(np.nextafter(bars, np.inf) if strict else bars)
+
+
+_shared_bars = lru_cache(maxsize=64)(comparison_bars)
+
+
+def stack_codes(
+    stack: Array, operator: Operator, threshold: float | Array = 0.0, n_jobs: int | None = None
+) -> Array:
+    """Codes of a checked stack. A bit says that sample - centre reaches the image's threshold."""
+    find_bars = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
+    bars = find_bars(threshold, operator.strict, stack.dtype.kind == "u")
+    out = np.empty(stack.shape, operator.dtype)
+    pixels, mapping = readonly(stack), MAPPINGS[operator.mapping]
+
+    def fill(rows: slice) -> None:
+        compute_codes(pixels, rows.start, rows.stop, *operator.samples, bars, mapping, out)
+
+    n_rows = len(stack) * stack.shape[1]
+    if stack.size <= PIXELS_PER_BATCH and n_jobs is None:
+        fill(slice(0, n_rows))
+    else:
+        # Few, long tasks, so that threads seldom queue for the GIL or fault on the same page.
+        share = min(stack.size // (2 * count_jobs(n_jobs)) + stack.shape[2], 1 << 24)
+        map_parallel(fill, spans(n_rows, max(share, PIXELS_PER_BATCH) // stack.shape[2]), n_jobs)
+    return out

@@ -1,0 +1,61 @@
+"""Brings images to one size and one scale of grey."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from eigenlens._types import Array, Size
+from eigenlens.ops._arrays import working_float
+
+
+def white_level(pixels: Array) -> int:
+    """The value of white: set by an integer type, and for floats the least of 1, 255 and 65535
+    that the values nearly fit. Filters overshoot white a little, hence the slack."""
+    if pixels.dtype.kind == "u":
+        return int(np.iinfo(pixels.dtype).max)
+    brightest = pixels.max()
+    return 1 if brightest <= 2 else 255 if brightest <= 510 else 65535
+
+
+def own_white(image: Array) -> int:
+    """`white_level` for one image. Cameras put 8, 10 and 12 bits in 16-bit files, unscaled."""
+    if image.dtype != np.uint16:
+        return white_level(image)
+    brightest = image.max()
+    return next(level for level in (255, 1023, 4095, 65535) if brightest <= level)
+
+
+def cast_pixels(values: Array, dtype: Any) -> Array:
+    """Convert to ``dtype``, rounding and clipping if it is an integer type."""
+    if values.dtype != dtype and np.dtype(dtype).kind == "u":
+        values = np.clip(np.rint(values), 0, np.iinfo(dtype).max)
+    return values.astype(dtype, copy=False)
+
+
+def to_depth(pixels: Array, dtype: Any, white: int) -> Array:
+    """Convert to another type, so that white stays white. Floats keep their scale as floats."""
+    if pixels.dtype == dtype or pixels.dtype.kind == np.dtype(dtype).kind == "f":
+        return pixels.astype(dtype, copy=False)
+    return cast_pixels(pixels * working_float(dtype).type(white / own_white(pixels)), dtype)
+
+
+def as_8_bit_floats(stack: Array) -> Array:
+    """float32 from 0 to about 255, whatever each image's depth."""
+    scales = np.array([255 / own_white(image) for image in stack], np.float32)
+    return np.asarray(np.maximum(stack, 0, dtype=np.float32) * scales[:, None, None])
+
+
+def resize(image: Array, size: Size) -> Array:
+    """Bilinear resampling that averages when it shrinks. The dtype stays."""
+    if image.shape == size:
+        return image
+    picture = Image.fromarray(image if image.dtype == np.uint8 else image.astype(np.float32))
+    resized = picture.resize((size[1], size[0]), Image.Resampling.BILINEAR)
+    return cast_pixels(np.asarray(resized), image.dtype)
+
+
+def fit_within(shape: tuple[int, ...], longest: int) -> Size:
+    """``shape``, shrunk if need be until no side is longer than ``longest``."""
+    scale = min(1.0, longest / max(shape))
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
