@@ -1,0 +1,140 @@
+"""What the classifiers share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from eigenlens._errors import InputError
+from eigenlens._parallel import spans
+from eigenlens._types import Array
+from eigenlens.steps._base import Step
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
+
+
+class Classifier(ClassifierMixin, Step):
+    """A classifier that scores every class, and predicts the highest."""
+
+    classes_: Array
+    score_kind: ClassVar[str]
+    """What a score is, for people: never a confidence unless it is a probability."""
+    knows_strangers: ClassVar[bool] = False
+
+    def _class_scores(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def class_scores(self, X: Any) -> Array:
+        """Scores of shape ``(n, n_classes)``, in the order of ``classes_``. Higher is better."""
+        return self.calibrate(self.raw_scores(X))
+
+    def calibrate(self, raw_scores: Array) -> Array:
+        """Turn `raw_scores` into `class_scores`, keeping their order."""
+        return raw_scores
+
+    def accepts(self, X: Any, scores: Array) -> Array:
+        """For each sample, given its `class_scores`, whether to name its best class."""
+        return np.ones(len(scores), bool)
+
+    def raw_scores(self, X: Any) -> Array:
+        """`class_scores` before any calibration, which would flatten clear cases."""
+        rows = check_rows(self, X)
+        return np.concatenate([self._class_scores(rows[part]) for part in spans(len(rows), 1024)])
+
+    def decision_function(self, X: Any) -> Array:
+        """`class_scores`; for two classes, the second's lead over the first, as scikit-learn asks."""
+        scores = self.class_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The best label for each sample. A tie goes to the first in ``classes_``."""
+        best = self.raw_scores(X).argmax(1)
+        return np.asarray(self.classes_[best])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+class Gallery(Classifier):
+    """A classifier that keeps a row for each training image, and so can be edited."""
+
+    stored: ClassVar = INPUT_FIELDS | {
+        "classes_": "labels c",
+        "gallery_": "values n d",
+        "gallery_classes_": "index:c n",
+        "sources_": "text n",
+    }
+
+    def fit(self, X: Any, y: Any, sources: Sequence[str] | None = None) -> Self:
+        """Remember the samples. ``sources`` names each one, such as by its file."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        # The caller may go on to change its own array.
+        self._enrol(self._to_gallery(rows), y, sources)
+        self._learn()
+        return self
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        return 3 * n_samples * example.nbytes  # the rows, the gallery, and the file being saved
+
+    def _to_gallery(self, rows: Array) -> Array:
+        """The rows as they are stored, in memory of their own."""
+        return rows.copy()
+
+    def _enrol(self, rows: Array, labels: Any, sources: Sequence[str] | None) -> None:
+        names = [""] * len(rows) if sources is None else [str(name) for name in sources]
+        if len(names) != len(rows):
+            raise InputError(
+                f"Expected one source for each of {len(rows)} samples, got {len(names)}."
+            )
+        self.classes_, self.gallery_classes_ = encode_labels(labels, len(rows))
+        self.gallery_, self.sources_ = rows, names
+
+    def _learn(self) -> None:
+        """Derive whatever answers depend on from the gallery."""
+        self.restore()
+
+    def edit(self, keep: Array, X: Any = None, y: Any = None, sources: Sequence[str] = ()) -> None:
+        """Keep the gallery rows where ``keep`` is true, and append those of ``X``."""
+        rows, labels = self.gallery_[keep], self.classes_[self.gallery_classes_[keep]]
+        names = [name for name, kept in zip(self.sources_, keep, strict=True) if kept]
+        if X is not None:
+            rows = np.concatenate([rows, self._to_gallery(check_rows(self, X))])
+            labels, names = np.concatenate([labels, y]), [*names, *sources]
+        self._enrol(rows, labels, names)
+        self._learn()
+
+    def rows_of(self, label: Any) -> Array:
+        """Which gallery rows have this label."""
+        return np.asarray((self.classes_ == label)[self.gallery_classes_])
+
+    def holds(self, X: Any, label: Any, sources: Sequence[str]) -> Array:
+        """For each sample, whether the label already has it, under the same name."""
+        own = np.flatnonzero(self.rows_of(label))
+        return np.array(
+            [
+                any(self.sources_[i] == source and self._alike(self.gallery_[i], row) for i in own)
+                for row, source in zip(self._to_gallery(check_rows(self, X)), sources, strict=True)
+            ]
+        )
+
+    @staticmethod
+    def _alike(first: Array, second: Array) -> bool:
+        # BLAS rounds a row differently in batches of different sizes.
+        return bool(
+            np.linalg.norm(np.subtract(first, second, dtype=float)) <= 1e-3 * np.linalg.norm(second)
+        )
+
+    def _members(self, code: int) -> Array:
+        return np.flatnonzero(self.gallery_classes_ == code)
+
+    def _closest(self, rows: Array, classes: Array) -> list[list[int]]:
+        raise NotImplementedError
+
+    def closest_photos(self, X: Any, classes: Array) -> list[list[str]]:
+        """For each sample, the source of the closest photo of each class in its row of indices."""
+        return [
+            [self.sources_[i] for i in row] for row in self._closest(check_rows(self, X), classes)
+        ]

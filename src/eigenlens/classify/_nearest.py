@@ -1,0 +1,84 @@
+"""Nearest neighbour and nearest class mean."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._settings import check_choice
+from eigenlens._types import Array
+from eigenlens.classify._base import Gallery
+from eigenlens.ops._arrays import working_float
+from eigenlens.ops._distances import METRICS, DistanceIndex, check_histograms
+from eigenlens.ops._moments import class_sums
+
+
+class NearestNeighbor(Gallery):
+    """Give each sample the label of the nearest training image, or of the nearest class mean.
+
+    A class's score is minus its distance.
+
+    Parameters
+    ----------
+    metric : {"euclidean", "cosine", "chi2", "columns"}, default "euclidean"
+        "cosine" ignores length. "chi2" is Σ(a-b)²/(a+b), for histograms; OpenCV's is twice that.
+        "columns" is for `TwoDPCA`'s matrices: the sum of their columns' Euclidean distances.
+    rule : {"image", "class_mean"}, default "image"
+        What a sample is compared with.
+
+    Attributes
+    ----------
+    classes_ : array, shape (n_classes,)
+    gallery_ : array, shape (n_samples, n_features)
+    gallery_classes_ : array, shape (n_samples,)
+        Indices into ``classes_``.
+    sources_ : list of str
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.NearestNeighbor().fit([[0, 0], [3, 4]], ["low", "high"]).class_scores([[3, 0]])
+    array([[-4., -3.]])
+    """
+
+    score_kind = "minus distance"
+
+    def __init__(self, metric: str = "euclidean", *, rule: str = "image") -> None:
+        self.metric = metric
+        self.rule = rule
+
+    def check_settings(self) -> None:
+        check_choice("metric", self.metric, METRICS)
+        check_choice("rule", self.rule, ("image", "class_mean"))
+
+    def restore(self) -> None:
+        if self.metric == "chi2":
+            check_histograms(self.gallery_)
+        if self.metric == "columns" and self.image_shape_ is None:
+            raise InputError("The 'columns' metric compares matrices, as TwoDPCA gives; got rows.")
+        n_columns = self.image_shape_[1] if self.image_shape_ else 1
+        self._images = self._references = DistanceIndex(self.gallery_, self.metric, n_columns)
+        counts = np.bincount(self.gallery_classes_)
+        self._by_class = np.argsort(self.gallery_classes_, kind="stable")
+        self._class_starts = np.cumsum(counts) - counts
+        if self.rule == "class_mean":
+            means = class_sums(self.gallery_, self.gallery_classes_, len(counts)) / counts[:, None]
+            means = means.astype(working_float(self.gallery_.dtype))
+            self._references = DistanceIndex(means, self.metric, n_columns)
+
+    def _class_scores(self, rows: Array) -> Array:
+        distances = self._references.distances(rows)
+        if self._references is self._images:
+            distances = np.minimum.reduceat(distances[:, self._by_class], self._class_starts, 1)
+        return 0 - distances
+
+    def _closest(self, rows: Array, classes: Array) -> list[list[int]]:
+        return [
+            [members[distances[members].argmin()] for members in map(self._members, codes)]
+            for distances, codes in zip(self._images.distances(rows), classes, strict=True)
+        ]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.metric == "chi2"
+        return tags

@@ -1,0 +1,60 @@
+"""Where to draw the line between known people and strangers, from the gallery alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens._types import Array
+
+# What strangers' best scores are like with `FaceDescriptor`: mean and deviation, times
+# people ** -0.3. A small gallery cannot measure its own, and leans on these.
+_USUAL = np.array([0.36, 0.055])
+_CAUTION = 1.2  # look-alikes make the real tail heavier than a gallery shows
+
+
+class Calibration(NamedTuple):
+    stranger_mean: float
+    stranger_deviation: float
+    known_floor: float  # the score that nine in ten left-out photos of known people reach
+
+    def _stranger_quantile(self, rate: float) -> float:
+        """A best score is a maximum, so its tail follows Gumbel's law."""
+        steps = -math.log(-math.log1p(-rate)) - np.euler_gamma
+        return self.stranger_mean + self.stranger_deviation * math.sqrt(6) / math.pi * steps
+
+    def threshold(self, rate: float) -> float:
+        """Lets in ``rate`` of strangers, or as few as a tenth of that where it costs little."""
+        return min(
+            max(self.known_floor, self._stranger_quantile(rate)), self._stranger_quantile(rate / 10)
+        )
+
+
+def calibrate_threshold(
+    inverse: Array, dual: Array, people: list[Array], energies: Array
+) -> Calibration:
+    """Score each photo as if its person, and then as if only it, had not been enrolled.
+
+    Both follow in closed form from the inverse of the regularised Gram matrix. ``dual`` is that
+    inverse times the one-hot labels, and ``energies`` its sum over each person's own photos.
+    """
+    as_strangers, as_known = [], []
+    for person, photos in enumerate(people):
+        rows = dual[photos].astype(np.float64)
+        if len(people) > 1:
+            residuals = np.linalg.solve(inverse[np.ix_(photos, photos)], rows)
+            remaining = np.maximum(energies - (rows * residuals).sum(0), 1e-12)
+            as_strangers.append(np.delete(-residuals / np.sqrt(remaining), person, 1).max(1))
+        if len(photos) > 1:
+            as_known.append(
+                (1 - rows[:, person] / inverse[photos, photos]) / math.sqrt(energies[person])
+            )
+    scores = np.concatenate(as_strangers or [[0.0]])
+    trust = 1 - 3 / (len(people) + 2)
+    mean, deviation = (
+        trust * np.array([scores.mean(), _CAUTION * scores.std()])
+        + (1 - trust) * _USUAL * len(people) ** -0.3
+    )
+    return Calibration(
+        mean, deviation, float(np.quantile(np.concatenate(as_known or [[0.0]]), 0.1))
+    )

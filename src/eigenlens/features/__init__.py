@@ -1,0 +1,1 @@
+"""Estimators that turn images into descriptors."""

@@ -1,0 +1,1 @@
+"""What every estimator shares: its base class and the checks on its input."""

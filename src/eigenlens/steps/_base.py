@@ -1,0 +1,107 @@
+"""Base classes of the estimators."""
+
+import math
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from eigenlens._errors import InputError
+from eigenlens._types import Array, Images
+from eigenlens.ops._batches import as_images
+
+
+class Step(BaseEstimator):
+    """An estimator that a model file can hold.
+
+    ``stored`` names each fitted attribute with its kind and its dimensions, as `store._fields`
+    reads them. A letter is one length wherever it appears in a step.
+    """
+
+    stored: ClassVar[dict[str, str]] = {}
+
+    @property
+    def sample_size(self) -> int:
+        """How many samples of a stream to give an `ImageStep`'s fit, or `Mergeable.prepare`."""
+        return 32
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        """Roughly the memory that `fit` takes, its input included."""
+        return 2 * n_samples * example.size * max(example.itemsize, 4)
+
+    def check_settings(self) -> None:
+        """Raise `SettingError` if a parameter makes no sense."""
+
+    def restore(self) -> None:
+        """Finish loading: check what ``stored`` cannot say, and rebuild what derives from it."""
+
+
+class ImageStep(TransformerMixin, Step):
+    """A transformer that takes images one at a time and, unless it overrides `fit`, learns nothing."""
+
+    def fit(self, X: Images, y: Any = None) -> Self:
+        """Check the settings. There is nothing to learn."""
+        self.check_settings()
+        return self
+
+    def transform(self, X: Images) -> Any:
+        """Apply the step to a stack ``(n_images, height, width)`` or a list of grey images."""
+        self.check_settings()
+        return self._apply(as_images(X))
+
+    def _apply(self, images: Images) -> Any:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = bool(self.stored)
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+class Mergeable(Step):
+    """A step that can be fitted batch by batch: `prepare`, add up `summarise`, then `solve`."""
+
+    def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
+        """The size of a summary: by default, a float32 scatter matrix of the flattened samples."""
+        return 4 * math.prod(shape) ** 2
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        """Note shapes and classes, and learn what must be fixed first, from a sample."""
+        raise NotImplementedError
+
+    def summarise(self, X: Any, y: Any) -> Any:
+        """Statistics of one batch. Those of two batches merge with ``+``."""
+        raise NotImplementedError
+
+    def solve(self, summary: Any) -> None:
+        """Set the fitted attributes from the statistics of all batches."""
+        raise NotImplementedError
+
+
+class Incremental(Mergeable):
+    """A mergeable step whose result does not depend on how the batches were cut."""
+
+    _summary: Any = None
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Learn from one more batch. The result equals `fit` on all batches so far.
+
+        Every call solves again, so batches should be large. A step that learns from labels needs
+        ``classes`` on the first call, unless that batch holds them all.
+        """
+        if self._summary is not None:
+            self._summary += self.summarise(X, y)
+        elif hasattr(self, "n_features_in_"):
+            self.summarise(X, y)  # a batch of the wrong shape is the likelier mistake
+            raise InputError(
+                "partial_fit cannot continue a step that was trained by fit or loaded from a "
+                "file, since neither keeps the statistics. Start from a clone."
+            )
+        else:
+            self.prepare(X, y, classes)
+            self._summary = self.summarise(X, y)
+        self.solve(self._summary)
+        return self
+
+    def _forget_batches(self) -> None:
+        vars(self).pop("_summary", None)

@@ -1,0 +1,75 @@
+"""The one check on rows and stacks, and the one on labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from eigenlens._errors import InputError
+from eigenlens._types import Array
+
+INPUT_FIELDS = {"n_features_in_": "count d", "image_shape_": "shape d"}
+"""What `check_rows` remembers, in the terms of `Step.stored`."""
+
+
+def require_fitted(step: Any, attribute: str = "n_features_in_") -> None:
+    if not hasattr(step, attribute):
+        raise NotFittedError(f"This {type(step).__name__} is not fitted yet. Call fit first.")
+
+
+def check_rows(step: Any, X: Any, *, reset: bool = False) -> Array:
+    """Rows, or images flattened to rows. With ``reset``, remember their shape; else compare it."""
+    if not reset:
+        require_fitted(step)
+    if isinstance(X, list | tuple):
+        if len({np.shape(sample) for sample in X}) > 1:
+            raise InputError("Expected images of one size, got several. Resize them first.")
+        X = np.asarray(X)
+    shape = X.shape[1:] if isinstance(X, np.ndarray) and X.ndim == 3 else None
+    if shape is not None:
+        expected = shape if reset else step.image_shape_ or shape
+        if shape != expected:
+            raise InputError(
+                f"Expected {expected[0]} x {expected[1]} images, got {shape[0]} x {shape[1]}. "
+                "Resize them first."
+            )
+        X = X.reshape(len(X), math.prod(shape))
+    rows = validate_data(step, X, reset=reset)
+    if reset:
+        step.image_shape_ = shape
+    return np.asarray(rows, np.uint8 if rows.dtype == bool else None)
+
+
+def check_labels(y: Any, n_samples: int) -> Array:
+    if y is None:
+        raise InputError("This step requires y to be passed, but the target y is None.")
+    labels: Array = column_or_1d(y, warn=True)
+    if len(labels) != n_samples:
+        raise InputError(f"Expected one label for each of {n_samples} samples, got {len(labels)}.")
+    # Whole numbers and text are always classes, even when most appear once, as in a gallery.
+    is_text = labels.dtype == object and all(isinstance(label, str) for label in labels)
+    if labels.dtype.kind not in "biuU" and not is_text:
+        check_classification_targets(labels)
+    return labels
+
+
+def encode_labels(y: Any, n_samples: int, classes: Any = None) -> tuple[Array, Array]:
+    """The sorted classes, and each label's index among them."""
+    labels = check_labels(y, n_samples)
+    known = np.unique(labels if classes is None else classes)
+    codes = np.minimum(np.searchsorted(known, labels), len(known) - 1)
+    if (strangers := labels[known[codes] != labels]).size:
+        raise InputError(
+            f"The label {strangers.tolist()[0]!r} is new. Pass every class as classes= at first."
+        )
+    return known, codes
+
+
+def require_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise InputError(
+            f"Expected at least two labels to tell apart, got one class: {classes.tolist()[0]!r}."
+        )

@@ -1,0 +1,40 @@
+"""What the projecting steps share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from eigenlens._parallel import spans
+from eigenlens._types import Array
+
+
+class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """A transformer from rows to ``n_components_`` scores."""
+
+    components_: Array
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.components_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def project(rows: Array, mean: Array, components: Array) -> Array:
+    """``(rows - mean) @ components.T``, without a centred copy of all rows at once."""
+    parts = spans(len(rows), max(256, (1 << 22) // rows.shape[1]))
+    return np.concatenate([(rows[part] - mean) @ components.T for part in parts])
+
+
+def shares(values: Array, total: float) -> Array:
+    """Each value's share of the total; zeros for constant data."""
+    return values / total if total > 0 else np.zeros_like(values)
