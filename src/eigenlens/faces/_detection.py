@@ -1,0 +1,38 @@
+"""The seam between a face detector and the rest."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from eigenlens._types import Array
+
+
+class Detection(NamedTuple):
+    """A face as a square from brow to chin, in pixels of the image.
+
+    Attributes
+    ----------
+    x, y : float
+        The centre.
+    side : float
+    angle : float
+        The head's clockwise tilt, in radians.
+    strength : float
+        1 or more for a sure face, and less for a doubtful one.
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> step = el.FaceCrop(True, detector=lambda image: [el.Detection(50, 50, 40)])
+    >>> step.fit([np.eye(100)]).find(np.eye(100))[0].box
+    Box(x=30, y=30, width=40, height=40)
+    """
+
+    x: float
+    y: float
+    side: float
+    angle: float = 0
+    strength: float = 1
+
+
+Detector: TypeAlias = Callable[[Array], list[Detection]]
+"""Takes a uint8 image, and gives its faces with the main one first."""

@@ -1,0 +1,35 @@
+"""Labelled folders made from the real images that ship with scikit-image."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from eigenlens._types import Array
+
+
+def _write_halves(folder: Path, label: str, images: Iterable[Array]) -> None:
+    for part, half in zip(
+        ("train", "test"), np.array_split(np.array(list(images)), 2), strict=True
+    ):
+        (folder / part / label).mkdir(parents=True, exist_ok=True)
+        for index, image in enumerate(half):
+            Image.fromarray(image).save(folder / part / label / f"{index}.png")
+
+
+def write_faces(folder: Path) -> None:
+    """100 faces and 100 other crops of 25 x 25 pixels, from Labeled Faces in the Wild."""
+    crops = np.rint(255 * data.lfw_subset()).astype(np.uint8)
+    _write_halves(folder, "face", crops[:100])
+    _write_halves(folder, "not a face", crops[100:])
+
+
+def write_textures(folder: Path, side: int) -> None:
+    """Tiles of three photos: each top half trains, and each bottom half tests."""
+    for name in ("brick", "grass", "gravel"):
+        photo, starts = getattr(data, name)(), range(0, 512, side)
+        _write_halves(
+            folder, name, (photo[y : y + side, x : x + side] for y in starts for x in starts)
+        )
