@@ -1,0 +1,1 @@
+"""Named pipelines, and their settings."""

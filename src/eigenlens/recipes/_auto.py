@@ -1,0 +1,2 @@
+def choose_recipe(labels, read):
+    return "faces", "x"

@@ -1,0 +1,1 @@
+"""Sets of images too large to hold, and where their batches are computed."""

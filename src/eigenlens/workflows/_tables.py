@@ -1,0 +1,19 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    """One row. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    line = io.StringIO()
+    # All text is quoted, so a spreadsheet that splits at semicolons cannot start a cell inside it.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerow(
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠"))
+        else cell
+        for cell in cells
+    )
+    return line.getvalue()
