@@ -1,0 +1,58 @@
+"""The command line. Heavy imports go inside the commands, so that ``--help`` is quick."""
+
+import gc
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import eigenlens
+from eigenlens.cli._demo import demo
+from eigenlens.cli._evaluate import evaluate
+from eigenlens.cli._gallery import add, remove
+from eigenlens.cli._info import info
+from eigenlens.cli._predict import predict
+from eigenlens.cli._serve import serve
+from eigenlens.cli._train import features, train
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (train, predict, evaluate, add, remove, info, features, serve, demo):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"eigenlens {eigenlens.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Learn to recognise faces and textures from a folder of labelled images."""
+
+
+def main() -> None:
+    # Python notices Ctrl-C only between calls, and one BLAS call can take many seconds.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make a million lasting objects. Scanning them, then and at exit, costs 0.3 s.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="eigenlens")
+    finally:
+        gc.freeze()

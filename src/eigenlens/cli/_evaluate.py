@@ -1,0 +1,143 @@
+"""The command ``evaluate``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import eigenlens as el
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import print_json, print_table, printable, running
+
+if TYPE_CHECKING:
+    from eigenlens import Evaluation
+
+_LABELS_SHOWN = 10
+
+
+def print_results(results: Sequence["Evaluation"]) -> None:
+    from eigenlens.evaluation import _tables as tables
+
+    print(printable(tables.overview(results)), end="\n\n")
+    print_table(*tables.comparison(results))
+    if identification := tables.identification(results):
+        print()
+        print_table(*identification)
+        print(tables.stranger_note(results))
+    header, rows = tables.per_class(results)
+    print(
+        f"\nThe {_LABELS_SHOWN} weakest of {len(rows):,} labels:"
+        if len(rows) > _LABELS_SHOWN
+        else ""
+    )
+    print_table(header, rows[:_LABELS_SHOWN])
+    for table in tables.per_column(results):
+        print()
+        print_table(*table)
+
+
+def evaluate(
+    data: options.Data,
+    test: Annotated[
+        Path | None, Option(metavar="DATA", readable=False, help="Train on DATA, and test on this.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, metavar="K", help="Stratified folds. The default, with 5.")
+    ] = None,
+    splits: Annotated[
+        int | None, Option(min=1, metavar="N", help="Repeated random splits.")
+    ] = None,
+    test_share: Annotated[float, Option(metavar="SHARE", help="What a random split tests.")] = 0.5,
+    first: Annotated[
+        int | None, Option(min=1, metavar="K", help="Train on each label's first K images.")
+    ] = None,
+    leave_one_out: Annotated[
+        bool, Option("--leave-one-out", help="Test each image or group in turn.")
+    ] = False,
+    seed: Annotated[int, Option(min=0, metavar="N", help="For folds and random splits.")] = 0,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Keep images that share this on one side.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Report each value of this column.")
+    ] = None,
+    strangers: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Photos of people not in DATA.")
+    ] = None,
+    recipe: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"{options.RECIPE_HELP} Repeat to compare.")
+    ] = None,
+    model: options.SavedModel = None,
+    settings: options.Settings = None,
+    detect: options.Detect = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an HTML report with pictures.")
+    ] = None,
+    as_json: options.Json = False,
+    skip_bad: options.SkipBad = False,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Measure recipes, or a saved model, on images that they were not trained on."""
+    options.at_most_one(
+        {
+            "--test": test,
+            "--folds": folds,
+            "--splits": splits,
+            "--first": first,
+            "--leave-one-out": leave_one_out,
+            "--model": model,
+        }
+    )
+    options.refuse_with_model(model, recipe, settings, detect)
+    changes = options.parse_settings(settings)
+    with running(jobs, cluster) as reporter:
+        if report:
+            from eigenlens.report._page import check_report_target
+
+            check_report_target(report)
+        if model:
+            results = [
+                el.evaluate_model(
+                    el.load(model),
+                    data,
+                    group=group,
+                    by=by or (),
+                    strangers=strangers,
+                    skip_bad=skip_bad,
+                )
+            ]
+        else:
+            kind = (
+                "random"
+                if splits
+                else "first"
+                if first
+                else "leave-one-out"
+                if leave_one_out
+                else "folds"
+            )
+            results = el.evaluate(
+                data,
+                recipe or ["auto"],
+                test=test,
+                split=None
+                if test
+                else el.Split(kind, splits or first or folds or 5, test_share, seed),
+                group=group,
+                by=by or (),
+                strangers=strangers,
+                settings=changes,
+                detect=detect,
+                skip_bad=skip_bad,
+            )
+        reporter.clear()
+        if as_json:
+            for result in results:
+                print_json(result.to_json())
+        else:
+            print_results(results)
+        if report:
+            el.write_report(results, report)
+            reporter.note(f"Wrote {report}")

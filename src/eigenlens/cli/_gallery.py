@@ -1,0 +1,34 @@
+"""The commands ``add`` and ``remove``."""
+
+from typing import Annotated
+
+from typer import Argument
+
+import eigenlens as el
+from eigenlens._progress import counted
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import printable, running
+
+
+def add(
+    model: options.Model, label: options.Label, inputs: options.Inputs, jobs: options.Jobs = None
+) -> None:
+    """Enrol photos of a new or a known person."""
+    with running(jobs), el.edit(model) as loaded:
+        count = el.add(loaded, label, inputs)
+    print(f"Added {counted(count, 'photo')} of {printable(label)}.")
+
+
+def remove(
+    model: options.Model,
+    label: options.Label,
+    photos: Annotated[
+        list[str] | None,
+        Argument(metavar="[IMAGE]...", help="Only these photos, by path or file name."),
+    ] = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Take a person, or some of their photos, out of a model."""
+    with running(jobs), el.edit(model) as loaded:
+        count = el.remove(loaded, label, photos or ())
+    print(f"Removed {counted(count, 'photo')} of {printable(label)}.")

@@ -1,0 +1,44 @@
+"""The command ``info``."""
+
+from typing import Any
+
+import eigenlens as el
+from eigenlens._progress import first_few
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import print_json, print_table, printable, running
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={f'{v:.4g}' if isinstance(v, float) else v}" for key, v in values.items()
+    )
+
+
+def info(model: options.Model, as_json: options.Json = False) -> None:
+    """Say what a model holds, and list its steps and parameters."""
+    with running():
+        summary = el.summarize(el.load(model)) | {"bytes": model.stat().st_size}
+    if as_json:
+        print_json(summary)
+        return
+    labels = summary.get("labels", [])
+    facts = {
+        "Recipe": summary["recipe"],
+        "Picked because": summary.get("picked because"),
+        "Labels": labels and f"{len(labels):,}: {first_few(labels, 50)}",
+        "Photos": summary.get("n_photos"),
+        "Scores": summary.get("score"),
+        "Strangers": "are answered as unknown"
+        if summary.get("answers_unknown")
+        else "get the best label",
+        "Size": f"{summary['bytes'] / 1e6:,.2f} MB",
+    }
+    for name, value in facts.items():
+        if value:
+            print(printable(f"{name}: {value}"))
+    print(f"{summary['contents']}\n")
+    rows = [
+        (s["name"], s["type"], _pairs(s["settings"]), _pairs(s["learned"]))
+        for s in summary["steps"]
+    ]
+    print_table(["Step", "Type", "Parameters", "Learned"], rows)

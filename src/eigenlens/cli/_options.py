@@ -1,0 +1,113 @@
+"""Arguments and options that several commands take."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+RECIPE_HELP = "auto, faces, attribute, texture, lbp-pca-svm, 2dpca, eigenfaces, fisherfaces, kernel-pca or lbph."
+
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        readable=False,
+        help="A folder with one subfolder for each label, or a CSV with path and label columns.",
+    ),
+]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", readable=False, help="A file that 'train' wrote.")
+]
+Inputs = Annotated[
+    list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of them.")
+]
+Label = Annotated[str, Argument(metavar="LABEL", help="The person's name.")]
+Recipe = Annotated[str, Option(metavar="NAME", help=RECIPE_HELP)]
+SavedModel = Annotated[
+    Path | None,
+    Option("--model", metavar="MODEL", readable=False, help="Use this saved model, not a recipe."),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="STEP.PARAM=VALUE",
+        help="Change a parameter; 'info' lists them. Repeatable.",
+    ),
+]
+Detect = Annotated[
+    bool | None,
+    Option(
+        "--detect/--no-detect", help="Look for a face in each image. By default a sample decides."
+    ),
+]
+SkipBad = Annotated[
+    bool, Option("--skip-bad", help="Leave out unreadable images instead of stopping.")
+]
+FalseAcceptRate = Annotated[
+    float | None,
+    Option(
+        metavar="RATE",
+        help="For 'faces': the share of strangers that may get a name. Normally 0.01.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", help="Threads to use. By default, one for each core.")
+]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+]
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def _parse_value(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(re.sub(r"\b(\d+)[xX](\d+)\b", r"(\1,\2)", text))
+    except (ValueError, SyntaxError, TypeError):
+        words = [word.strip() for word in text.strip("[]").split(",")]
+        return words if len(words) > 1 else text
+
+
+def parse_settings(
+    assignments: list[str] | None, false_accept_rate: float | None = None
+) -> dict[str, Any]:
+    settings = (
+        {} if false_accept_rate is None else {"classify.false_accept_rate": false_accept_rate}
+    )
+    for assignment in assignments or []:
+        key, equals, value = assignment.partition("=")
+        if not equals or "." not in key:
+            raise BadParameter(
+                f"expected STEP.PARAM=VALUE, got {assignment!r}.", param_hint="--set"
+            )
+        settings[key.strip()] = _parse_value(value.strip())
+    return settings
+
+
+def at_most_one(given: dict[str, Any]) -> None:
+    """Refuse options that exclude each other."""
+    if (
+        len(
+            names := [
+                name for name, value in given.items() if value is not None and value is not False
+            ]
+        )
+        > 1
+    ):
+        raise BadParameter(f"{' and '.join(names)} cannot be used together.")
+
+
+def refuse_with_model(model: Path | None, recipe: Any, settings: Any, detect: bool | None) -> None:
+    """A saved model has its recipe and its settings already."""
+    for name, value in {
+        "--recipe": recipe,
+        "--set": settings,
+        "--detect": detect is not None,
+    }.items():
+        at_most_one({"--model": model, name: value})

@@ -1,0 +1,105 @@
+"""The command ``predict``."""
+
+import sys
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+import eigenlens as el
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import print_json, printable, running
+
+if TYPE_CHECKING:
+    from eigenlens import Answer
+
+
+def print_answer(answer: "Answer", score_kind: str) -> None:
+    where = " at {},{} {}x{}".format(*answer.box) if answer.box else ""
+    verdict = answer.label
+    if answer.label is None:
+        verdict = {"stranger": "unknown", "no face": "no face found", "error": "error"}.get(
+            str(answer.reason), f"unknown ({answer.reason})"
+        )
+    candidates = [
+        f"{score_kind} {c.score:.4g}{f', closest photo {c.photo}' if c.photo else ''}"
+        for c in answer.candidates
+    ]
+    alone = len(candidates) == 1 and answer.label is not None
+    print(printable(f"{answer.path}{where}: {verdict}{f'  ({candidates[0]})' if alone else ''}"))
+    for place, (candidate, detail) in enumerate(zip(answer.candidates, candidates, strict=True), 1):
+        if len(candidates) > 1:
+            print(printable(f"  {place}. {candidate.label}  ({detail})"))
+
+
+def _csv_header(top: int) -> list[str]:
+    candidates = [
+        f"{name}_{k}" for k in range(1, top + 1) for name in ("candidate", "score", "photo")
+    ]
+    return ["path", "label", *candidates, "x", "y", "width", "height", "reason", "error"]
+
+
+def _csv_cells(answer: "Answer", top: int) -> list[Any]:
+    candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
+    box = answer.box or (None,) * 4
+    return [
+        answer.path,
+        answer.label,
+        *(v for c in candidates for v in c),
+        *box,
+        answer.reason,
+        answer.error,
+    ]
+
+
+def predict(
+    model: options.Model,
+    inputs: options.Inputs,
+    top: Annotated[int, Option(min=1, metavar="K", help="List this many candidates.")] = 1,
+    as_json: options.Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    annotate: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Write copies here, with boxes and names drawn on."),
+    ] = None,
+    false_accept_rate: options.FalseAcceptRate = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Name each image, or each face in it."""
+    options.at_most_one({"--json": as_json, "--csv": as_csv})
+    failed = False
+    with running(jobs, cluster) as reporter:
+        from eigenlens.recipes._settings import apply_settings
+        from eigenlens.workflows._answers import classifier_of
+        from eigenlens.workflows._tables import csv_line
+
+        loaded = el.load(model)
+        apply_settings(loaded, options.parse_settings(None, false_accept_rate))
+        classifier = classifier_of(loaded)
+        top = min(top, len(classifier.classes_))
+        if annotate:
+            annotate.mkdir(parents=True, exist_ok=True)
+        if as_csv:
+            print(csv_line(_csv_header(top)), end="")
+        for path, group in groupby(el.predict_files(loaded, inputs, top=top), lambda a: a.path):
+            answers = list(group)
+            if sys.stdout.isatty():
+                reporter.clear()
+            for answer in answers:
+                if as_json:
+                    print_json(answer.to_json())
+                elif as_csv:
+                    line = csv_line(_csv_cells(answer, top))[:-1]
+                    print(printable(line) if sys.stdout.isatty() else line)
+                else:
+                    print_answer(answer, classifier.score_kind)
+            if answers[0].error:
+                failed = True
+                reporter.note(f"Error: {answers[0].error}")
+            elif annotate:
+                from eigenlens.workflows._annotate import write_annotated
+
+                write_annotated(str(path), answers, annotate)
+    raise Exit(1 if failed else 0)

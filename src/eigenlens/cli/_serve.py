@@ -1,0 +1,38 @@
+"""The command ``serve``."""
+
+from typing import Annotated
+
+from typer import Option
+
+from eigenlens._errors import InputError
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import running
+
+
+def serve(
+    model: options.Model,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")
+    ] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but a loopback address demands a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        Option(
+            envvar="EIGENLENS_TOKEN",
+            metavar="TEXT",
+            help="Demand this token. Also EIGENLENS_TOKEN.",
+        ),
+    ] = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Serve a web page and a JSON API for a model."""
+    with running(jobs) as reporter:
+        try:
+            from eigenlens.web._server import run_server
+        except ModuleNotFoundError:
+            raise InputError("'serve' needs the extra 'web': pip install fastapi uvicorn") from None
+        run_server(
+            model, host, port, token, lambda url: reporter.note(f"Open {url}  (Ctrl-C stops)")
+        )

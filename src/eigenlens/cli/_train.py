@@ -1,0 +1,63 @@
+"""The commands ``train`` and ``features``."""
+
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated
+
+from typer import Option
+
+import eigenlens as el
+from eigenlens._progress import counted
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import printable, running
+
+
+def train(
+    data: options.Data,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    recipe: options.Recipe = "auto",
+    settings: options.Settings = None,
+    detect: options.Detect = None,
+    false_accept_rate: options.FalseAcceptRate = None,
+    skip_bad: options.SkipBad = False,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Learn the labels of DATA, and save a model."""
+    start, changes = perf_counter(), options.parse_settings(settings, false_accept_rate)
+    with running(jobs, cluster):
+        from eigenlens.store._file import check_model_target
+
+        check_model_target(output)
+        model = el.train(data, recipe, settings=changes, detect=detect, skip_bad=skip_bad)
+        el.save(model, output)
+    learned = f"{model.about['recipe']}, {counted(len(model.classes_), 'label')}"
+    print(f"Saved {printable(output)} ({learned}) in {perf_counter() - start:.1f} s.")
+
+
+def features(
+    data: options.Data,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="A .npz, .npy or .csv file.")
+    ],
+    recipe: Annotated[str | None, Option(metavar="NAME", help=options.RECIPE_HELP)] = None,
+    model: options.SavedModel = None,
+    settings: options.Settings = None,
+    detect: options.Detect = None,
+    skip_bad: options.SkipBad = False,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Write each image's features, with its path and label."""
+    options.refuse_with_model(model, recipe, settings, detect)
+    changes = options.parse_settings(settings)
+    with running(jobs, cluster):
+        source = el.load(model) if model else recipe or "auto"
+        shape = el.write_features(
+            data, output, source, settings=changes, detect=detect, skip_bad=skip_bad
+        )
+    print(
+        f"Wrote {counted(shape[1], 'feature')} for {counted(shape[0], 'image')} to {printable(output)}."
+    )

@@ -1,0 +1,1 @@
+"""Measures recipes and models without flattering them."""

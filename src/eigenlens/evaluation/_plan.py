@@ -1,0 +1,93 @@
+"""Which images an evaluation trains on and tests on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenlens._files import PathLike
+from eigenlens._progress import counted, first_few, note
+from eigenlens._types import Array
+from eigenlens.evaluation._duplicates import duplicate_groups, merge_groups
+from eigenlens.evaluation._splits import Split
+from eigenlens.images._dataset import Dataset, text_array
+from eigenlens.images._find import find_images
+
+
+@dataclass(frozen=True)
+class Plan:
+    data: Dataset  # the training set, the test set and the strangers, end to end
+    groups: Array
+    pool: Array  # the images that train whenever they are not tested
+    test_sets: list[Array]
+    strangers: Array
+    protocol: str
+    n_crossing: int
+
+    def rounds(self) -> Iterator[tuple[Array, Array]]:
+        return ((np.setdiff1d(self.pool, tested), tested) for tested in self.test_sets)
+
+
+def _join(parts: list[Dataset]) -> Dataset:
+    names = dict.fromkeys(name for part in parts for name in part.columns)
+    columns = {
+        name: np.concatenate(
+            [part.columns.get(name, text_array([""] * len(part))) for part in parts]
+        )
+        for name in names
+    }
+    return Dataset(
+        np.concatenate([p.paths for p in parts]), np.concatenate([p.labels for p in parts]), columns
+    )
+
+
+def _first_alike(values: Array) -> Array:
+    """For each item, the index of the first with the same value. An empty value is like no other."""
+    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    return np.where(values == "", np.arange(len(values)), first[codes])
+
+
+def _crossing(groups: Array, pool: Array, tested: Array) -> Array:
+    return np.asarray(tested[np.isin(groups[tested], groups[pool])])
+
+
+def make_plan(
+    training: Dataset | None,
+    test: Dataset | None,
+    split: Split,
+    group: str | None,
+    strangers: PathLike | None,
+) -> Plan:
+    parts = [part for part in (training, test) if part is not None]
+    n_pool, n_known = len(training or ()), sum(map(len, parts))
+    if strangers is not None:
+        paths = find_images([strangers])
+        parts.append(Dataset(text_array(paths), text_array([""] * len(paths))))
+    data = _join(parts)
+    every, pool = np.arange(len(data)), np.arange(n_pool)
+    people = every if group is None else _first_alike(data.column(group))
+    copies = duplicate_groups(data.paths)
+    groups = merge_groups(len(data), [every, every], [_first_alike(copies), people])
+    if test is None:
+        if n_copies := n_pool - len(np.unique(copies[pool])):
+            note(
+                f"Found {counted(n_copies, 'duplicate image')}; each stays on the side of its original."
+            )
+        test_sets, crossing = split.test_sets(data.labels[pool], groups[pool]), every[:0]
+        protocol = f"{split}{f', grouped by {group}' * bool(group)}"
+    else:
+        test_sets, protocol = [every[n_pool:n_known]], "a separate test set"
+        crossing = _crossing(copies, pool, test_sets[0])
+        if len(crossing):
+            pairs = [
+                f"{data.paths[i]} = {data.paths[j]}"
+                for i, j in zip(crossing, _first_alike(copies)[crossing], strict=True)
+            ]
+            note(
+                f"Duplicates of training images flatter the result: {counted(len(pairs), 'test image')}: {first_few(pairs)}"
+            )
+        if len(shared := _crossing(people, pool, test_sets[0])):
+            note(
+                f"A {group} of the training set is also in {counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
+            )
+    return Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing))

@@ -1,0 +1,181 @@
+"""What an evaluation found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from eigenlens._types import Array
+from eigenlens.evaluation._rates import Rate, rate
+from eigenlens.images._dataset import Dataset
+from eigenlens.ops._moments import class_members
+
+TRIAL = np.dtype(
+    [
+        ("image", int),
+        ("guess", object),
+        ("rank", float),
+        ("score", float),
+        ("lead", float),
+        ("named", bool),
+    ]
+)
+"""One test of one image. ``lead`` is how far the guess's score is above the true label's.
+
+With no face found, the guess is None. The rank is then infinite, as for a label not in training.
+"""
+
+_MOST_VALUES = 30  # a column with more is an identifier, unless it is asked for by name
+
+
+@dataclass(frozen=True)
+class OpenSet:
+    """Trials of known people and of strangers against one gallery."""
+
+    known: Array
+    strangers: Array
+    source: str
+    has_threshold: bool
+
+    def curve(self) -> tuple[Array, Array]:
+        """Shares of strangers accepted and of known people missed, as the threshold falls."""
+        bars = np.append(np.sort(self.strangers["score"])[::-1], -np.inf)
+        right = np.sort(self.known["score"][self.known["rank"] == 1])
+        named = len(right) - np.searchsorted(right, bars, side="right")
+        return np.arange(len(bars)) / len(self.strangers), 1 - named / len(self.known)
+
+    def to_json(self) -> dict[str, Any]:
+        accepted, missed = self.curve()
+        points = [np.searchsorted(accepted, share, side="right") - 1 for share in (0.01, 0.05, 0.1)]
+        result: dict[str, Any] = {
+            "source": self.source,
+            "n_strangers": len(self.strangers),
+            "n_known": len(self.known),
+            "trade_off": [
+                {"strangers_accepted": float(accepted[i]), "known_missed": float(missed[i])}
+                for i in dict.fromkeys(points)
+            ],
+        }
+        if self.has_threshold:
+            result["at_threshold"] = {
+                "strangers_accepted": float(self.strangers["named"].mean()),
+                "known_missed": 1 - float((self.known["named"] & (self.known["rank"] == 1)).mean()),
+            }
+        return result
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The result of `evaluate` for one recipe or model.
+
+    A rate is a named tuple ``(value, low, high, n)``, with a 95% interval.
+
+    Attributes
+    ----------
+    accuracy, balanced_accuracy : rates
+        Of the best candidate, over all test images. No face found counts as wrong.
+    baseline : float
+        The accuracy of always giving the commonest label.
+    trials : structured array
+        One row for each test of an image: its index in ``data``, the guess, the true label's rank.
+    model : Pipeline
+        The one fitted in the last round, on the images ``trained`` of ``data``.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> result, = el.evaluate(sample_folder / "train", recipes=["texture"], test=sample_folder / "test")
+    >>> result.n_test, result.by("label")["brick"].n
+    (24, 8)
+    """
+
+    recipe: str
+    protocol: str
+    data: Dataset
+    groups: Array
+    trials: Array
+    model: Pipeline
+    trained: Array
+    n_train: int | None
+    baseline: float
+    seconds: dict[str, float]
+    model_bytes: int
+    identifies: bool
+    picked: Sequence[str] = ()
+    open_set: OpenSet | None = None
+    columns: Sequence[str] = ()
+    n_crossing: int = 0
+
+    @property
+    def n_test(self) -> int:
+        return len(np.unique(self.trials["image"]))
+
+    @property
+    def truth(self) -> Array:
+        return np.asarray(self.data.labels[self.trials["image"]])
+
+    @property
+    def right(self) -> Array:
+        return np.asarray(self.trials["rank"] == 1)
+
+    @cached_property
+    def accuracy(self) -> Rate:
+        return rate(self.right, self.groups[self.trials["image"]])
+
+    @cached_property
+    def balanced_accuracy(self) -> Rate:
+        _, codes, counts = np.unique(self.truth, return_inverse=True, return_counts=True)
+        return rate(self.right, self.groups[self.trials["image"]], 1 / counts[codes])
+
+    def rank(self, k: int) -> float:
+        """The share of tests whose true label is among the ``k`` best candidates."""
+        return float((self.trials["rank"] <= k).mean())
+
+    def by(self, column: str) -> dict[str, Rate]:
+        """Accuracy for each value of a column of the label file, or of "label"."""
+        images, right = self.trials["image"], self.right
+        values, codes = np.unique(self.data.column(column)[images], return_inverse=True)
+        parts = class_members(codes, len(values))
+        return {
+            v: rate(right[p], self.groups[images[p]]) for v, p in zip(values, parts, strict=True)
+        }
+
+    def breakdowns(self) -> dict[str, dict[str, Rate]]:
+        """`by` for the columns asked for, or else for those with few values."""
+        images = self.trials["image"]
+        few = [
+            name for name, c in self.data.columns.items() if 1 < len(set(c[images])) <= _MOST_VALUES
+        ]
+        return {name: self.by(name) for name in self.columns or few}
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that ``evaluate --json`` prints."""
+        result = {
+            "recipe": self.recipe,
+            "protocol": self.protocol,
+            "n_train": self.n_train,
+            "n_test": self.n_test,
+            "accuracy": self.accuracy.value,
+            "accuracy_interval": self.accuracy[1:3],
+            "balanced_accuracy": self.balanced_accuracy.value,
+            "balanced_accuracy_interval": self.balanced_accuracy[1:3],
+            "baseline": self.baseline,
+            "n_no_face": sum(guess is None for guess in self.trials["guess"]),
+            "n_duplicates_across_split": self.n_crossing,
+            "seconds": self.seconds,
+            "model_bytes": self.model_bytes,
+            "per_class": _as_json(self.by("label")),
+            "by": {name: _as_json(rates) for name, rates in self.breakdowns().items()},
+        }
+        result |= {"picked": list(self.picked)} if self.picked else {}
+        result |= (
+            {"rank": {str(k): self.rank(k) for k in (1, 2, 3, 5, 10)}} if self.identifies else {}
+        )
+        return result | ({"strangers": self.open_set.to_json()} if self.open_set else {})
+
+
+def _as_json(rates: dict[str, Rate]) -> dict[str, Any]:
+    return {key: {"accuracy": r.value, "interval": r[1:3], "n": r.n} for key, r in rates.items()}

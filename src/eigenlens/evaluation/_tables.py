@@ -1,0 +1,104 @@
+"""Evaluations as tables of text, for the terminal and the report alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eigenlens.evaluation._rates import Rate
+from eigenlens.evaluation._result import Evaluation
+from eigenlens.images._find import natural_order
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def title(result: Evaluation) -> str:
+    return f"{result.recipe} ({', '.join(result.picked)})" if result.picked else result.recipe
+
+
+def overview(results: Sequence[Evaluation]) -> str:
+    first = results[0]
+    trained = "" if first.n_train is None else f"{first.n_train:,} training and "
+    return (
+        f"{trained}{first.n_test:,} test images, by {first.protocol}. "
+        f"Always giving the commonest label scores {first.baseline:.1%}. Brackets hold 95% intervals."
+    )
+
+
+def comparison(results: Sequence[Evaluation]) -> Table:
+    header = ["Recipe", "Accuracy", "Balanced", "Read", "Fit", "Test", "Size"]
+    rows = [
+        [
+            title(r),
+            str(r.accuracy),
+            str(r.balanced_accuracy),
+            *(
+                f"{r.seconds[k]:.1f} s" if k in r.seconds else "-"
+                for k in ("reading", "training", "testing")
+            ),
+            f"{r.model_bytes / 1e6:,.1f} MB",
+        ]
+        for r in results
+    ]
+    return Table(header, rows)
+
+
+def _breakdown(
+    name: str, results: Sequence[Evaluation], rates: list[dict[str, Rate]], keys: list[str]
+) -> Table:
+    rows = [
+        [key or "(empty)", f"{rates[0][key].n:,}", *(str(r.get(key, "-")) for r in rates)]
+        for key in keys
+    ]
+    return Table([name, "Tests", *map(title, results)], rows)
+
+
+def per_class(results: Sequence[Evaluation]) -> Table:
+    """The weakest labels first."""
+    rates = [result.by("label") for result in results]
+    labels = sorted(
+        rates[0], key=lambda key: (sum(r[key].value for r in rates if key in r), natural_order(key))
+    )
+    return _breakdown("Label", results, rates, labels)
+
+
+def per_column(results: Sequence[Evaluation]) -> list[Table]:
+    return [
+        _breakdown(name, results, [result.by(name) for result in results], list(rates))
+        for name, rates in results[0].breakdowns().items()
+    ]
+
+
+def identification(results: Sequence[Evaluation]) -> Table | None:
+    """Rank-k and strangers, for the recipes that keep a gallery of three labels or more."""
+    rows = []
+    for result in results:
+        if result.identifies and len(result.model.classes_) > 2:
+            found = result.open_set.to_json() if result.open_set else {}
+            points = [found.get("trade_off", [None])[0], found.get("at_threshold")]
+            texts = [
+                f"{p['known_missed']:.1%} missed, {p['strangers_accepted']:.1%} accepted"
+                if p
+                else "-"
+                for p in points
+            ]
+            rows.append([title(result), f"{result.rank(3):.1%}", f"{result.rank(5):.1%}", *texts])
+    return (
+        Table(
+            ["Recipe", "Rank 3", "Rank 5", "Threshold set on these strangers", "Own threshold"],
+            rows,
+        )
+        if rows
+        else None
+    )
+
+
+def stranger_note(results: Sequence[Evaluation]) -> str:
+    for found in (result.open_set for result in results):
+        if found:
+            return (
+                f"Missed: of {len(found.known):,} photos of known people, those not rightly named. "
+                f"Accepted: of {len(found.strangers):,} photos of strangers ({found.source}), those given a name."
+            )
+    return ""

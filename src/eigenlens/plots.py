@@ -1,0 +1,16 @@
+"""The report's figures. Each function returns a Matplotlib figure, which a notebook shows."""
+
+from eigenlens.report._model_plots import codes, components, evidence, reconstructions, variance
+from eigenlens.report._outcome_plots import accuracy_by_components, confusion, mistakes, trade_off
+
+__all__ = [
+    "accuracy_by_components",
+    "codes",
+    "components",
+    "confusion",
+    "evidence",
+    "mistakes",
+    "reconstructions",
+    "trade_off",
+    "variance",
+]

@@ -1,0 +1,69 @@
+"""The look that all figures share."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from eigenlens._types import Array
+
+WIDTH = 5.2  # inches: narrow enough to read on a phone
+ACCENT, CONTRAST, MUTED = "#1f5fa8", "#b3401f", "#5b6572"
+
+
+class Canvas(Figure):
+    """A figure that a notebook can show without pyplot."""
+
+    def _repr_svg_(self) -> str:
+        text = io.StringIO()
+        # The browser draws the text, so a label in any script finds a font.
+        with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing|Matplotlib currently does not support"
+            )
+            self.savefig(
+                text,
+                format="svg",
+                dpi=110,
+                metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")),
+            )
+        return text.getvalue()
+
+
+def plain(label: object, longest: int = 18) -> str:
+    """A label that Matplotlib shows as it is, rather than as mathematics."""
+    text = "".join(c if c.isprintable() else "?" for c in str(label))
+    return (text if len(text) <= longest else f"{text[: longest - 1]}…").replace("$", r"\$")
+
+
+def chart(x_label: str, y_label: str, height: float = 3.2) -> tuple[Canvas, Any]:
+    figure = Canvas((WIDTH, height), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure, axes
+
+
+def picture_grid(
+    pictures: Sequence[tuple[str, Array]], columns: int = 4
+) -> tuple[Canvas, list[Any]]:
+    """Grey pictures with titles. The layout is fixed, which draws far faster than a solved one."""
+    rows, cell = -(-len(pictures) // columns), WIDTH / columns
+    tall = cell * 0.94 * min(max(image.shape[0] / image.shape[1] for _, image in pictures), 1.5)
+    caption = 0.12 + 0.15 * max(text.count("\n") + 1 for text, _ in pictures)
+    height = rows * (tall + caption)
+    figure, panels = Canvas((WIDTH, height)), []
+    for index, (text, image) in enumerate(pictures):
+        row, column = divmod(index, columns)
+        axes = figure.add_axes(
+            ((column + 0.03) / columns, 1 - (row + 1) / rows, 0.94 / columns, tall / height)
+        )
+        axes.imshow(image, cmap="gray")
+        axes.set_title(text, fontsize=9, pad=3)
+        axes.set_axis_off()
+        panels.append(axes)
+    return figure, panels

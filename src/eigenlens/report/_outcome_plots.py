@@ -1,0 +1,183 @@
+"""Figures of how an evaluation came out."""
+
+from collections import Counter
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from sklearn.base import clone
+from sklearn.pipeline import FeatureUnion
+
+from eigenlens._errors import InputError
+from eigenlens._types import Array
+from eigenlens.classify._base import Gallery
+from eigenlens.evaluation._result import Evaluation
+from eigenlens.images._dataset import text_array
+from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
+from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
+from eigenlens.store._steps import members
+from eigenlens.streams._files import Files
+from eigenlens.streams._reading import intake_steps
+from eigenlens.workflows._answers import classifier_of, describe_crops
+
+_MOST_LABELS = 16
+
+
+class NotApplicableError(InputError):
+    """The model or the result has nothing for this figure to show."""
+
+
+def confusion(result: Evaluation) -> Figure:
+    """The confusion matrix. Of more than 16 labels, the most confused ones are shown.
+
+    Examples
+    --------
+    >>> from eigenlens import plots
+    >>> plots.confusion(sample_result).axes[0].get_ylabel()
+    'True label'
+    """
+    guesses = ["(no face)" if guess is None else guess for guess in result.trials["guess"]]
+    pairs = Counter(zip(result.truth, guesses, strict=True))
+    every = sorted(set(result.truth) | set(guesses))
+    confused = [label for pair, _ in pairs.most_common() if pair[0] != pair[1] for label in pair]
+    labels = sorted(list(dict.fromkeys(confused + every))[:_MOST_LABELS])
+    counts = np.array([[pairs[truth, guess] for guess in labels] for truth in labels])
+    totals = Counter(result.truth)
+    others = np.array([totals[label] for label in labels]) - counts.sum(1)
+    counts = np.column_stack([counts, others]) if others.any() else counts
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    figure = Canvas((WIDTH, min(WIDTH, 2.3 + 0.3 * len(labels))), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    names = [plain(label) for label in labels]
+    axes.set_yticks(range(len(names)), names, fontsize=9)
+    across = [*names, "(others)"][: counts.shape[1]]
+    axes.set_xticks(
+        range(len(across)),
+        across,
+        fontsize=9,
+        rotation=45 * (len(across) > 3),
+        ha="right" if len(across) > 3 else "center",
+        rotation_mode="anchor",
+    )
+    axes.set(xlabel="Taken for", ylabel="True label")
+    if len(every) > len(labels):
+        axes.set_title(f"The {len(labels)} most confused of {len(every):,} labels", fontsize=10)
+    for row, column in zip(*np.nonzero(counts), strict=True):
+        ink = "white" if shares[row, column] > 0.55 else "black" if row == column else CONTRAST
+        axes.text(
+            column, row, f"{counts[row, column]:,}", ha="center", va="center", color=ink, fontsize=9
+        )
+    return figure
+
+
+def _look_alike(result: Evaluation, path: str, crop: Array, guess: str) -> str | None:
+    """The closest training photo of the guessed label, or else any example of it."""
+    classifier = classifier_of(result.model)
+    (codes,) = np.nonzero(classifier.classes_.astype(str) == guess)
+    if isinstance(classifier, Gallery) and len(codes):
+        closest = classifier.closest_photos(describe_crops(result.model, [crop]), codes[None])[0][0]
+        if closest and closest != path:
+            return closest
+    return next((p for p in result.data.paths[result.data.labels == guess] if p != path), None)
+
+
+def mistakes(result: Evaluation, count: int = 6) -> Figure:
+    """The surest wrong answers, each beside a picture of the label that it was taken for.
+
+    Examples
+    --------
+    >>> from eigenlens import plots
+    >>> len(plots.mistakes(sample_result, 2).axes)
+    4
+    """
+    wrong = result.trials[~result.right & answered(result)]
+    if not len(wrong):
+        raise NotApplicableError("There are no wrong answers to show.")
+    worst = {trial["image"]: trial["guess"] for trial in wrong[np.argsort(-wrong["lead"])]}
+    pictures = []
+    for image, guess in list(worst.items())[:count]:
+        (crop,) = crops_of(result.model, result.data.paths[[image]])
+        other = _look_alike(result, result.data.paths[image], crop, guess)
+        # A saved model's training photos may be gone.
+        partner = Files(text_array([other or ""]), intake_steps(result.model)).read()[0][0]
+        pictures.append((f"This is\n{plain(result.data.labels[image])}", crop))
+        pictures.append(
+            (f"Taken for\n{plain(guess)}", np.zeros_like(crop) if partner is None else partner)
+        )
+    figure, panels = picture_grid(pictures)
+    for panel in panels[1::2]:
+        panel.title.set_color(CONTRAST)
+    return figure
+
+
+def trade_off(result: Evaluation) -> Figure:
+    """Known people missed against strangers accepted, over all thresholds.
+
+    Examples
+    --------
+    >>> from eigenlens import plots
+    >>> plots.trade_off(sample_result).axes[0].get_xlabel()
+    'Strangers accepted'
+    """
+    if result.open_set is None:
+        raise NotApplicableError("This evaluation had no strangers.")
+    figure, axes = chart("Strangers accepted", "Known people missed")
+    axes.step(*result.open_set.curve(), where="post", color=ACCENT, clip_on=False)
+    if point := result.open_set.to_json().get("at_threshold"):
+        axes.plot(
+            *point.values(), "o", color=CONTRAST, label="The model's own threshold", clip_on=False
+        )
+        axes.legend(frameon=False)
+    axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
+    axes.set_xticks([0, 0.01, 0.03, 0.1, 0.3, 1], ["0", "1%", "3%", "10%", "30%", "100%"])
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def accuracy_by_components(result: Evaluation) -> Figure:
+    """Test accuracy when the classifier is fitted on only the leading components.
+
+    It uses the last round, and at most 2,000 training and 1,000 test images. Choosing a count
+    from this curve would make the reported accuracy too high.
+
+    Examples
+    --------
+    >>> from eigenlens import plots
+    >>> plots.accuracy_by_components(sample_result).axes[0].get_xlabel()
+    'Components'
+    """
+    model, training, testing = result.model, fitted_on(result, 2000), held_out(result, 1000)
+    last = model.steps[-2][1] if len(model.steps) > 1 else None
+    branches = (
+        [(members(b) or [(name, b)])[-1][1] for name, b in members(last)]
+        if isinstance(last, FeatureUnion)
+        else [last]
+    )
+    counts = [getattr(branch, "n_components_", 0) for branch in branches]
+    if (
+        min(counts) < 1
+        or sum(counts) < 2
+        or len(set(result.data.labels[training])) < 2
+        or len(testing) < 10
+    ):
+        raise NotApplicableError(
+            "This needs a projection before the classifier, and 10 test images."
+        )
+    known, probes = (
+        describe_crops(model, crops_of(model, result.data.paths[i])) for i in (training, testing)
+    )
+    accuracies = {}
+    for share in np.geomspace(1 / max(counts), 1, 10):
+        kept = np.concatenate([np.arange(count) < max(1, round(share * count)) for count in counts])
+        columns = np.resize(kept, known.shape[-1])  # flattened 2DPCA repeats its axes in each row
+        classifier = clone(model.steps[-1][1]).fit(
+            known[..., columns], result.data.labels[training]
+        )
+        accuracies[kept.sum()] = classifier.score(probes[..., columns], result.data.labels[testing])
+    figure, axes = chart("Components", "Accuracy")
+    axes.plot(list(accuracies), list(accuracies.values()), "o-", color=ACCENT, markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return figure

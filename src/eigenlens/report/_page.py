@@ -1,0 +1,147 @@
+"""One self-contained HTML file for a list of evaluations."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from eigenlens._errors import InputError
+from eigenlens._files import PathLike, check_writable, write_atomically
+from eigenlens._progress import progress
+from eigenlens.evaluation import _tables as tables
+from eigenlens.evaluation._result import Evaluation
+from eigenlens.report import _model_plots, _outcome_plots
+from eigenlens.report._examples import crops_of, fitted_on, held_out, steps_of
+from eigenlens.report._outcome_plots import NotApplicableError
+from eigenlens.subspace._pca import PCA
+from eigenlens.subspace._twodpca import TwoDPCA
+
+_LABELS_SHOWN = 10
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>eigenlens report</title>
+"""
+
+
+def check_report_target(path: PathLike) -> None:
+    """Refuse to write where a model, a label file or an image may be."""
+    check_writable(path)
+    target = Path(path)
+    if target.suffix.lower() not in (".html", ".htm") and target.exists() and target.stat().st_size:
+        raise InputError(
+            f"{path}: exists and is not a report, so it was left alone. Use a name in .html."
+        )
+
+
+def _table(table: tables.Table) -> str:
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in table.header)
+    body = "".join(
+        "<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in table.rows
+    )
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]:
+    model = result.model
+    crops = crops_of(model, result.data.paths[held_out(result, 4)])
+    yield "Confusion", "Shading is the share of each row.", lambda: _outcome_plots.confusion(result)
+    yield (
+        "Worst mistakes",
+        "The surest wrong answers, each beside a picture of what it was taken for.",
+        lambda: _outcome_plots.mistakes(result),
+    )
+    yield (
+        "Evidence",
+        "Test images and their answers. Blurring a red region weakens the answer; a blue one speaks for the runner-up.",
+        lambda: _model_plots.evidence(model, crops),
+    )
+    yield "Strangers", "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
+    if crops:
+        yield (
+            "Local patterns",
+            "The code images whose histograms describe a picture.",
+            lambda: _model_plots.codes(model, crops[0]),
+        )
+    yield (
+        "Mean and components",
+        "The directions that images are projected on.",
+        lambda: _model_plots.components(model),
+    )
+    yield "Variance", "How much the leading components hold.", lambda: _model_plots.variance(model)
+    yield (
+        "Accuracy by components",
+        "Measured on test images, so a count chosen from this curve needs new ones to check it.",
+        lambda: _outcome_plots.accuracy_by_components(result),
+    )
+    if (
+        crops
+        and len(result.trained) > 1
+        and any(s.image_shape_ for _, s in steps_of(model, PCA, TwoDPCA))
+    ):
+        yield (
+            "Reconstructions",
+            "A test image rebuilt from that many components of up to 400 training images.",
+            lambda: _model_plots.reconstructions(
+                crops_of(model, result.data.paths[fitted_on(result, 400)]), crops[0]
+            ),
+        )
+
+
+def _section(result: Evaluation, number: int) -> Iterator[str]:
+    yield f'<h2 id="recipe-{number}">{escape(tables.title(result))}</h2><div class="figures">'
+    for heading, caption, draw in _figures(result):
+        progress(f"Drawing {result.recipe}")
+        try:
+            picture = base64.b64encode(draw()._repr_svg_().encode()).decode()
+        except NotApplicableError:
+            continue
+        yield (
+            f'<figure><h3>{heading}</h3><img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
+            f"<figcaption>{caption}</figcaption></figure>"
+        )
+    yield "</div>"
+
+
+def _body(results: Sequence[Evaluation]) -> Iterator[str]:
+    links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
+    yield f"<h1>eigenlens report</h1><p>{escape(tables.overview(results))}</p>"
+    if results[0].n_crossing:
+        yield f'<p class="warning">Test images that duplicate training images, and flatter these results: {results[0].n_crossing:,}.</p>'
+    yield f"<nav>{' '.join(links)}</nav>" * (len(results) > 1) + _table(tables.comparison(results))
+    if identification := tables.identification(results):
+        yield f"<h2>Identification</h2>{_table(identification)}<p>{escape(tables.stranger_note(results))}</p>"
+    header, rows = tables.per_class(results)
+    yield f"<h2>By label, weakest first</h2>{_table(tables.Table(header, rows[:_LABELS_SHOWN]))}"
+    if rest := rows[_LABELS_SHOWN:]:
+        yield f"<details><summary>The other {len(rest):,}</summary>{_table(tables.Table(header, rest))}</details>"
+    for table in tables.per_column(results):
+        yield f"<h2>By {escape(table.header[0])}</h2>{_table(table)}"
+    for number, result in enumerate(results):
+        yield from _section(result, number)
+    yield "<footer>This file holds pictures and labels from the data. Share it as you would share those.</footer>"
+
+
+def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> None:
+    """Write evaluations as one HTML file, with tables and figures and no outside references.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.write_report(sample_result, sample_folder / "report.html")
+    >>> "Worst mistakes" in (sample_folder / "report.html").read_text()
+    True
+    """
+    check_report_target(path)
+    body = "\n".join(_body([results] if isinstance(results, Evaluation) else results))
+    style = files(__package__).joinpath("report.css").read_text()
+    with write_atomically(path) as file:
+        file.write(
+            f"{_HEAD}<style>{style}</style>\n<main>{body}</main>\n".encode(
+                errors="backslashreplace"
+            )
+        )
