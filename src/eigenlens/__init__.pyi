@@ -47,4 +47,8 @@ from .workflows._gallery import remove as remove
 from .workflows._summary import summarize as summarize
 from .workflows._training import train as train
 
+from .classify._kernel_ridge import KernelRidge as KernelRidge
+from .features._texture import TextureDescriptor as TextureDescriptor
+from .features._patches import PatchDescriptor as PatchDescriptor
+
 __version__: str

@@ -1,11 +1,12 @@
 """The one thread pool, and the one limit on how many cores a job takes."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from eigenlens._errors import SettingError
@@ -58,6 +59,34 @@ def use_jobs(n_jobs: int | None) -> Iterator[None]:
         _job_limit.reset(token)
 
 
+class _SerialBlas:
+    """Keeps BLAS to one thread while ours fill the cores. The limit is global, so users count."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     # Keyed by process, since a forked child inherits the pool but none of its threads.
@@ -65,10 +94,17 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 def map_parallel(
-    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None = None,
+    *,
+    uses_blas: bool = False,
 ) -> list[Result]:
     """``[work(item) for item in items]`` on several threads. Nested calls run serially."""
     n_threads = min(count_jobs(n_jobs), len(items))
+    if uses_blas and n_threads > 1:
+        with _serial_blas:
+            return map_parallel(work, items, n_jobs)
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
 

@@ -42,8 +42,8 @@ class Classifier(ClassifierMixin, Step):
         return np.concatenate([self._class_scores(rows[part]) for part in spans(len(rows), 1024)])
 
     def decision_function(self, X: Any) -> Array:
-        """`class_scores`; for two classes, the second's lead over the first, as scikit-learn asks."""
-        scores = self.class_scores(X)
+        """`raw_scores`; for two classes, the second's lead over the first, as scikit-learn asks."""
+        scores = self.raw_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> Array:

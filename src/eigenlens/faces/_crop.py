@@ -112,7 +112,8 @@ class FaceCrop(ImageStep):
 
     def _framing_of(self, image: Array) -> tuple[float, float, float] | None:
         """How an image frames its main face, if it surely has one."""
-        small = resize(image, fit_within(image.shape, 640))
+        zoom = -(-64 // min(image.shape))
+        small = resize(image, fit_within((zoom * image.shape[0], zoom * image.shape[1]), 640))
         margin = min(small.shape) // 4  # a tight crop is smaller than the detector's window
         faces = self._detect(np.pad(small, margin, "edge"))
         if not faces or faces[0].strength < 1:
@@ -186,14 +187,14 @@ class FaceCrop(ImageStep):
             turned_views(image, x, y, width / columns, face.angle, shape)[0], image.dtype
         )
 
+    def main_crops(self, images: Images) -> list[Array | None]:
+        """Each image's main face, or None where it has none."""
+        found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))
+        return [faces[0].crop if faces else None for faces in found]
+
     def _apply(self, images: Images) -> Images:
-        found = map_parallel(
-            lambda index: self.find(images[index], main_only=True), range(len(images))
-        )
-        if missed := [index for index, faces in enumerate(found) if not faces]:
-            note(
-                f"No face was found in {counted(len(missed), 'image')}, used whole: {first_few(missed)}"
-            )
-        return [
-            faces[0].crop if faces else image for faces, image in zip(found, images, strict=True)
-        ]
+        crops = self.main_crops(images)
+        if missed := [index for index, crop in enumerate(crops) if crop is None]:
+            count = counted(len(missed), "image")
+            note(f"No face was found in {count}, used whole: {first_few(missed)}")
+        return [image if crop is None else crop for crop, image in zip(crops, images, strict=True)]

@@ -37,5 +37,7 @@ class FaceDescriptor(ImageStep):
                 f"got {stack.shape[1]} x {stack.shape[2]}. Resize them to 80 x 64 first."
             )
         return np.concatenate(
-            map_parallel(lambda part: face_features(stack[part]), spans(len(stack), _BATCH))
+            map_parallel(
+                lambda part: face_features(stack[part]), spans(len(stack), _BATCH), uses_blas=True
+            )
         )

@@ -56,7 +56,16 @@ class LBPHistogram(ImageStep):
 
     def levels(self) -> list[Level]:
         """The pattern and grid of each level, in the order of the output."""
-        names = ["n_points", "radius", "mapping", "pattern", "smoothing", "threshold", "sampling", "ties"]
+        names = [
+            "n_points",
+            "radius",
+            "mapping",
+            "pattern",
+            "smoothing",
+            "threshold",
+            "sampling",
+            "ties",
+        ]
         return make_levels(self.grid, self.pyramid, **{name: getattr(self, name) for name in names})
 
     def check_settings(self) -> None:

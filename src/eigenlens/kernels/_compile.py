@@ -14,12 +14,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a serial loop that Python calls. It releases the GIL and is cached on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # neither the install nor the home folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def fused_kernel(function: Function) -> Function:
+    """A `kernel` that may fuse a multiplication with an addition. No bit may depend on one."""
+    return kernel(function, fastmath={"contract"})
 
 
 def rule(function: Function) -> Function:

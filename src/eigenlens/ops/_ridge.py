@@ -1,7 +1,7 @@
 """Solves ridge systems: a scatter or Gram matrix plus a multiple of the identity."""
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, get_lapack_funcs
+from scipy.linalg import LinAlgError, cho_solve, cholesky, get_lapack_funcs
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
@@ -10,9 +10,11 @@ from eigenlens._types import Array
 
 def factorise(matrix: Array, penalty: float | Array) -> Array:
     """The lower Cholesky factor of ``matrix + penalty * I``, computed in the matrix's memory."""
-    matrix.flat[:: len(matrix) + 1] += penalty
+    # LAPACK reads columns. Either layout will do for a symmetric matrix, and none is copied.
+    columns = matrix if matrix.flags.f_contiguous else matrix.T
+    columns[np.diag_indices(len(matrix))] += penalty
     try:
-        return np.asarray(cho_factor(matrix.T, True, overwrite_a=True, check_finite=False)[0])
+        return np.asarray(cholesky(columns, lower=True, overwrite_a=True, check_finite=False))
     except LinAlgError:
         raise InputError("The regularisation is too weak for this data. Raise it.") from None
 

@@ -6,7 +6,10 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 import eigenlens as el
+from eigenlens._progress import note
 from eigenlens._settings import check_choice
+from eigenlens.ops._batches import as_images
+from eigenlens.steps._validation import check_labels
 
 Steps = dict[str, Any]
 
@@ -17,7 +20,9 @@ def _pipeline(**steps: Any) -> Pipeline:
 
 def _lbp_pca_svm() -> Steps:
     # Grey scaling changes no LBP code, so only the pixels' branch needs it.
-    local = _pipeline(lbp=el.LBPHistogram(grid=(2, 2), pyramid=True), local_pca=el.PCA(0.9))
+    local = _pipeline(
+        lbp=el.LBPHistogram(grid=(2, 2), pyramid=True, radius=2), local_pca=el.PCA(0.9)
+    )
     whole = _pipeline(normalize=el.NormalizeGrey(), global_pca=el.PCA(0.9))
     return {
         "resize": el.Resize((64, 64)),
@@ -39,8 +44,23 @@ def _faces() -> Steps:
     }
 
 
+def _attribute() -> Steps:
+    return {
+        "resize": el.Resize((112, 112)),
+        "describe": el.PatchDescriptor(),
+        "classify": el.KernelRidge(regularization=0.015, mirrored=True),
+    }
+
+
+def _texture() -> Steps:
+    classifier = el.KernelRidge(n_views=2, n_landmarks=5000)
+    return {"describe": el.TextureDescriptor(), "classify": classifier}
+
+
 RECIPES: dict[str, Callable[[], Steps]] = {
     "faces": _faces,
+    "attribute": _attribute,
+    "texture": _texture,
     "lbp-pca-svm": _lbp_pca_svm,
     "2dpca": lambda: _nearest("columns", twodpca=el.TwoDPCA(0.8)),
     "eigenfaces": lambda: _nearest("euclidean", pca=el.PCA(0.95)),
@@ -50,8 +70,41 @@ RECIPES: dict[str, Callable[[], Steps]] = {
 }
 
 
+class AutoPipeline(Pipeline):
+    """A pipeline whose `fit` first takes the steps of the recipe that suits the data."""
+
+    def __init__(
+        self,
+        steps: Any,
+        *,
+        detect: Any = None,
+        transform_input: Any = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.detect = detect
+
+    def __getitem__(self, key: Any) -> Any:
+        return Pipeline(self.steps)[key]  # a slice must not pick again
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
+        from eigenlens.recipes._auto import choose_recipe
+
+        images = as_images(X)
+        name, reason = choose_recipe(
+            check_labels(y, len(images)), lambda chosen: [images[i] for i in chosen]
+        )
+        note(f"Picked the recipe {name}: {reason}")
+        steps = recipe(name, detect=self.detect).steps
+        if [type(step) for _, step in steps] != [type(step) for _, step in self.steps]:
+            self.steps: Any = steps  # otherwise the present ones stay, with any changed settings
+        self.about = {"recipe": name, "picked because": reason}
+        return super().fit(images, y, **params)
+
+
 def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Pipeline:
-    """Build an unfitted model: a plain scikit-learn pipeline.
+    """Build an unfitted model: a scikit-learn pipeline.
 
     It takes a stack ``(n_images, height, width)`` or a list of grey images of any sizes.
 
@@ -73,7 +126,7 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Pipeline:
     check_choice("The recipe", name, ("auto", *RECIPES))
     check_choice("detect", detect, (None, "auto", True, False))
     if name == "auto":
-        model = _pipeline(auto=el.AutoRecipe(detect=detect))
+        model = AutoPipeline(recipe("faces", detect=detect).steps, detect=detect)
     else:
         detect = name in ("faces", "attribute") and "auto" if detect is None else detect
         model = _pipeline(**({"detect": el.FaceCrop(detect)} if detect else {}), **RECIPES[name]())

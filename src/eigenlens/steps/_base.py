@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Images
 from eigenlens.ops._batches import as_images
+from eigenlens.ops._kernel import spread_sample
 
 
 class Step(BaseEstimator):
@@ -23,6 +24,10 @@ class Step(BaseEstimator):
     def sample_size(self) -> int:
         """How many samples of a stream to give an `ImageStep`'s fit, or `Mergeable.prepare`."""
         return 32
+
+    def choose_sample(self, labels: Array) -> Array:
+        """The indices of those samples."""
+        return spread_sample(len(labels), self.sample_size)
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:
         """Roughly the memory that `fit` takes, its input included."""
@@ -66,7 +71,10 @@ class Mergeable(Step):
         return 4 * math.prod(shape) ** 2
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
-        """Note shapes and classes, and learn what must be fixed first, from a sample."""
+        """Note shapes and classes, and learn what must be fixed first, from a sample.
+
+        ``classes`` has every class: for a stream, it is the labels of all its samples.
+        """
         raise NotImplementedError
 
     def summarise(self, X: Any, y: Any) -> Any:

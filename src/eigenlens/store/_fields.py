@@ -3,7 +3,7 @@
 A field is described by its kind and the names of its dimensions, such as ``"float k d"``:
 
 ``float``, ``values``
-    An array of finite floats, or of any real type. ``float?`` may be None.
+    An array of finite floats, or of any real type. With ``?``, it may be None.
 ``index:c``
     An array of whole numbers that uses every value below the dimension ``c``.
 ``labels``, ``text``
@@ -85,8 +85,9 @@ def _decode_field(kind: str, stored: Any, name: str, arrays: Arrays) -> tuple[An
         _require(plain and len(set(values)) == len(values), f"{name} are not distinct labels")
         return np.array(values, _LABEL_TYPES[stored["type"]]), (len(values),)
     value = arrays.decode(stored)
-    if value is None and kind in ("float?", "shape"):
+    if value is None and (kind.endswith("?") or kind == "shape"):
         return None, None
+    kind = kind.removesuffix("?")
     match kind:
         case "text":
             texts = json.loads(value.tobytes())

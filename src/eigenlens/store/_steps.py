@@ -17,6 +17,8 @@ STEP_NAMES = (
     "TanTriggs",
     "LBPHistogram",
     "FaceDescriptor",
+    "PatchDescriptor",
+    "TextureDescriptor",
     "PCA",
     "TwoDPCA",
     "KernelPCA",
@@ -24,6 +26,7 @@ STEP_NAMES = (
     "NearestNeighbor",
     "LinearSVM",
     "FaceGallery",
+    "KernelRidge",
 )
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}
 _PLACEHOLDERS = ("passthrough", "drop")
@@ -37,8 +40,10 @@ def members(step: Any) -> list[tuple[str, Any]]:
 def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     if step is None or step in _PLACEHOLDERS:
         return {"type": step or "passthrough"}
-    kind = type(step).__name__
-    if type(step) is _GROUPS.get(kind):
+    kind = next(
+        (key for key, group in _GROUPS.items() if isinstance(step, group)), type(step).__name__
+    )
+    if kind in _GROUPS:
         weights = getattr(step, "transformer_weights", None) or {}
         parts = [[key, describe_step(part, f"{name}.{key}", arrays)] for key, part in members(step)]
         return {"type": kind, "steps": parts, "weights": {k: float(w) for k, w in weights.items()}}

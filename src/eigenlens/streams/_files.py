@@ -44,6 +44,8 @@ class Files:
     def read(self, longest: int | None = None) -> list[tuple[Array | None, Remark | None]]:
         """Each file's image, or the reason that it has none. ``longest`` bounds its sides."""
         shrink_to = decoding_size(self.intake[0]) if self.intake else None
+        if longest and not self.intake:
+            shrink_to = longest // 2, longest // 2
 
         def read_one(path: str) -> tuple[Array | None, Remark | None]:
             try:

@@ -10,7 +10,6 @@ from eigenlens._memory import require_memory
 from eigenlens._progress import progress
 from eigenlens._types import Array
 from eigenlens.classify._base import Gallery
-from eigenlens.ops._kernel import spread_sample
 from eigenlens.steps._base import ImageStep, Mergeable
 from eigenlens.store._steps import members
 from eigenlens.streams._stream import Stream
@@ -72,13 +71,14 @@ def _fit_step(
     """Returns the step's input, which is in memory if it had to be."""
     streamed = not isinstance(step, ImageStep) and plan_fit(step, len(stream), stream.example)
     if streamed or isinstance(step, ImageStep):
-        chosen = spread_sample(len(stream), step.sample_size)
+        chosen = step.choose_sample(labels)
         sample = stream.take(chosen).collect(task)
         progress(task)
         if not streamed:
             step.fit(sample)
             return stream
-        step.prepare(sample, labels[chosen], np.unique(labels))
+        step.prepare(sample, labels[chosen], labels)
+        del sample
         summary = stream.summarise(step, labels, task)
         progress(task)
         step.solve(summary)

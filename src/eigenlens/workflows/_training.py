@@ -12,7 +12,7 @@ from eigenlens._progress import first_few, note, progress
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.images._dataset import Dataset, read_dataset
-from eigenlens.recipes._auto import choose_recipe
+from eigenlens.recipes._auto import SAMPLE_SIDE, choose_recipe
 from eigenlens.recipes._recipes import recipe as make_recipe
 from eigenlens.recipes._settings import apply_settings
 from eigenlens.streams._files import Files
@@ -25,8 +25,9 @@ def pick_recipe(name: str, data: Dataset) -> tuple[str, str]:
     if name != "auto":
         return name, ""
     progress("Choosing a recipe")
+    files = Files(data.paths)
     return choose_recipe(
-        data.labels, lambda chosen: read_sample(Files(data.paths[chosen]), len(chosen))
+        data.labels, lambda chosen: [image for image, _ in files[chosen].read(SAMPLE_SIDE)]
     )
 
 

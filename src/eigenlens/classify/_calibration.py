@@ -1,0 +1,49 @@
+"""Turns held-out scores into probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from eigenlens._types import Array
+
+_USUAL_SCALE = 4.0
+
+
+class Softmax(NamedTuple):
+    """Probabilities are ``softmax(scale * scores + biases)``."""
+
+    loss: float
+    scale: float
+    biases: Array
+
+
+def fit_softmax(scores: Array, codes: Array, weights: Array) -> Softmax:
+    """Minimise the weighted log loss of leave-one-out scores."""
+    n_classes = scores.shape[1]
+    sizes = np.bincount(codes)[codes]
+    informative = sizes > 1  # leaving out a class's only sample says nothing about the class
+    if not informative.any():
+        return Softmax(0, _USUAL_SCALE, np.zeros(n_classes))
+    scores, codes, weights, sizes = (
+        a[informative] for a in (scores.astype(float), codes, weights, sizes)
+    )
+    # Platt's soft targets keep the scale finite when the classes separate perfectly.
+    doubt = 1 / (sizes + 2) / n_classes
+    targets = np.repeat(doubt[:, None] / (n_classes - 1), n_classes, 1)
+    targets[np.arange(len(codes)), codes] = 1 - doubt
+    # Biases are fitted only if every class has a say, or those with none would be shut out.
+    free = float(informative.all())
+
+    def cost(values: Array) -> tuple[float, Array]:
+        logs = log_softmax(values[0] * scores + free * values[1:], 1)
+        slopes = weights[:, None] * (np.exp(logs) - targets)
+        loss = values[1:] @ values[1:] / 2 - (weights[:, None] * targets * logs).sum()
+        return loss, np.r_[(slopes * scores).sum(), free * slopes.sum(0) + values[1:]]
+
+    bounds = [(0.5, 100), *[(None, None)] * n_classes]
+    best = minimize(
+        cost, np.r_[_USUAL_SCALE, np.zeros(n_classes)], jac=True, method="L-BFGS-B", bounds=bounds
+    )
+    return Softmax(best.fun, best.x[0], best.x[1:])

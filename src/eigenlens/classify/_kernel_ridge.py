@@ -1,0 +1,250 @@
+"""The classifier of the ``attribute`` and ``texture`` recipes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
+from scipy.special import softmax
+
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
+from eigenlens._parallel import spans
+from eigenlens._settings import check_choice, check_flag, check_list, check_number, check_whole
+from eigenlens._types import Array
+from eigenlens.classify._base import Classifier
+from eigenlens.classify._calibration import Softmax, fit_softmax
+from eigenlens.classify._landmarks import Landmarks
+from eigenlens.ops._moments import class_members
+from eigenlens.ops._ridge import factorise, one_hot, solve_ridge
+from eigenlens.steps._base import Mergeable
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
+
+_BATCH = 2048
+
+
+@dataclass
+class _NormalEquations:
+    scatter: Array
+    moments: Array
+
+    def __add__(self, other: "_NormalEquations") -> "_NormalEquations":
+        return _NormalEquations(self.scatter + other.scatter, self.moments + other.moments)
+
+
+def _left_out_errors(inverse_factor: Array, dual: Array, n_views: int) -> Array:
+    """Each sample's mean residual when all its views are left out of the fit."""
+    columns = inverse_factor.T.reshape(-1, n_views, len(dual))
+    blocks = np.einsum("sui,svi->suv", columns, columns)
+    return np.asarray(np.linalg.solve(blocks, dual.reshape(len(blocks), n_views, -1)).mean(1))
+
+
+class KernelRidge(Classifier, Mergeable):
+    """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
+
+    The penalty and the calibration come from leave-one-out scores, in closed form.
+
+    Parameters
+    ----------
+    gamma : float, default 0.3
+        The kernel's sharpness, for rows scaled to a total variance of 1.
+    regularization : float or list of float, default (0.015, 0.1, 0.6)
+        The penalty, or several to choose from.
+    class_weight : {"balanced", None}, default "balanced"
+        "balanced" gives a rare class the same say as a common one; probabilities then hold where
+        the classes are equally common. With None they hold for the training set's mix.
+    mirrored : bool, default False
+        The second half of a row is negated by a mirror, and a mirror must not change the answer.
+    n_views : int, default 1
+        A row is this many descriptors of one sample, end to end. Each trains, all are left out
+        together, and their scores are averaged.
+    n_landmarks : int, default 10000
+        Up to this many samples the solution is exact. Past it, that many serve as landmarks
+        (Nyström's approximation), and time grows in step with the number of samples.
+
+    Attributes
+    ----------
+    classes_ : array, shape (n_classes,)
+    regularization_ : float
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> model = el.KernelRidge().fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    >>> (model.predict_proba([[1], [8]]) > 0.75).tolist()
+    [[True, False], [False, True]]
+    """
+
+    score_kind = "probability"
+    stored: ClassVar = INPUT_FIELDS | {
+        "classes_": "labels c",
+        "dual_coef_": "float m c",
+        "intercept_": "float c",
+        "regularization_": "number",
+        "mean_": "float w",
+        "scale_": "number",
+        "n_even_": "count",
+        "axes_": "values? k w",
+        "axis_steps_": "float? k",
+        "points_": "values m k",
+        "point_steps_": "float m",
+        "lengths_": "float m",
+    }
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.3,
+        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
+        class_weight: str | None = "balanced",
+        mirrored: bool = False,
+        n_views: int = 1,
+        n_landmarks: int = 10_000,
+    ) -> None:
+        self.gamma = gamma
+        self.regularization = regularization
+        self.class_weight = class_weight
+        self.mirrored = mirrored
+        self.n_views = n_views
+        self.n_landmarks = n_landmarks
+
+    def _penalties(self) -> Any:
+        return (
+            self.regularization
+            if isinstance(self.regularization, list | tuple)
+            else [self.regularization]
+        )
+
+    def check_settings(self) -> None:
+        check_number("gamma", self.gamma, 100)
+        check_list("regularization", self._penalties(), 32)
+        for penalty in self._penalties():
+            check_number("regularization", penalty, 1e6)
+        check_choice("class_weight", self.class_weight, ("balanced", None))
+        check_flag("mirrored", self.mirrored)
+        check_whole("n_views", self.n_views, 1, 64)
+        check_whole("n_landmarks", self.n_landmarks, 2)
+
+    def restore(self) -> None:
+        self._landmarks = Landmarks(
+            *(getattr(self, f"{field.name}_") for field in fields(Landmarks))
+        )
+        width, kept = len(self._landmarks.mean), self._landmarks.points.shape[1]
+        whole = self._landmarks.axes is None or self._landmarks.axis_steps is None
+        view = width * (1 + self.mirrored)
+        if view * self.n_views != self.n_features_in_ or (whole and kept != view):
+            raise InputError("the landmarks do not match the features")
+
+    def choose_sample(self, labels: Array) -> Array:
+        """As many of each class as there are, up to an equal share: a rare class must be there."""
+        classes, codes = np.unique(labels, return_inverse=True)
+        order, rng = np.empty(len(codes)), np.random.default_rng(0)
+        for members in class_members(codes, len(classes)):
+            order[members] = rng.permutation(len(members))
+        return np.sort(np.argsort(order, kind="stable")[: max(self.n_landmarks, len(classes))])
+
+    def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
+        return (
+            np.inf if n_samples <= self.n_landmarks else 4 * (self.n_views * self.n_landmarks) ** 2
+        )
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        return n_samples * (
+            6 * example.size + 8 * self.n_views**2 * min(n_samples, self.n_landmarks)
+        )
+
+    def _weights(self, codes: Array) -> Array:
+        counts = np.bincount(codes)
+        return counts.mean() / counts if self.class_weight else np.ones(len(counts))
+
+    def _views(self, rows: Array) -> Array:
+        return rows.reshape(len(rows) * self.n_views, -1)
+
+    def _targets(self, codes: Array) -> Array:
+        return one_hot(codes, len(self.classes_)) - np.float32(1 / len(self.classes_))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from rows ``(n, n_features)`` and their labels."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        self.classes_, codes = encode_labels(y, len(rows))
+        require_classes(self.classes_)
+        if len(rows) <= self.n_landmarks:
+            self._fit_exactly(rows, codes)
+            return self
+        labels, chosen = self.classes_[codes], self.choose_sample(codes)
+        self.prepare(rows[chosen], labels[chosen], labels)
+        first, *rest = spans(len(rows), _BATCH)
+        later = (self.summarise(rows[part], labels[part]) for part in rest)
+        self.solve(sum(later, self.summarise(rows[first], labels[first])))
+        check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
+        return self
+
+    def _fit_exactly(self, rows: Array, codes: Array) -> Softmax:
+        if rows.shape[1] % (n_parts := self.n_views * (1 + self.mirrored)):
+            raise InputError(f"Expected rows of {n_parts} equal parts, got {rows.shape[1]} values.")
+        rows, sample_codes, codes = self._views(rows), codes, np.repeat(codes, self.n_views)
+        require_memory(
+            8 * len(rows) ** 2, f"A kernel of {len(rows):,} samples", "Set n_landmarks lower."
+        )
+        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored)
+        vars(self).update(
+            {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
+        )
+        weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []
+        for penalty in self._penalties():
+            matrix, lost = self._landmarks.own_kernel()
+            factor = factorise(matrix, lost + penalty / weights)
+            dual = cho_solve((factor, True), targets, check_finite=False)
+            inverse = get_lapack_funcs("trtri", (factor,))(factor, lower=1, overwrite_c=1)[0]
+            left_out = targets[:: self.n_views] - _left_out_errors(inverse, dual, self.n_views)
+            calibration = fit_softmax(left_out, sample_codes, weights[:: self.n_views])
+            trials.append((calibration, penalty, dual))
+            del matrix, factor, inverse
+        calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
+        self.dual_coef_: Array = np.float32(calibration.scale) * dual
+        self.intercept_ = calibration.biases
+        return calibration
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        """Fit exactly on the sample, which gives the landmarks, the penalty and the calibration."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        self.classes_, codes = encode_labels(y, len(rows), classes)
+        require_classes(self.classes_)
+        self._sharpness = self._fit_exactly(rows, codes).scale
+        self._class_weights = self._weights(np.unique(np.asarray(classes), return_inverse=True)[1])
+        matrix, lost = self._landmarks.own_kernel()
+        self._penalty = self.regularization_ + float(lost.mean())
+        self._factor = factorise(matrix, 2e-7 * len(matrix))  # just above float32's noise
+
+    def summarise(self, X: Any, y: Any) -> _NormalEquations:
+        rows = check_rows(self, X)
+        codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
+        roots = np.sqrt(self._class_weights[codes]).astype(np.float32)
+        kernel = self._landmarks.kernel(self._views(rows)).T
+        features = solve_triangular(
+            self._factor, kernel, lower=True, overwrite_b=True, check_finite=False
+        )
+        features *= roots
+        return _NormalEquations(
+            features @ features.T, features @ (self._targets(codes) * roots[:, None])
+        )
+
+    def solve(self, summary: _NormalEquations) -> None:
+        weights = solve_ridge(summary.scatter, self._penalty, summary.moments)
+        dual = solve_triangular(self._factor, weights, lower=True, trans="T", check_finite=False)
+        self.dual_coef_ = np.float32(self._sharpness) * dual
+        del self._factor
+
+    def _class_scores(self, rows: Array) -> Array:
+        scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_
+        return np.asarray(scores.reshape(len(rows), self.n_views, -1).mean(1) + self.intercept_)
+
+    def calibrate(self, raw_scores: Array) -> Array:
+        return np.asarray(softmax(raw_scores, 1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape ``(n, n_classes)``, in the order of ``classes_``."""
+        return self.class_scores(X)
