@@ -5,6 +5,7 @@ from ._parallel import use_jobs as use_jobs
 from ._progress import Listener as Listener
 from ._progress import listen as listen
 from .classify._face_gallery import FaceGallery as FaceGallery
+from .classify._kernel_ridge import KernelRidge as KernelRidge
 from .classify._nearest import NearestNeighbor as NearestNeighbor
 from .classify._svm import LinearSVM as LinearSVM
 from .evaluation._evaluate import evaluate as evaluate
@@ -15,9 +16,13 @@ from .faces._crop import FaceCrop as FaceCrop
 from .faces._detection import Detection as Detection
 from .features._face import FaceDescriptor as FaceDescriptor
 from .features._histogram import LBPHistogram as LBPHistogram
+from .features._patches import PatchDescriptor as PatchDescriptor
+from .features._texture import TextureDescriptor as TextureDescriptor
 from .images._dataset import Dataset as Dataset
 from .images._dataset import read_dataset as read_dataset
 from .images._read import read_image as read_image
+from .images._read import read_images as read_images
+from .ops._histograms import histogram_map as histogram_map
 from .ops._histograms import lbp_histograms as lbp_histograms
 from .ops._lbp import lbp as lbp
 from .ops._patterns import clbp as clbp
@@ -46,9 +51,5 @@ from .workflows._gallery import edit as edit
 from .workflows._gallery import remove as remove
 from .workflows._summary import summarize as summarize
 from .workflows._training import train as train
-
-from .classify._kernel_ridge import KernelRidge as KernelRidge
-from .features._texture import TextureDescriptor as TextureDescriptor
-from .features._patches import PatchDescriptor as PatchDescriptor
 
 __version__: str

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, cached_property
 from typing import Any, TypeVar
@@ -30,6 +30,16 @@ def count_jobs(n_jobs: int | None = None) -> int:
 
 
 @contextmanager
+def limit_threads(n_jobs: int | None) -> Iterator[None]:
+    """`use_jobs` for our own threads alone."""
+    token = _job_limit.set(count_jobs(n_jobs))
+    try:
+        yield
+    finally:
+        _job_limit.reset(token)
+
+
+@contextmanager
 def use_jobs(n_jobs: int | None) -> Iterator[None]:
     """Limit eigenlens's threads, and those of BLAS, inside a ``with`` block.
 
@@ -51,12 +61,8 @@ def use_jobs(n_jobs: int | None) -> Iterator[None]:
     import scipy.linalg  # noqa: F401  (the limit reaches only libraries that are loaded)
     from threadpoolctl import threadpool_limits
 
-    token = _job_limit.set(count_jobs(n_jobs))
-    try:
-        with threadpool_limits(count_jobs()):
-            yield
-    finally:
-        _job_limit.reset(token)
+    with limit_threads(n_jobs), threadpool_limits(count_jobs()):
+        yield
 
 
 class _SerialBlas:
@@ -67,6 +73,7 @@ class _SerialBlas:
 
     @cached_property
     def _controller(self) -> Any:
+        import scipy.linalg  # noqa: F401
         from threadpoolctl import ThreadpoolController
 
         return ThreadpoolController()
@@ -84,7 +91,16 @@ class _SerialBlas:
                 self._limit.restore_original_limits()
 
 
-_serial_blas = _SerialBlas()
+serial_blas = _SerialBlas()
+
+
+def scipy_threads(size: int) -> AbstractContextManager[None]:
+    """A frame for SciPy's work on a matrix of this side.
+
+    NumPy and SciPy each bring a BLAS, whose threads spin for a while after a call and then slow
+    the other's. Only a large matrix gains more from them than that costs.
+    """
+    return serial_blas if size < 1000 else nullcontext()
 
 
 @cache
@@ -103,7 +119,7 @@ def map_parallel(
     """``[work(item) for item in items]`` on several threads. Nested calls run serially."""
     n_threads = min(count_jobs(n_jobs), len(items))
     if uses_blas and n_threads > 1:
-        with _serial_blas:
+        with serial_blas:
             return map_parallel(work, items, n_jobs)
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
@@ -124,6 +140,12 @@ def map_parallel(
         if not helper.cancel():
             helper.result()
     return results
+
+
+def run_serially(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Call ``work`` without our threads, for a caller that has its own."""
+    with limit_threads(1):
+        return work(*arguments)
 
 
 def spans(total: int, step: int) -> list[slice]:

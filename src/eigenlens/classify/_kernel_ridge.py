@@ -189,7 +189,7 @@ class KernelRidge(Classifier, Mergeable):
             8 * len(rows) ** 2, f"A kernel of {len(rows):,} samples", "Set n_landmarks lower."
         )
         self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored)
-        vars(self).update(
+        self.__dict__.update(
             {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
         )
         weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []

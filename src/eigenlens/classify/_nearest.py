@@ -9,7 +9,7 @@ from eigenlens._settings import check_choice
 from eigenlens._types import Array
 from eigenlens.classify._base import Gallery
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops._distances import METRICS, DistanceIndex, check_histograms
+from eigenlens.ops._distances import METRICS, make_index
 from eigenlens.ops._moments import class_sums
 
 
@@ -52,24 +52,24 @@ class NearestNeighbor(Gallery):
         check_choice("rule", self.rule, ("image", "class_mean"))
 
     def restore(self) -> None:
-        if self.metric == "chi2":
-            check_histograms(self.gallery_)
         if self.metric == "columns" and self.image_shape_ is None:
             raise InputError("The 'columns' metric compares matrices, as TwoDPCA gives; got rows.")
         n_columns = self.image_shape_[1] if self.image_shape_ else 1
-        self._images = self._references = DistanceIndex(self.gallery_, self.metric, n_columns)
+        self._images = self._references = make_index(self.gallery_, self.metric, n_columns)
         counts = np.bincount(self.gallery_classes_)
         self._by_class = np.argsort(self.gallery_classes_, kind="stable")
         self._class_starts = np.cumsum(counts) - counts
         if self.rule == "class_mean":
             means = class_sums(self.gallery_, self.gallery_classes_, len(counts)) / counts[:, None]
             means = means.astype(working_float(self.gallery_.dtype))
-            self._references = DistanceIndex(means, self.metric, n_columns)
+            self._references = make_index(means, self.metric, n_columns)
 
     def _class_scores(self, rows: Array) -> Array:
         distances = self._references.distances(rows)
         if self._references is self._images:
-            distances = np.minimum.reduceat(distances[:, self._by_class], self._class_starts, 1)
+            distances = distances.take(self._by_class, 1)
+            if len(self._class_starts) < len(self._by_class):
+                distances = np.minimum.reduceat(distances, self._class_starts, 1)
         return 0 - distances
 
     def _closest(self, rows: Array, classes: Array) -> list[list[int]]:

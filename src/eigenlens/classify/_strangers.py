@@ -49,12 +49,12 @@ def calibrate_threshold(
             as_known.append(
                 (1 - rows[:, person] / inverse[photos, photos]) / math.sqrt(energies[person])
             )
-    scores = np.concatenate(as_strangers or [[0.0]])
+    scores = np.concatenate(as_strangers or [np.zeros(1)])
     trust = 1 - 3 / (len(people) + 2)
     mean, deviation = (
         trust * np.array([scores.mean(), _CAUTION * scores.std()])
         + (1 - trust) * _USUAL * len(people) ** -0.3
     )
     return Calibration(
-        mean, deviation, float(np.quantile(np.concatenate(as_known or [[0.0]]), 0.1))
+        mean, deviation, float(np.quantile(np.concatenate(as_known or [np.zeros(1)]), 0.1))
     )

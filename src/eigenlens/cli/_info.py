@@ -17,7 +17,8 @@ def _pairs(values: dict[str, Any]) -> str:
 def info(model: options.Model, as_json: options.Json = False) -> None:
     """Say what a model holds, and list its steps and parameters."""
     with running():
-        summary = el.summarize(el.load(model)) | {"bytes": model.stat().st_size}
+        summary = el.summarize(el.load(model))
+        summary["bytes"] = model.stat().st_size
     if as_json:
         print_json(summary)
         return

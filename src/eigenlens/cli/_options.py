@@ -7,7 +7,10 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-RECIPE_HELP = "auto, faces, attribute, texture, lbp-pca-svm, 2dpca, eigenfaces, fisherfaces, kernel-pca or lbph."
+RECIPE_HELP = (
+    "auto, faces, attribute, texture, lbp-pca-svm, 2dpca, "
+    "eigenfaces, fisherfaces, kernel-pca or lbph."
+)
 
 Data = Annotated[
     Path,

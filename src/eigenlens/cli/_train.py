@@ -59,5 +59,6 @@ def features(
             data, output, source, settings=changes, detect=detect, skip_bad=skip_bad
         )
     print(
-        f"Wrote {counted(shape[1], 'feature')} for {counted(shape[0], 'image')} to {printable(output)}."
+        f"Wrote {counted(shape[1], 'feature')} for {counted(shape[0], 'image')} "
+        f"to {printable(output)}."
     )

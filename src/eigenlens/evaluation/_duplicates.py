@@ -25,7 +25,7 @@ def _thumbnails(_: None, files: Files) -> Array:
 
     def thumbnail(path: str) -> Array:
         try:
-            image = files.decode(path, (4 * _SIDE, 4 * _SIDE))
+            image = files.decode(path, (6 * _SIDE, 6 * _SIDE))
         except InputError:
             return np.full(_SIDE**2, np.nan, np.float32)
         if max(image.shape) > 32 * _SIDE:  # large pictures shrink in their own type, to save memory

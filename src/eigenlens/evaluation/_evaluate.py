@@ -224,7 +224,8 @@ def evaluate_model(
         n_train = len(classifier.gallery_)
         if enrolled := sorted(set(classifier.sources_) & set(testing.paths)):
             note(
-                f"Enrolled photos flatter the result: {counted(len(enrolled), 'test image')}: {first_few(enrolled)}"
+                f"Enrolled photos flatter the result: "
+                f"{counted(len(enrolled), 'test image')}: {first_few(enrolled)}"
             )
         if len(plan.strangers):
             open_set = _open_set(bench, plan, model, plan.pool, trials)

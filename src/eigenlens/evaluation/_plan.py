@@ -42,7 +42,7 @@ def _join(parts: list[Dataset]) -> Dataset:
 
 
 def _first_alike(values: Array) -> Array:
-    """For each item, the index of the first with the same value. An empty value is like no other."""
+    """For each item, the index of the first with its value. An empty value is like no other."""
     _, first, codes = np.unique(values, return_index=True, return_inverse=True)
     return np.where(values == "", np.arange(len(values)), first[codes])
 
@@ -71,7 +71,8 @@ def make_plan(
     if test is None:
         if n_copies := n_pool - len(np.unique(copies[pool])):
             note(
-                f"Found {counted(n_copies, 'duplicate image')}; each stays on the side of its original."
+                f"Found {counted(n_copies, 'duplicate image')}; "
+                "each stays on the side of its original."
             )
         test_sets, crossing = split.test_sets(data.labels[pool], groups[pool]), every[:0]
         protocol = f"{split}{f', grouped by {group}' * bool(group)}"
@@ -84,10 +85,12 @@ def make_plan(
                 for i, j in zip(crossing, _first_alike(copies)[crossing], strict=True)
             ]
             note(
-                f"Duplicates of training images flatter the result: {counted(len(pairs), 'test image')}: {first_few(pairs)}"
+                f"Duplicates of training images flatter the result: "
+                f"{counted(len(pairs), 'test image')}: {first_few(pairs)}"
             )
         if len(shared := _crossing(people, pool, test_sets[0])):
             note(
-                f"A {group} of the training set is also in {counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
+                f"A {group} of the training set is also in "
+                f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
             )
     return Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing))

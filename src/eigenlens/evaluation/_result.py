@@ -87,7 +87,7 @@ class Evaluation:
     Examples
     --------
     >>> import eigenlens as el
-    >>> result, = el.evaluate(sample_folder / "train", recipes=["texture"], test=sample_folder / "test")
+    >>> result, = el.evaluate(sample_folder / "train", ["texture"], test=sample_folder / "test")
     >>> result.n_test, result.by("label")["brick"].n
     (24, 8)
     """
@@ -153,7 +153,7 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``evaluate --json`` prints."""
-        result = {
+        result: dict[str, Any] = {
             "recipe": self.recipe,
             "protocol": self.protocol,
             "n_train": self.n_train,

@@ -22,7 +22,8 @@ def overview(results: Sequence[Evaluation]) -> str:
     trained = "" if first.n_train is None else f"{first.n_train:,} training and "
     return (
         f"{trained}{first.n_test:,} test images, by {first.protocol}. "
-        f"Always giving the commonest label scores {first.baseline:.1%}. Brackets hold 95% intervals."
+        f"Always giving the commonest label scores {first.baseline:.1%}. "
+        "Brackets hold 95% intervals."
     )
 
 
@@ -99,6 +100,7 @@ def stranger_note(results: Sequence[Evaluation]) -> str:
         if found:
             return (
                 f"Missed: of {len(found.known):,} photos of known people, those not rightly named. "
-                f"Accepted: of {len(found.strangers):,} photos of strangers ({found.source}), those given a name."
+                f"Accepted: of {len(found.strangers):,} photos of strangers "
+                f"({found.source}), those given a name."
             )
     return ""

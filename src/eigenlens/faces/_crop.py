@@ -143,7 +143,10 @@ class FaceCrop(ImageStep):
 
     def describe_choice(self) -> str:
         if self.detect_:
-            return "The images look like full photos, so each one's main face is used. --no-detect uses them whole."
+            return (
+                "The images look like full photos, so each one's main face is used. "
+                "--no-detect uses them whole."
+            )
         kind = "look like face crops" if self.framing_ is not None else "show no clear faces"
         return f"The images {kind}, so they are used whole. --detect looks for a face in each."
 
@@ -170,11 +173,10 @@ class FaceCrop(ImageStep):
     def _is_large_crop(
         image: Array, faces: list[Detection], framing: Array, crop_size: Size
     ) -> bool:
-        stretch = image.shape[0] / image.shape[1] * crop_size[1] / crop_size[0]
+        alike = 0.8 < image.shape[0] / image.shape[1] * crop_size[1] / crop_size[0] < 1.25
         if faces and faces[0].strength >= 1:
-            fills = faces[0].side ** 2 * framing[0] * framing[1] > 0.6 * image.size
-            return bool(fills and 0.8 < stretch < 1.25)
-        return 0.8 < stretch < 1.25  # the detector misses many faces that fill their picture
+            return bool(alike and faces[0].side ** 2 * framing[0] * framing[1] > 0.6 * image.size)
+        return bool(alike)  # the detector misses many faces that fill their picture
 
     def _cut(self, image: Array, face: Detection, framing: Array) -> Array:
         from eigenlens.ops._views import turned_views

@@ -49,7 +49,8 @@ def _scan_level(image: Array, side: float, turns: Array) -> Array:
     offsets = (across + 1j * down) * np.exp(1j * turns[view])
     x, y = (offsets.real / size[1] + 0.5) * width, (offsets.imag / size[0] + 0.5) * height
     inside = (x > 0) & (x < width) & (y > 0) & (y < height)
-    return np.column_stack([x, y, np.full(len(x), side), turns[view]])[inside]
+    hits: Array = np.column_stack([x, y, np.full(len(x), side), turns[view]])[inside]
+    return hits
 
 
 def _candidates(image: Array, smallest: float, turns: Array) -> Iterator[Detection]:
@@ -82,7 +83,7 @@ def _candidates(image: Array, smallest: float, turns: Array) -> Iterator[Detecti
 
 
 def _refine(image: Array, face: Detection, search: _Search) -> Detection:
-    """The mean of all hits over turns and sizes near a face. One hit is loose; their mean is not."""
+    """The mean of all hits over turns and sizes near a face, which is steadier than any one."""
     steps = np.repeat(face.side / WINDOW * search.sizes, len(search.turns))
     angles = np.tile(face.angle + search.turns, len(search.sizes))
     views = cast_pixels(

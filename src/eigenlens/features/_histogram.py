@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_stack
-from eigenlens.ops._histograms import NORMS, describe
+from eigenlens.ops._describe import NORMS, describe
 from eigenlens.ops._levels import Level, make_levels
 from eigenlens.steps._base import ImageStep
 
@@ -20,7 +20,7 @@ class LBPHistogram(ImageStep):
     Multi-scale LBP, with more smoothing and fewer cells at the wider radius:
 
     >>> import numpy as np, eigenlens as el
-    >>> step = el.LBPHistogram(radius=[1, 3], smoothing=[0, 1.2], grid=[(4, 4), (2, 2)], mapping="u2")
+    >>> step = el.LBPHistogram(8, [1, 3], "u2", smoothing=[0, 1.2], grid=[(4, 4), (2, 2)])
     >>> step.transform([np.eye(32), np.eye(40)]).shape  # 59 * (16 + 4)
     (2, 1180)
     """

@@ -9,7 +9,8 @@ from PIL import Image
 from eigenlens._types import Array, Images
 from eigenlens.features._histogram import LBPHistogram
 from eigenlens.ops._batches import for_batches
-from eigenlens.ops._histograms import describe
+from eigenlens.ops._describe import describe
+from eigenlens.ops._resize import to_picture
 from eigenlens.steps._base import ImageStep
 
 _TURN = 22.5  # degrees: half the step between 8 samples, where codes differ most from upright
@@ -17,8 +18,7 @@ _TURN = 22.5  # degrees: half the step between 8 samples, where codes differ mos
 
 def _turned(image: Array) -> Array:
     """The image turned, and cut to a central rectangle that holds no filled corner."""
-    picture = Image.fromarray(image if image.dtype == np.uint8 else image.astype(np.float32))
-    turned = np.asarray(picture.rotate(_TURN, Image.Resampling.BILINEAR))
+    turned = np.asarray(to_picture(image).rotate(_TURN, Image.Resampling.BILINEAR))
     side = max(
         int(min(image.shape) / (math.cos(math.radians(_TURN)) + math.sin(math.radians(_TURN)))), 1
     )

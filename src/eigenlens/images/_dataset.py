@@ -68,7 +68,8 @@ def text_array(texts: Iterable[str]) -> Array:
 def _read_folder(root: Path) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {"path": [], "label": []}
     strays: list[str] = []
-    loose, empty = [], []
+    loose: list[str] = []
+    empty: list[str] = []
     for entry in list_folder(root):
         if not entry.is_dir() or is_clutter(entry):
             (loose if is_image(entry) else strays).append(entry.path)
@@ -89,7 +90,8 @@ def _read_folder(root: Path) -> dict[str, list[str]]:
     note_strays(strays)
     if loose:
         note(
-            f"Passed over {counted(len(loose), 'image')} outside any label's folder: {first_few(loose)}"
+            f"Passed over {counted(len(loose), 'image')} outside any label's folder: "
+            f"{first_few(loose)}"
         )
     if empty:
         note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
@@ -103,7 +105,8 @@ def _check_listing(data: Dataset, source: Path) -> None:
             raise InputError(f"{source}: lists {path} as both {first_label[path]!r} and {label!r}.")
     if repeated := [path for path, count in Counter(data.paths).items() if count > 1]:
         note(
-            f"{source} lists {counted(len(repeated), 'image')} more than once: {first_few(repeated)}"
+            f"{source} lists {counted(len(repeated), 'image')} more than once: "
+            f"{first_few(repeated)}"
         )
     spellings = Counter(label.casefold() for label in set(data.labels))
     if alike := sorted({label for label in data.labels if spellings[label.casefold()] > 1}):

@@ -1,11 +1,10 @@
 """The one image reader."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -13,8 +12,17 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike, file_error
+from eigenlens._parallel import map_parallel, spans
+from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
-from eigenlens.ops._resize import cast_pixels, white_level
+from eigenlens.ops._resize import (
+    MAX_SIDE,
+    cast_pixels,
+    resize,
+    resize_picture,
+    to_depth,
+    white_level,
+)
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 _COMMON = ("JPEG", "PNG", "PPM", "BMP", "GIF")
@@ -53,30 +61,37 @@ def _identify(file: BinaryIO, name: object) -> Image.Image:
     raise NotAnImageError(f"{name}: {cause}.")
 
 
+def _open_file(source: PathLike | BinaryIO) -> AbstractContextManager[BinaryIO]:
+    if not isinstance(source, str | os.PathLike):
+        return nullcontext(source)
+    # One read takes in a small file whole; every system call makes the threads swap the GIL.
+    return open(source, "rb", 1 << 16)  # noqa: PTH123
+
+
 @contextmanager
-def open_picture(source: PathLike | BinaryIO) -> Iterator[Image.Image]:
-    """Open without decoding. Any failure in the block becomes an error that names the file."""
-    is_path = isinstance(source, str | os.PathLike)
-    name = source if is_path else getattr(source, "name", "The image")
-    too_large = f"{name}: has more than the {MAX_PIXELS:,} pixels allowed. Shrink it first."
+def _naming_errors(name: object) -> Iterator[None]:
+    """Any failure in the block becomes an error that names the file."""
     try:
-        with (
-            Path(source).open("rb")
-            if isinstance(source, str | os.PathLike)
-            else nullcontext(source) as file,
-            _identify(file, name) as picture,
-        ):
-            if picture.width * picture.height > MAX_PIXELS:
-                raise InputError(too_large)
-            yield picture
+        yield
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise InputError(too_large) from None
+        limit = f"{MAX_PIXELS:,} pixels"
+        raise InputError(f"{name}: has more than the {limit} allowed. Shrink it first.") from None
     except Exception as error:  # decoders signal bad data with a dozen different types
         if isinstance(error, OSError) and error.errno:
             raise file_error(name, error) from None
         raise InputError(f"{name}: the image is cut short or damaged ({error}).") from None
+
+
+@contextmanager
+def open_picture(source: PathLike | BinaryIO) -> Iterator[Image.Image]:
+    """Open without decoding."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "The image")
+    with _naming_errors(name), _open_file(source) as file, _identify(file, name) as picture:
+        if picture.width * picture.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield picture
 
 
 def _stretch(values: Array) -> Array:
@@ -101,6 +116,28 @@ def _grey(picture: Image.Image) -> Array:
     return np.array(picture)
 
 
+def _upright(picture: Image.Image, shrink_to: Size | None) -> Image.Image:
+    """Decode, straight to grey and at a smaller size where the format allows."""
+    # The longer side counts for both, since EXIF may yet swap them.
+    picture.draft("L", (max(shrink_to),) * 2 if shrink_to else None)
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
+
+
+def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
+    """Headers are parsed in Python, so threads would only queue for the GIL: they just decode."""
+
+    def decode(index: int) -> Array:
+        with _naming_errors(paths[index]), closing(_upright(pictures[index], size)) as picture:
+            if picture.mode == "L" and not picture.has_transparency_data:
+                return np.asarray(resize_picture(picture, size))  # spares two large copies
+            return resize(_grey(picture), size)
+
+    with ExitStack() as stack:
+        pictures = [stack.enter_context(open_picture(path)) for path in paths]
+        return map_parallel(decode, range(len(paths)))
+
+
 def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> Array:
     """Read an image file as upright grey pixels.
 
@@ -112,8 +149,8 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     ----------
     path : path or binary file
     shrink_to : (height, width), optional
-        The size that the caller will resize to. A JPEG is then decoded at a half, a quarter or an
-        eighth of its size, which is faster, as long as twice this size remains.
+        The least size that the caller needs. A JPEG is then decoded at a half, a quarter or an
+        eighth of its size, which is faster, as long as this much remains.
 
     Returns
     -------
@@ -132,10 +169,7 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     array([[  0, 200]], dtype=uint8)
     """
     with open_picture(path) as picture:
-        least = 2 * max(shrink_to) if shrink_to else None  # EXIF may yet swap the sides
-        picture.draft("L", (least, least) if least else None)
-        ImageOps.exif_transpose(picture, in_place=True)
-        return _grey(picture)
+        return _grey(_upright(picture, shrink_to))
 
 
 def read_colour(path: PathLike | BinaryIO) -> Image.Image:
@@ -150,3 +184,31 @@ def read_colour(path: PathLike | BinaryIO) -> Image.Image:
         return Image.fromarray(cast_pixels(grey * (255 / max(grey.max(), 1)), np.uint8)).convert(
             "RGB"
         )
+
+
+def read_images(paths: Iterable[PathLike], size: int | Size) -> Array:
+    """Read image files on several threads, into one stack of a given size.
+
+    Parameters
+    ----------
+    paths : list of paths
+    size : int or (height, width)
+
+    Returns
+    -------
+    array, shape (n_images, height, width)
+        uint8, or uint16 if any file is.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.read_images((sample_folder / "test/brick").iterdir(), 32).shape
+    (8, 32, 32)
+    """
+    shape = check_pair("size", size, MAX_SIDE)
+    listed = list(paths)
+    images = [i for part in spans(len(listed), 64) for i in _read_resized(listed[part], shape)]
+    dtype = np.result_type(np.uint8, *{image.dtype for image in images})
+    return np.array([to_depth(i, dtype, np.iinfo(dtype).max) for i in images], dtype).reshape(
+        -1, *shape
+    )

@@ -23,7 +23,7 @@ def _block_row(sums: Array, at: Any, across: Any, down: Any) -> Any:
 
 @rule
 def _block_code(sums: Array, at: Any, across: Any, down: Any) -> Any:
-    """The LBP code of 3 x 3 blocks, in OpenCV's order: clockwise from the top left, high bit first."""
+    """The LBP code of 3 x 3 blocks, as OpenCV's: clockwise from the top left, high bit first."""
     a, b, c = _block_row(sums, at, across, down)
     h, middle, d = _block_row(sums, at + down, across, down)
     g, f, e = _block_row(sums, at + down + down, across, down)

@@ -1,6 +1,6 @@
 """Chi-square distances between histograms.
 
-Σ(a-b)²/(a+b) = Σa + Σb - 4Σab/(a+b), and the last sum needs only the bins where the probe is
+Σ(a-b)²/(a+b) = Σb - 3Σa + 4Σa²/(a+b), and the last sum needs only the bins where the probe a is
 not zero. The gallery is stored in blocks, bin by bin, so the inner loop runs across its images.
 """
 
@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.kernels._compile import kernel, rule
+from eigenlens.kernels._compile import fused_kernel, kernel, rule
 
-BLOCK = 128
 _BINS_PER_PASS = 512  # this much of a block stays in cache while every probe visits it
 
 
 @rule
-def overlap(a: Any, b: Any) -> Any:
-    """ab/(a+b) for a > 0, in the precision of ``a``."""
-    return a * (b / (a + b))
+def four_terms(a: Any, squares: Any, b0: Any, b1: Any, b2: Any, b3: Any) -> Any:
+    """Σa²/(a+b) over four bins, on one denominator: dividing costs as much as all the rest."""
+    s0, s1, s2, s3 = a[0] + b0, a[1] + b1, a[2] + b2, a[3] + b3
+    first, second = s0 * s1, s2 * s3
+    above = (squares[0] * s1 + squares[1] * s0) * second + (
+        squares[2] * s3 + squares[3] * s2
+    ) * first
+    return above / (first * second)
 
 
 @kernel
 def pack_block(rows: Array, block: Array) -> None:
-    """Transpose up to ``BLOCK`` histograms into ``block``, of shape (n_bins, BLOCK)."""
+    """Transpose histograms into the first columns of ``block``."""
     n_rows, n_bins = rows.shape
     for start in range(0, n_bins, 64):
         for image in range(np.uint64(n_rows)):
@@ -31,33 +35,37 @@ def pack_block(rows: Array, block: Array) -> None:
                 block[k, image] = rows[image, k]
 
 
-@kernel
-def sum_overlaps(probes: Array, blocks: Array, out: Array) -> None:
-    """Add Σab/(a+b) to ``out[probe, block, image]``. Probes are floats."""
+@fused_kernel
+def sum_terms(probes: Array, blocks: Array, out: Array) -> None:
+    """Add Σa²/(a+b) to ``out[probe, block, image]``. Probes are floats."""
     n_probes, n_bins = probes.shape
-    bins = np.empty(_BINS_PER_PASS + 4, np.uint64)
+    bins = np.zeros(_BINS_PER_PASS + 4, np.uint64)
     values = np.empty(_BINS_PER_PASS + 4, probes.dtype)
-    partial = np.empty(BLOCK, probes.dtype)
+    squares = np.empty_like(values)
+    partial = np.empty(blocks.shape[2], probes.dtype)
     for start in range(0, n_bins, _BINS_PER_PASS):
         for probe in range(n_probes):
-            used = 0
+            used, row = np.uint64(0), probes[probe]
             for k in range(np.uint64(start), np.uint64(min(start + _BINS_PER_PASS, n_bins))):
-                bins[np.uint64(used)], values[np.uint64(used)] = k, probes[np.uint64(probe), k]
-                used += probes[np.uint64(probe), k] > 0
+                bins[used], values[used] = k, row[k]
+                used += np.uint64(row[k] > 0)
+            count = np.int64(used)
+            for j in range(count):
+                squares[j] = values[j] * values[j]
+            for j in range(count, count + 3):  # terms of zero fill the last four
+                values[j], squares[j] = 1, 0
             for index in range(len(blocks)):
                 block = blocks[index]
-                partial[:] = 0
-                for j in range(0, used - 3, 4):
-                    a0, a1, a2, a3 = values[j], values[j + 1], values[j + 2], values[j + 3]
+                for i in range(len(partial)):
+                    partial[i] = 0
+                for j in range(0, count, 4):
+                    a = values[j], values[j + 1], values[j + 2], values[j + 3]
+                    above = squares[j], squares[j + 1], squares[j + 2], squares[j + 3]
                     k0, k1, k2, k3 = bins[j], bins[j + 1], bins[j + 2], bins[j + 3]
-                    for i in range(np.uint64(block.shape[1])):
-                        partial[i] += (overlap(a0, block[k0, i]) + overlap(a1, block[k1, i])) + (
-                            overlap(a2, block[k2, i]) + overlap(a3, block[k3, i])
+                    for i in range(np.uint64(len(partial))):
+                        partial[i] += four_terms(
+                            a, above, block[k0, i], block[k1, i], block[k2, i], block[k3, i]
                         )
-                for j in range(used - used % 4, used):
-                    a0, k0 = values[j], bins[j]
-                    for i in range(np.uint64(block.shape[1])):
-                        partial[i] += overlap(a0, block[k0, i])
                 total = out[probe, index]
-                for i in range(BLOCK):
+                for i in range(len(partial)):
                     total[i] += partial[i]

@@ -29,7 +29,8 @@ def fused_kernel(function: Function) -> Function:
 
 def rule(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def readonly(array: Array) -> Array:

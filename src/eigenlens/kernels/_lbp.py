@@ -17,6 +17,8 @@ from eigenlens._types import Array
 from eigenlens.kernels._compile import kernel, rule
 from eigenlens.kernels._sampling import WEIGHT_SUM
 
+u32 = np.uint32  # Numba widens every result to 64 bits; narrowing each keeps vector lanes narrow
+
 NONE, RI, U2, RIU2 = range(4)
 _TILE_PIXELS = 4096
 _TILE_WIDTH = 512
@@ -34,7 +36,7 @@ def difference(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any
     )
 
 
-@overload(difference)  # type: ignore[untyped-decorator]
+@overload(difference)
 def _difference_by_type(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
     def in_32_bits(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
         # Integer sums are exact in any order, and this one needs half the instructions.
@@ -49,7 +51,7 @@ def step(centre: Any, pixel: Any) -> Any:
     return np.float64(pixel) - np.float64(centre)
 
 
-@overload(step)  # type: ignore[untyped-decorator]
+@overload(step)
 def _step_by_type(centre: Any, pixel: Any) -> Any:
     def in_32_bits(centre: Any, pixel: Any) -> Any:
         return np.int32(np.int32(pixel) - np.int32(centre))
@@ -60,66 +62,115 @@ def _step_by_type(centre: Any, pixel: Any) -> Any:
 @rule
 def bit_if(gap: Any, threshold: Any, bit: Any) -> Any:
     """A sample's bit is set when it exceeds the centre by the threshold or more."""
-    return np.uint32(bit if gap >= threshold else 0)
+    return u32(bit if gap >= threshold else 0)
+
+
+def _shift(instruction: str) -> Any:
+    """A 32-bit shift by 0 to 31. Numba's own is 64-bit, which halves the lanes of a vector."""
+
+    @intrinsic
+    def shift(typing: Any, code: Any, count: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(*values)
+
+        return types.uint32(types.uint32, types.uint32), generate
+
+    return shift
+
+
+_left, _right = _shift("shl"), _shift("lshr")
 
 
 @rule
 def count_ones(code: Any) -> Any:
-    code = np.uint32(code - ((code >> 1) & 0x55555555))
-    code = np.uint32((code & 0x33333333) + ((code >> 2) & 0x33333333))
-    code = np.uint32((code + (code >> 4)) & 0x0F0F0F0F)
-    return np.uint32(np.uint32(code * 0x01010101) >> 24)
+    """LLVM knows this sum, and uses one instruction for it where the processor has one."""
+    code = u32(code - u32(u32(code >> 1) & 0x55555555))
+    code = u32(u32(code & 0x33333333) + u32(u32(code >> 2) & 0x33333333))
+    code = u32(u32(code + u32(code >> 4)) & 0x0F0F0F0F)
+    return u32(u32(code * 0x01010101) >> 24)
 
 
 @rule
 def rotate(code: Any, n_points: int) -> Any:
     """Move each bit one sample anticlockwise."""
-    top = np.uint32(1 << (n_points - 1))
-    rest = np.uint32(code & (top - 1))
-    return np.uint32(rest + rest + (1 if np.uint32(code) >= top else 0))
+    top = u32(1 << (n_points - 1))
+    rest = u32(code & u32(top - 1))
+    return u32(u32(rest + rest) + u32(1 if code >= top else 0))
 
 
 @rule
 def run_starts(code: Any, n_points: int) -> Any:
     """The bits at which a run of ones begins. A uniform code has at most one."""
-    return np.uint32(code & ~rotate(code, n_points))
+    return u32(code & ~rotate(code, n_points))
 
 
 @rule
 def riu2_bin(code: Any, n_points: int) -> Any:
     starts = run_starts(code, n_points)
-    uniform = np.uint32(starts & (starts - 1)) == 0
-    return count_ones(code) if uniform else np.uint32(n_points + 1)
+    return count_ones(code) if u32(starts & (starts - 1)) == 0 else u32(n_points + 1)
 
 
 @rule
 def u2_bin(code: Any, n_points: int) -> Any:
     """Numbered as scikit-image's ``nri_uniform``: by the length of the run, then by its start."""
-    starts = run_starts(code, n_points)
-    before = np.uint32(starts - 1)
-    back = np.uint32(0 if starts == 1 else n_points - count_ones(before))
-    index = np.uint32(1 + np.uint32(count_ones(code) - 1) * np.uint32(n_points) + back)
-    all_ones = np.uint32(n_points * (n_points - 1) + 1)
-    if starts == 0:
-        index = np.uint32(0) if code == 0 else all_ones
-    return index if np.uint32(starts & before) == 0 else np.uint32(all_ones + 1)
+    points, starts = u32(n_points), run_starts(code, n_points)
+    before, all_ones = u32(starts - 1), u32(n_points * (n_points - 1) + 1)
+    start = u32(count_ones(before) if starts > u32(1) else points)
+    one_run = u32(u32(count_ones(code) * points) + u32(1) - start)  # all ones gives all_ones too
+    index = u32(one_run if code else code)
+    return u32(all_ones + u32(1)) if u32(starts & before) else index
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _move(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+@rule
+def ri_plan(n_points: int) -> tuple[int, Any]:
+    """How many rotations fit in one 32-bit word, and what repeats a code across that word."""
+    repeater = 0
+    for shift in range(32 - n_points, -1, -n_points):
+        repeater += 1 << shift
+    return min(8, 33 - n_points), u32(repeater)
+
+
+@rule
+def least_turn(code: Any, n_points: int, first: int, n_turns: int, repeater: Any) -> Any:
+    """The least of ``n_turns`` rotations, from rotation ``first`` on.
+
+    With the code repeated along a word, a rotation is one shift, and the top bits decide.
+    """
+    unused = u32(32 - n_points)
+    top = _left(code, unused)
+    turned = _right(u32(_left(top, first) | _right(_right(top, 1), n_points - 1 - first)), unused)
+    word = u32(u32(turned * repeater) | _right(_right(turned, 1), n_points - 1 - 32 % n_points))
+    least = word
+    for turn in range(1, 8):  # a fixed count unrolls, so the loop over pixels vectorises
+        least = min(least, _left(word, min(turn, n_turns - 1)))
+    return _right(least, unused)
+
+
+def _define_move(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
     """``target[at:at + count] = source[start:start + count]`` on flat memory, by memmove.
 
     A vectorised loop spends most of a face's short row in its scalar tail.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        ends = [
+        to, of = [
             builder.gep(context.make_array(kind)(context, builder, values[k]).data, [values[k + 1]])
             for k, kind in ((0, target), (2, source))
         ]
-        cgutils.raw_memmove(builder, *ends, values[4], source.dtype.bitwidth // 8)
+        cgutils.raw_memmove(builder, to, of, values[4], source.dtype.bitwidth // 8)
 
     return types.void(target, types.intp, source, types.intp, types.intp), generate
+
+
+_move: Any = intrinsic(_define_move)
+
+
+@rule
+def _aligned_codes(length: int) -> Array:
+    """A buffer that starts on a cache line, so that no vector straddles two."""
+    buffer = np.empty(length + 16, np.uint32)
+    start = -np.int64(buffer.ctypes.data) % 64 // 4
+    return buffer[start : start + length]
 
 
 @rule
@@ -178,7 +229,7 @@ def _compare_on_pixels(
 ) -> None:
     a, b, c, d = offsets[k, 0], offsets[k + 1, 0], offsets[k + 2, 0], offsets[k + 3, 0]
     bit_a, bit_b, bit_c, bit_d = bits[k], bits[k + 1], bits[k + 2], bits[k + 3]
-    keep = np.uint32(0xFFFFFFFF if k else 0)
+    keep = u32(0xFFFFFFFF if k else 0)
     for i in range(np.uint64(len(codes))):
         centre = tile[i + middle]
         codes[i] = (
@@ -203,7 +254,7 @@ def _compare_between_pixels(
 ) -> None:
     taps_a, weights_a, bit_a = _four(offsets, k), _four(weights, k), bits[k]
     taps_b, weights_b, bit_b = _four(offsets, k + 1), _four(weights, k + 1), bits[k + 1]
-    keep = np.uint32(0xFFFFFFFF if k else 0)
+    keep = u32(0xFFFFFFFF if k else 0)
     for i in range(np.uint64(len(codes))):
         centre = tile[i + middle]
         codes[i] = (
@@ -214,7 +265,8 @@ def _compare_between_pixels(
 
 
 @rule
-def _map_in_place(codes: Array, n_points: int, mapping: int) -> None:
+def _mapped(codes: Array, spare: Array, n_points: int, mapping: int) -> Array:
+    """Apply a mapping. The result is in ``codes`` or in ``spare``."""
     if mapping == U2:
         for i in range(len(codes)):
             codes[i] = u2_bin(codes[i], n_points)
@@ -222,22 +274,23 @@ def _map_in_place(codes: Array, n_points: int, mapping: int) -> None:
         for i in range(len(codes)):
             codes[i] = riu2_bin(codes[i], n_points)
     elif mapping == RI:
-        turned = codes.copy()
-        # A fixed count unrolls, so the loop over pixels vectorises. Extra turns only repeat.
-        for _ in range((n_points + 6) // 8):
+        n_turns, repeater = ri_plan(n_points)
+        for first in range(0, n_points, n_turns):
+            forget = u32(0 if first else 0xFFFFFFFF)
             for i in range(len(codes)):
-                code, least = turned[i], codes[i]
-                for _ in range(8):
-                    code = rotate(code, n_points)
-                    least = min(least, code)
-                turned[i], codes[i] = code, least
+                least = least_turn(codes[i], n_points, first, n_turns, repeater)
+                spare[i] = min(u32(spare[i] | forget), least)
+        return spare
+    return codes
 
 
 @kernel
 def map_codes(codes: Array, n_points: int, mapping: int) -> None:
     """Apply a mapping, in place, to a flat uint32 array of raw codes."""
+    spare = _aligned_codes(_TILE_PIXELS)
     for start in range(0, len(codes), _TILE_PIXELS):
-        _map_in_place(codes[start : start + _TILE_PIXELS], n_points, mapping)
+        part = codes[start : start + _TILE_PIXELS]
+        _move(part, 0, _mapped(part, spare, n_points, mapping), 0, len(part))
 
 
 @kernel
@@ -266,7 +319,8 @@ def compute_codes(
     middle = np.uint64(reach * stride + reach)
     # The spare end lets each run be rounded up to whole vectors, with no scalar tail.
     tile = np.zeros((most_rows + 2 * reach + 1) * stride + 64, images.dtype)
-    scratch = np.empty(most_rows * stride + 64, np.uint32)
+    scratch = _aligned_codes(most_rows * stride + 64)
+    spare = _aligned_codes(len(scratch))
     narrow = np.empty(len(scratch), out.dtype)
     row = first_row
     while row < end_row:
@@ -280,9 +334,9 @@ def compute_codes(
                 _compare_on_pixels(tile, middle, offsets, bits, k, bar_on, codes)
             for k in range(n_on_pixel, len(bits), 2):
                 _compare_between_pixels(tile, middle, offsets, weights, bits, k, bar_between, codes)
-            _map_in_place(codes, n_points, mapping)
+            mapped = _mapped(codes, spare, n_points, mapping)
             for i in range(len(codes)):
-                narrow[i] = codes[i]
+                narrow[i] = mapped[i]
             columns = min(most_columns, width - left)
             for y in range(rows):
                 _move(out, (row + y) * width + left, narrow, y * stride, columns)

@@ -1,23 +1,38 @@
 """Distances from probes to a fixed gallery."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from eigenlens._errors import InputError
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
 METRICS = ("euclidean", "cosine", "chi2", "columns")
-_CANCELLED = 1e-3  # below this share of |a|² + |b|², a squared distance has lost too many digits
+CANCELLED = 2e-3
+"""A distance below this share of the sums that it is a difference of has lost too many digits."""
 
 
-def check_histograms(rows: Array) -> None:
-    if rows.dtype.kind != "u" and rows.min() < 0:
-        raise InputError(
-            "Negative values in data: chi-square compares histograms. Use another metric."
-        )
+class DistanceIndex(Protocol):
+    """Gallery rows, laid out for one metric on first use."""
+
+    def distances(self, probes: Array) -> Array:
+        """``(n_probes, n_rows)`` floats."""
+
+
+def make_index(rows: Array, metric: str, n_columns: int = 1) -> DistanceIndex:
+    """With "columns", each row is a flattened matrix with ``n_columns`` columns."""
+    if metric == "chi2":
+        from eigenlens.ops._chi_square import ChiSquareIndex  # the others need not wait for Numba
+
+        return ChiSquareIndex(rows)
+    return (
+        CosineIndex(rows)
+        if metric == "cosine"
+        else EuclideanIndex(rows, n_columns if metric == "columns" else 1)
+    )
 
 
 def unit_rows(rows: Array) -> Array:
@@ -27,107 +42,102 @@ def unit_rows(rows: Array) -> Array:
     return values
 
 
-class DistanceIndex:
-    """Gallery rows, laid out for one metric on first use.
+def redo_near_pairs(
+    values: Array,
+    limits: Array,
+    probes: Array,
+    rows: Array,
+    directly: Callable[[Array, Array], Array],
+) -> None:
+    """Recompute the distances below their probe's limit, which puts a copy at exactly 0."""
+    if not (values.min(1) <= limits).any():
+        return
+    near = np.flatnonzero(values <= limits[:, None])
+    for span in spans(len(near), (1 << 20) // probes.shape[1]):
+        first, second = np.divmod(near[span], len(rows))
+        values[first, second] = directly(probes[first], rows[second])
 
-    With "columns", each row is a flattened matrix with ``n_columns`` columns, and the distance is
-    the sum of the Euclidean distances between matching columns. "squared" is Euclidean, squared.
-    """
 
-    def __init__(self, rows: Array, metric: str, n_columns: int = 1) -> None:
-        self.rows, self.metric = rows, metric
-        self.n_columns = n_columns if metric == "columns" else 1
-
-    def distances(self, probes: Array) -> Array:
-        """``(n_probes, n_rows)`` floats."""
-        if self.metric == "chi2":
-            return self._chi_square(probes)
-        if self.metric == "cosine":
-            return np.asarray(np.clip(1 - unit_rows(probes) @ self._directions.T, 0, 2))
-        columns = self._gallery[0] if probes is self.rows else self._columns(probes)
-        if self.metric == "squared":
-            return self._squared(columns[0], 0)
-        total = np.sqrt(self._squared(columns[0], 0))
-        for index in range(1, self.n_columns):
-            total += np.sqrt(self._squared(columns[index], index))
-        return np.asarray(total)
-
-    def centred_products(self, probes: Array) -> Array:
-        """Inner products with the rows, both taken from the rows' mean."""
-        gallery = self._gallery[0][0]
-        return np.asarray((gallery if probes is self.rows else probes - self._mean) @ gallery.T)
+class CosineIndex:
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
 
     @cached_property
     def _directions(self) -> Array:
         return unit_rows(self.rows)
 
+    def distances(self, probes: Array) -> Array:
+        return np.asarray(np.clip(1 - unit_rows(probes) @ self._directions.T, 0, 2))
+
+
+def _squared_gaps(first: Array, second: Array) -> Array:
+    return np.asarray(np.square(first[:, :-2] + second[:, :-2] / 2).sum(1))
+
+
+class EuclideanIndex:
+    """The sum of the Euclidean distances between matching columns; for one column, the usual one.
+
+    Probes become (a, |a|², 1) and rows (-2b, 1, |b|²), so one matrix product gives |a - b|².
+    """
+
+    def __init__(self, rows: Array, n_columns: int = 1) -> None:
+        self.rows, self.n_columns = rows, n_columns
+
     @cached_property
     def _mean(self) -> Array:
-        return np.asarray(
-            self.rows.mean(0, dtype=np.float64).astype(working_float(self.rows.dtype))
-        )
+        mean = self.rows.mean(0, dtype=np.float64).astype(working_float(self.rows.dtype))
+        return np.asarray(mean.reshape(-1, self.n_columns).T[:, None])
 
-    def _columns(self, rows: Array) -> Array:
-        """``(n_columns, n_rows, length)``, centred so that the products below cancel less."""
-        centred = (rows - self._mean).reshape(len(rows), -1, self.n_columns)
-        return np.ascontiguousarray(centred.transpose(2, 0, 1))
+    def _extended(self, rows: Array) -> Array:
+        """``(n_columns, n_rows, length + 2)``, centred so that the products cancel less."""
+        columns = rows.reshape(len(rows), -1, self.n_columns).transpose(2, 0, 1)
+        dtype = np.promote_types(rows.dtype, self._mean.dtype)
+        out = np.empty((*columns.shape[:2], columns.shape[2] + 2), dtype)
+        centred = np.subtract(columns, self._mean, out=out[..., :-2])
+        out[..., -2], out[..., -1] = np.einsum("cij,cij->ci", centred, centred), 1
+        return out
 
     @cached_property
-    def _gallery(self) -> tuple[Array, Array]:
-        columns = self._columns(self.rows)
-        return columns, np.einsum("cij,cij->ci", columns, columns)
+    def _gallery(self) -> Array:
+        extended = self._extended(self.rows)
+        extended[..., :-2] *= -2
+        extended[..., -1], extended[..., -2] = extended[..., -2], 1
+        return extended
 
     def _squared(self, probes: Array, column: int) -> Array:
-        gallery, sizes = (part[column] for part in self._gallery)
-        probe_sizes = np.einsum("ij,ij->i", probes, probes)[:, None]
-        squared = probes @ gallery.T
-        squared *= -2
-        squared += sizes
-        squared += probe_sizes
-        # Near pairs have |a| ≈ |b|. Summing them directly puts a copy at distance 0 exactly.
-        near = np.flatnonzero(squared <= 2 * _CANCELLED * probe_sizes)
-        for span in spans(len(near), (1 << 22) // probes.shape[1]):
-            first, second = np.divmod(near[span], len(gallery))
-            gaps = probes[first] - gallery[second]
-            squared[first, second] = np.einsum("ij,ij->i", gaps, gaps)
+        squared = probes @ self._gallery[column].T
+        redo_near_pairs(
+            squared, CANCELLED * probes[:, -2], probes, self._gallery[column], _squared_gaps
+        )
         return np.asarray(squared)
 
-    @cached_property
-    def _blocks(self) -> tuple[Array, Array]:
-        from eigenlens.kernels._chi_square import BLOCK, pack_block
-        from eigenlens.kernels._compile import readonly
+    def squared_distances(self, probes: Array) -> Array:
+        if probes is not self.rows:
+            return self._squared(self._extended(probes)[0], 0)
+        own = self._extended(probes)[0]
+        squared = own[:, :-2] @ own[:, :-2].T  # a symmetric product takes half the time
+        squared *= -2
+        squared += own[:, -2]
+        squared += own[:, -2:-1]
+        np.fill_diagonal(squared, np.inf)  # known to be 0, so not worth doing again
+        redo_near_pairs(
+            squared, CANCELLED * own[:, -2], own, own, lambda a, b: np.square(a - b)[:, :-2].sum(1)
+        )
+        np.fill_diagonal(squared, 0)
+        return np.asarray(squared)
 
-        check_histograms(self.rows)
-        narrow = self.rows.dtype in (np.uint8, np.uint16)
-        rows = np.ascontiguousarray(self.rows, None if narrow else working_float(self.rows.dtype))
-        groups = spans(len(rows), BLOCK)
-        blocks = np.zeros((len(groups), rows.shape[1], BLOCK), rows.dtype)
+    def _summed(self, probes: Array) -> Array:
+        parts = (self._squared(part, column) for column, part in enumerate(self._extended(probes)))
+        total = np.sqrt(next(parts))
+        for squared in parts:
+            total += np.sqrt(squared, out=squared)
+        return np.asarray(total)
 
-        def pack(index: int) -> Array:
-            pack_block(readonly(rows[groups[index]]), blocks[index])
-            return np.asarray(rows[groups[index]].sum(1, dtype=np.float64))
-
-        return blocks, np.concatenate(map_parallel(pack, range(len(groups))))
-
-    def _chi_square(self, probes: Array) -> Array:
-        # Imported here, so that the other metrics do not wait for Numba to load.
-        from eigenlens.kernels._chi_square import BLOCK, sum_overlaps
-
-        check_histograms(probes)
-        blocks, totals = self._blocks
-        dtype = working_float(np.promote_types(probes.dtype, blocks.dtype))
-        overlaps = np.empty((len(probes), len(blocks), BLOCK))
-
-        def fill(task: tuple[slice, slice]) -> None:
-            rows, part = task
-            sums = np.zeros(overlaps[rows, part].shape)
-            sum_overlaps(np.array(probes[rows], dtype, order="C"), blocks[part], sums)
-            overlaps[rows, part] = sums
-
-        probe_spans = spans(len(probes), min(64, -(-len(probes) // count_jobs())))
-        block_spans = spans(len(blocks), min(8, -(-len(blocks) * len(probe_spans) // count_jobs())))
-        map_parallel(fill, [(rows, part) for part in block_spans for rows in probe_spans])
-        shared = overlaps.reshape(len(probes), -1)[:, : len(totals)]
-        return np.asarray(
-            np.maximum(probes.sum(1, dtype=np.float64)[:, None] + totals - 4 * shared, 0)
+    def distances(self, probes: Array) -> Array:
+        if self._gallery.shape[2] > 512:
+            return self._summed(probes)
+        # With short rows the square roots cost as much as the product, and BLAS threads only that.
+        parts = spans(len(probes), min(max(-(-len(probes) // count_jobs()), 32), 128))
+        return np.concatenate(
+            map_parallel(lambda part: self._summed(probes[part]), parts, uses_blas=True)
         )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens._parallel import scipy_threads
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
 
@@ -12,7 +13,6 @@ Wanted = int | float | None
 """A count, a share of the trace, or None for all."""
 
 _SMALL = 256  # up to here one call that finds everything is the fastest
-_KRYLOV_FROM = 900
 _BLOCK = 32
 
 
@@ -31,18 +31,20 @@ def count_wanted(values: Array, wanted: Wanted, total: float) -> int:
 
 def fix_signs(vectors: Array) -> Array:
     """A contiguous copy in which each row's largest entry is positive, as in scikit-learn."""
-    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(1)]
-    return np.ascontiguousarray(
-        vectors * np.where(largest < 0, -1, 1).astype(vectors.dtype)[:, None]
-    )
+    fixed = np.array(vectors, order="C")
+    fixed[fixed.max(1) < -fixed.min(1)] *= -1
+    return fixed
 
 
 def leading_eigenpairs(matrix: Array, wanted: Wanted) -> Eigenpairs:
     if len(matrix) <= _SMALL:
         return solve_whole(matrix, wanted)
     total = float(matrix.diagonal().sum(dtype=np.float64))
-    found = solve_krylov(lambda rows: rows @ matrix, len(matrix), matrix.dtype, wanted, total)
-    return found or solve_tridiagonal(matrix, wanted)
+    found = solve_krylov(
+        lambda rows: rows @ matrix, len(matrix), 2 * len(matrix) // 5, matrix.dtype, wanted, total
+    )
+    with scipy_threads(len(matrix)):
+        return found or solve_tridiagonal(matrix, wanted)
 
 
 def _kept(ascending: Array, wanted: Wanted) -> Array:
@@ -72,11 +74,6 @@ def solve_tridiagonal(matrix: Array, wanted: Wanted) -> Eigenpairs:
     return Eigenpairs(values, kept.T)
 
 
-def krylov_size(wanted: Wanted) -> float:
-    """About how many vectors `solve_krylov` will multiply; infinite if that is not known."""
-    return 3 * wanted + 8 * _BLOCK if wanted is not None and is_whole(wanted) else np.inf
-
-
 def _orthonormal_rows(rows: Array, floor: float) -> Array | None:
     """An orthonormal basis of the rows, or None if they are dependent to within ``floor``."""
     wide = rows.astype(np.float64)
@@ -87,15 +84,20 @@ def _orthonormal_rows(rows: Array, floor: float) -> Array | None:
 
 
 def solve_krylov(
-    multiply: Callable[[Array], Array], size: int, dtype: Any, wanted: Wanted, total: float
+    multiply: Callable[[Array], Array],
+    size: int,
+    limit: int,
+    dtype: Any,
+    wanted: Wanted,
+    total: float,
 ) -> Eigenpairs | None:
-    """Block Lanczos, grown until every kept pair has converged.
+    """Block Lanczos, grown until every kept pair has converged, to at most ``limit`` vectors.
 
     Gives None where a direct solver is cheaper or safer: many pairs are needed, the matrix has a
     low rank, or an eigenvalue repeats more often than a block can reveal.
     """
-    limit = int(0.4 * size) // _BLOCK * _BLOCK
-    if size < _KRYLOV_FROM or wanted is None or limit < krylov_size(wanted) < np.inf:
+    limit -= limit % _BLOCK
+    if wanted is None or limit < (3 * wanted + 8 * _BLOCK if is_whole(wanted) else 11 * _BLOCK):
         return None
     # An eigenvalue's error goes with the square of its residual.
     tolerance = 2e-3 if dtype == np.float32 else 1e-9
@@ -122,7 +124,7 @@ def solve_krylov(
                 if (residuals <= tolerance * kept).all():
                     repeats = (kept[_BLOCK - 1 :] > (1 - tolerance) * kept[: 1 - _BLOCK]).any()
                     return None if repeats else Eigenpairs(kept, vectors[:count] @ basis[:used])
-            if not is_whole(wanted) and 2.5 * _least_count(values, wanted * total) > limit:
+            if not is_whole(wanted) and 3.5 * _least_count(values, wanted * total) > limit:
                 break
             next_check = max(used + 2 * _BLOCK, 1.25 * used)
         # Orthogonalising twice keeps the basis orthogonal to working precision.

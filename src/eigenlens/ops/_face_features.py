@@ -39,7 +39,7 @@ def _cosine_filters(size: int, length: int) -> Array:
     """Three matrices that filter a line by a cosine of 0, 1 and 2 half waves."""
     taps = np.cos(np.pi * np.outer(range(3), np.arange(length) + 0.5) / length)
     sources = np.clip(np.arange(size)[:, None] + np.arange(length) - length // 2, 0, size - 1)
-    return np.einsum("kt,its->kis", taps, np.eye(size)[sources]).astype(np.float32)
+    return np.array(np.einsum("kt,its->kis", taps, np.eye(size)[sources]), np.float32, order="C")
 
 
 def _cosine_codes(stack: Array, length: int) -> Array:

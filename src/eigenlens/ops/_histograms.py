@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
-from eigenlens._settings import check_choice
-from eigenlens._types import Array, Images, Size
+from eigenlens._settings import check_pair
+from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_stack
-from eigenlens.ops._batches import for_batches
-from eigenlens.ops._cells import count_cells, count_dtype
-from eigenlens.ops._levels import Coder, Level, make_levels
-
-NORMS = ("l1", "sqrt", "count")
+from eigenlens.ops._describe import describe
+from eigenlens.ops._levels import make_levels
+from eigenlens.ops._tiled_histograms import describe_patches, describe_tiled
+from eigenlens.ops._tiles import is_lazy
 
 
 def lbp_histograms(
@@ -43,7 +40,8 @@ def lbp_histograms(
     Parameters
     ----------
     images, n_points, radius, mapping, n_jobs, sampling, ties
-        As for `lbp`.
+        As for `lbp`. Memory-mapped, Zarr and Dask arrays are counted tile by tile, with the same
+        result; "completed" and "variance" use means of the whole image, and so load each one.
     grid : int, (rows, columns) or list of (rows, columns), default 1
         The cells of each level.
     pyramid : bool, default False
@@ -84,74 +82,50 @@ def lbp_histograms(
         smoothing=smoothing,
         threshold=threshold,
     )
+    if is_lazy(images):
+        return describe_tiled(images, levels, norm, mask, n_jobs)
     stack, shape = as_stack(images)
     return describe(stack, levels, norm, mask, n_jobs).reshape(*shape[:-2], -1)
 
 
-def normalize_counts(counts: Array, norm: str) -> Array:
-    """Apply a norm along the last axis."""
-    if norm == "count":
-        return counts
-    shares = counts.astype(np.float32)
-    shares /= np.maximum(shares.sum(-1, keepdims=True), 1)
-    return np.sqrt(shares, out=shares) if norm == "sqrt" else shares
-
-
-def check_grids(shape: tuple[int, ...], levels: Sequence[Level]) -> None:
-    for rows, columns in (level.grid for level in levels):
-        if shape[0] < rows or shape[1] < columns:
-            raise InputError(
-                f"A {rows} x {columns} grid needs at least that many pixels, got a "
-                f"{shape[0]} x {shape[1]} image. Enlarge the image or use a coarser grid."
-            )
-
-
-def as_mask(mask: Any, shape: tuple[int, ...]) -> Array:
-    if np.shape(mask) not in (shape, shape[-2:]):
-        raise InputError(f"Expected a mask of shape {shape[-2:]}, got {np.shape(mask)}.")
-    return np.broadcast_to(np.asarray(mask, bool), shape)
-
-
-def hide_masked(bins: Array, mask: Array, n_bins: int) -> Array:
-    """Send masked pixels to one more bin, which the caller drops."""
-    return np.where(mask, bins, np.uint32(n_bins))
-
-
-def describe(
-    images: Images, levels: Sequence[Level], norm: str, mask: Any = None, n_jobs: int | None = None
+def histogram_map(
+    image: Any,
+    patch: int | Size,
+    n_points: int | Sequence[int] = 8,
+    radius: float | Sequence[float] = 1,
+    mapping: str | Sequence[str] = "riu2",
+    n_jobs: int | None = None,
+    *,
+    norm: str = "l1",
+    mask: Any = None,
+    pattern: str | Sequence[str] = "binary",
+    smoothing: float | Sequence[float] = 0,
+    threshold: float | Sequence[float] = 5,
 ) -> Array:
-    """The joined histograms of checked images, one row each."""
-    check_choice("norm", norm, NORMS)
-    shapes = {images.shape[1:]} if isinstance(images, np.ndarray) else {i.shape for i in images}
-    for shape in shapes:
-        check_grids(shape, levels)
-        mask = None if mask is None else as_mask(mask, (len(images), *shape))
-    counter = np.result_type(*{count_dtype(s, level.grid) for s in shapes for level in levels})
-    dtype = counter if norm == "count" else np.dtype(np.float32)
-    length = sum(level.size for level in levels)
-    require_memory(
-        len(images) * length * dtype.itemsize,
-        f"{len(images):,} histograms of {length:,} values",
-        "Use mapping='u2', a coarser grid or fewer images at a time.",
+    """Compute a histogram for each patch of an image of any size, for texture segmentation.
+
+    Parameters
+    ----------
+    image : array, shape (height, width)
+        In memory, memory-mapped, Zarr or Dask.
+    patch : int or (height, width)
+        Patches start at the top left; those at the far edges may be smaller.
+    n_points, radius, mapping, n_jobs, norm, mask, pattern, smoothing, threshold
+        As for `lbp_histograms`, but ``mapping`` defaults to "riu2".
+
+    Returns
+    -------
+    array, shape (rows of patches, columns of patches, n_features)
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> el.histogram_map(np.eye(100), 32, radius=[1, 3]).shape
+    (4, 4, 20)
+    """
+    operator = {"n_points": n_points, "radius": radius, "mapping": mapping}
+    levels = make_levels(
+        1, False, **operator, pattern=pattern, smoothing=smoothing, threshold=threshold
     )
-    out = np.empty((len(images), length), dtype)
-    # Narrow counters pay only where they are the result; one type for the rest compiles less.
-    counter = counter if norm == "count" else np.promote_types(counter, np.uint32)
-
-    def fill(stack: Array, span: slice) -> None:
-        coded: dict[Coder, list[Array]] = {}
-        start = 0
-        for level in levels:
-            if level.coder not in coded:
-                coded = {level.coder: level.coder.bins(stack)}
-            n_bins = level.coder.n_bins
-            for bins in coded[level.coder]:
-                shown = bins if mask is None else hide_masked(bins, mask[span], n_bins)
-                counts = count_cells(shown, n_bins + (mask is not None), level.grid, counter)
-                values = normalize_counts(counts[..., :n_bins], norm).reshape(len(stack), -1)
-                out[span, start : start + values.shape[1]] = values
-                start += values.shape[1]
-
-    if len(images):
-        for_batches(fill, images, n_jobs)
-    return out
+    image = image if is_lazy(image) else np.asarray(image)
+    return describe_patches(image, check_pair("patch", patch), levels, norm, mask, n_jobs)

@@ -1,18 +1,22 @@
 """Local binary pattern codes."""
 
-from functools import lru_cache
+import math
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._lbp import compute_codes
 from eigenlens.kernels._sampling import WEIGHT_SUM
-from eigenlens.ops._arrays import as_stack
+from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape
 from eigenlens.ops._batches import PIXELS_PER_BATCH
 from eigenlens.ops._operator import MAPPINGS, Operator, make_operator
+from eigenlens.ops._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
 
 
 def lbp(
@@ -24,7 +28,8 @@ def lbp(
     *,
     sampling: str = "circle",
     ties: str = "set",
-) -> Array:
+    out: Any = None,
+) -> Any:
     """Compute the local binary pattern of every pixel.
 
     Sample p lies at angle 2πp/P, anticlockwise from east, and has weight 2**p. Past the image's
@@ -34,7 +39,8 @@ def lbp(
     Parameters
     ----------
     images : array, shape (height, width) or (n_images, height, width)
-        Grey values: uint8, uint16, or finite floats.
+        Grey values: uint8, uint16, or finite floats. A memory-mapped or Zarr array is read
+        tile by tile, and a Dask array gives a lazy Dask array.
     n_points : int, default 8
         Samples round each pixel, 1 to 32.
     radius : float, default 1
@@ -49,6 +55,8 @@ def lbp(
         "square" is the original operator: the 8 neighbours, with no interpolation.
     ties : {"set", "strict"}, default "set"
         Whether a sample equal to the centre sets its bit, or only a brighter one does.
+    out : array, optional
+        Where to write the codes, tile by tile: a memory-mapped or Zarr array, say.
 
     Returns
     -------
@@ -62,8 +70,52 @@ def lbp(
     5
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
+    if out is not None or is_lazy(images):
+        return _tiled_codes(
+            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs
+        )
     stack, shape = as_stack(images)
     return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
+
+
+def _block_codes(operator: Operator, block: Array) -> Array:
+    stack = as_pixels(block).reshape(-1, *block.shape[-2:])
+    return stack_codes(stack, operator, n_jobs=1).reshape(block.shape)
+
+
+def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) -> Any:
+    check_image_shape(images.shape)
+    reach = operator.samples.reach
+    if out is not None:
+        if out.shape != images.shape or not np.can_cast(operator.dtype, out.dtype):
+            raise InputError(
+                f"Expected out of shape {images.shape} and type {operator.dtype}, "
+                f"got {out.shape} and {out.dtype}."
+            )
+        both_arrays = isinstance(out, np.ndarray) and isinstance(images, np.ndarray)
+        if out is images or (both_arrays and np.may_share_memory(out, images)):
+            raise InputError(
+                "out must not be the images themselves: each tile reads its neighbours."
+            )
+    if is_dask(images):
+        depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
+        empty = np.empty((0,) * images.ndim, operator.dtype)
+        codes = images.map_overlap(partial(_block_codes, operator), depth, "none", meta=empty)
+        if out is None:
+            return codes
+        codes.store(out)
+        return out
+    if out is None:
+        n_bytes = math.prod(images.shape) * operator.dtype.itemsize
+        require_memory(n_bytes, "These codes", "Pass a memory-mapped array as out=.")
+        out = np.empty(images.shape, operator.dtype)
+
+    def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
+        return stack_codes(stack, operator, n_jobs=n_jobs)[tile.inner]
+
+    for tile, values in map_tiles(inner_codes, images, reach):
+        write_tile(out, tile, values)
+    return out
 
 
 def comparison_bars(thresholds: Any, strict: bool, whole: bool) -> Array:
@@ -82,7 +134,7 @@ def stack_codes(
     stack: Array, operator: Operator, threshold: float | Array = 0.0, n_jobs: int | None = None
 ) -> Array:
     """Codes of a checked stack. A bit says that sample - centre reaches the image's threshold."""
-    find_bars = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
+    find_bars: Any = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
     bars = find_bars(threshold, operator.strict, stack.dtype.kind == "u")
     out = np.empty(stack.shape, operator.dtype)
     pixels, mapping = readonly(stack), MAPPINGS[operator.mapping]

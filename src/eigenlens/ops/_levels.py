@@ -8,7 +8,7 @@ import numpy as np
 from eigenlens._errors import SettingError
 from eigenlens._settings import check_choice, check_flag, check_list, check_number, check_pair
 from eigenlens._types import Array, Size
-from eigenlens.ops._grey import smooth
+from eigenlens.ops._grey import blur_reach, smooth
 from eigenlens.ops._lbp import stack_codes
 from eigenlens.ops._operator import Operator, make_operator
 from eigenlens.ops._patterns import completed_codes, contrast, ternary_codes
@@ -38,6 +38,12 @@ class Coder:
     def n_channels(self) -> int:
         return 2 if self.pattern == "ternary" else 1
 
+    @property
+    def halo(self) -> int | None:
+        """How far a pixel's bin depends on others; None if it depends on the whole image."""
+        local = self.pattern in ("binary", "ternary")
+        return self.operator.samples.reach + blur_reach(self.smoothing) if local else None
+
     def bins(self, stack: Array) -> list[Array]:
         """One stack of bin numbers for each channel."""
         stack, operator = smooth(stack, self.smoothing), self.operator
@@ -47,7 +53,7 @@ class Coder:
             return [operator.to_bins(c) for c in ternary_codes(stack, operator, self.threshold)]
         if self.pattern == "completed":
             sign, magnitude, centre = completed_codes(stack, operator)
-            detail = operator.to_bins(magnitude).astype(np.uint32) * 2 + centre
+            detail: Array = operator.to_bins(magnitude).astype(np.uint32) * 2 + centre
         else:
             sign, variance = stack_codes(stack, operator), contrast(stack, operator, variance=True)
             typical = variance.mean((1, 2), keepdims=True)
@@ -92,8 +98,9 @@ def make_levels(grid: Any, pyramid: bool, **options: Any) -> list[Level]:
     if len(lengths := {len(value) for value in lists.values()}) > 1:
         counts = ", ".join(f"{len(value)} for {name}" for name, value in lists.items())
         raise SettingError(f"Expected one value for each level, got {counts}.")
+    shared: dict[str, Any] = {"grid": grids[0]} | options
     levels = [
-        _make_level(**{"grid": grids[0]} | options | {k: v[index] for k, v in lists.items()})
+        _make_level(**shared | {k: v[index] for k, v in lists.items()})
         for index in range(max(lengths, default=1))
     ]
     widest, length = max(level.coder.n_bins for level in levels), sum(lv.size for lv in levels)

@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 
 from eigenlens._memory import require_memory
+from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
 
 def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
     """The float64 mean, and a centred copy of the rows. Constant columns become exactly zero."""
-    centred = np.subtract(rows, rows[0], dtype=dtype or working_float(rows.dtype))
-    shift = centred.mean(0, dtype=np.float64)
-    centred -= shift.astype(centred.dtype)
-    return rows[0] + shift, centred
+    centred = rows.astype(dtype or working_float(rows.dtype), order="C")
+    first = centred[0].copy()
+    centred -= first
+    # Short float32 sums are accurate enough, and several times as fast as converting each value.
+    shift = sum(centred[part].sum(0).astype(np.float64) for part in spans(len(rows), 64)) / len(
+        rows
+    )
+    centred -= np.asarray(shift, centred.dtype)
+    return first + shift, centred
 
 
 def inner_products(rows: Array) -> Array:

@@ -12,7 +12,6 @@ from eigenlens.ops._eigen import (
     Eigenpairs,
     Wanted,
     fix_signs,
-    krylov_size,
     leading_eigenpairs,
     solve_krylov,
 )
@@ -82,14 +81,12 @@ def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any) -> Subspace:
 
 def _factor_eigenpairs(factor: Array, wanted: Wanted, total: float) -> Eigenpairs:
     """Leading eigenpairs of ``factor @ factor.T``."""
-    # A few products with the factor cost less than forming the matrix.
-    if 5 * krylov_size(wanted) < len(factor):
-        found = solve_krylov(
-            lambda rows: (rows @ factor) @ factor.T, len(factor), factor.dtype, wanted, total
-        )
-        if found:
-            return found
-    return leading_eigenpairs(inner_products(factor), wanted)
+    # Up to a fifth as many products with the factor as it has rows cost less than the matrix.
+    size = len(factor)
+    found = solve_krylov(
+        lambda rows: (rows @ factor) @ factor.T, size, size // 5, factor.dtype, wanted, total
+    )
+    return found or leading_eigenpairs(inner_products(factor), wanted)
 
 
 def _axes_from_gram(vectors: Array, values: Array, centred: Array) -> Array:

@@ -8,6 +8,8 @@ from PIL import Image
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import working_float
 
+MAX_SIDE = 4096
+
 
 def white_level(pixels: Array) -> int:
     """The value of white: set by an integer type, and for floats the least of 1, 255 and 65535
@@ -46,13 +48,20 @@ def as_8_bit_floats(stack: Array) -> Array:
     return np.asarray(np.maximum(stack, 0, dtype=np.float32) * scales[:, None, None])
 
 
+def to_picture(image: Array) -> Image.Image:
+    """Pillow resamples 8-bit and float32 images."""
+    return Image.fromarray(image if image.dtype == np.uint8 else image.astype(np.float32))
+
+
+def resize_picture(picture: Image.Image, size: Size) -> Image.Image:
+    return picture.resize((size[1], size[0]), Image.Resampling.BILINEAR)
+
+
 def resize(image: Array, size: Size) -> Array:
     """Bilinear resampling that averages when it shrinks. The dtype stays."""
     if image.shape == size:
         return image
-    picture = Image.fromarray(image if image.dtype == np.uint8 else image.astype(np.float32))
-    resized = picture.resize((size[1], size[0]), Image.Resampling.BILINEAR)
-    return cast_pixels(np.asarray(resized), image.dtype)
+    return cast_pixels(np.asarray(resize_picture(to_picture(image), size)), image.dtype)
 
 
 def fit_within(shape: tuple[int, ...], longest: int) -> Size:

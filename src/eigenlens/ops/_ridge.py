@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, get_lapack_funcs
 
 from eigenlens._errors import InputError
-from eigenlens._parallel import spans
+from eigenlens._parallel import scipy_threads, spans
 from eigenlens._types import Array
 
 
@@ -21,8 +21,11 @@ def factorise(matrix: Array, penalty: float | Array) -> Array:
 
 def solve_ridge(matrix: Array, penalty: float, targets: Array) -> Array:
     """``(matrix + penalty * I)⁻¹ targets``. The matrix is overwritten."""
-    factor = factorise(matrix, penalty)
-    return np.asarray(cho_solve((factor, True), targets.astype(matrix.dtype), check_finite=False))
+    with scipy_threads(len(matrix)):
+        factor = factorise(matrix, penalty)
+        return np.asarray(
+            cho_solve((factor, True), targets.astype(matrix.dtype), check_finite=False)
+        )
 
 
 def one_hot(codes: Array, n_classes: int, dtype: type = np.float32) -> Array:
@@ -33,8 +36,9 @@ def one_hot(codes: Array, n_classes: int, dtype: type = np.float32) -> Array:
 
 def invert_ridge(matrix: Array, penalty: float | Array) -> Array:
     """``(matrix + penalty * I)⁻¹``, computed in the matrix's memory."""
-    factor = factorise(matrix, penalty)
-    inverse = get_lapack_funcs("potri", (factor,))(factor, lower=1, overwrite_c=1)[0]
+    with scipy_threads(len(matrix)):
+        factor = factorise(matrix, penalty)
+        inverse = get_lapack_funcs("potri", (factor,))(factor, lower=1, overwrite_c=1)[0]
     for part in spans(len(inverse), 256):  # LAPACK fills the lower half only
         inverse[part, part.stop :] = inverse[part.stop :, part].T
         inverse[part, part] = np.tril(inverse[part, part]) + np.tril(inverse[part, part], -1).T

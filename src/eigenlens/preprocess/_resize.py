@@ -10,11 +10,9 @@ from eigenlens._memory import require_memory
 from eigenlens._settings import check_pair, check_whole
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._batches import as_images, map_images
-from eigenlens.ops._resize import fit_within, resize, to_depth, white_level
+from eigenlens.ops._resize import MAX_SIDE, fit_within, resize, to_depth, white_level
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
-
-MAX_SIDE = 4096
 
 
 class Resize(ImageStep):
@@ -75,17 +73,9 @@ class Resize(ImageStep):
             self.size_ = fit_within(typical, self.max_side)
         return self
 
-    def needed_size(self) -> Size:
-        """The most detail that this step can use, so that a decoder may skip the rest."""
-        fixed = getattr(self, "size_", self.size)
-        return check_pair("size", self.max_side if fixed is None else fixed)
-
     def _apply(self, images: Images) -> Images:
         require_fitted(self, "size_")
-        if isinstance(images, np.ndarray) and (images.shape[1:], images.dtype) == (
-            self.size_,
-            self.dtype_,
-        ):
+        if isinstance(images, np.ndarray) and self._fits(images):
             return images
         require_memory(
             2 * len(images) * self.size_[0] * self.size_[1] * np.dtype(self.dtype_).itemsize,
@@ -94,8 +84,11 @@ class Resize(ImageStep):
         )
         return map_images(self._resize_stack, images)
 
+    def _fits(self, stack: Array) -> bool:
+        return stack.shape[1:] == self.size_ and stack.dtype == np.dtype(self.dtype_)
+
     def _resize_stack(self, stack: Array) -> Array:
-        if stack.shape[1:] == self.size_ and stack.dtype == self.dtype_:
+        if self._fits(stack):
             return stack
         return np.stack([self.resize_image(image) for image in stack])
 

@@ -23,7 +23,8 @@ _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>eigenlens report</title>
 """
 
@@ -43,7 +44,10 @@ def _table(table: tables.Table) -> str:
     body = "".join(
         "<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in table.rows
     )
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    return (
+        f'<div class="scroll"><table><thead><tr>{head}</tr></thead>'
+        f"<tbody>{body}</tbody></table></div>"
+    )
 
 
 def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]:
@@ -57,7 +61,8 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
     )
     yield (
         "Evidence",
-        "Test images and their answers. Blurring a red region weakens the answer; a blue one speaks for the runner-up.",
+        "Test images and their answers. Blurring a red region weakens the answer; "
+        "a blue one speaks for the runner-up.",
         lambda: _model_plots.evidence(model, crops),
     )
     yield "Strangers", "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
@@ -75,7 +80,7 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
     yield "Variance", "How much the leading components hold.", lambda: _model_plots.variance(model)
     yield (
         "Accuracy by components",
-        "Measured on test images, so a count chosen from this curve needs new ones to check it.",
+        "Measured on test images, so a count chosen from it needs new ones to check it.",
         lambda: _outcome_plots.accuracy_by_components(result),
     )
     if (
@@ -101,7 +106,8 @@ def _section(result: Evaluation, number: int) -> Iterator[str]:
         except NotApplicableError:
             continue
         yield (
-            f'<figure><h3>{heading}</h3><img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
+            f"<figure><h3>{heading}</h3>"
+            f'<img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
             f"<figcaption>{caption}</figcaption></figure>"
         )
     yield "</div>"
@@ -111,19 +117,24 @@ def _body(results: Sequence[Evaluation]) -> Iterator[str]:
     links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
     yield f"<h1>eigenlens report</h1><p>{escape(tables.overview(results))}</p>"
     if results[0].n_crossing:
-        yield f'<p class="warning">Test images that duplicate training images, and flatter these results: {results[0].n_crossing:,}.</p>'
+        yield (
+            '<p class="warning">Test images that duplicate training images, and flatter these '
+            f"results: {results[0].n_crossing:,}.</p>"
+        )
     yield f"<nav>{' '.join(links)}</nav>" * (len(results) > 1) + _table(tables.comparison(results))
     if identification := tables.identification(results):
-        yield f"<h2>Identification</h2>{_table(identification)}<p>{escape(tables.stranger_note(results))}</p>"
+        yield f"<h2>Identification</h2>{_table(identification)}"
+        yield f"<p>{escape(tables.stranger_note(results))}</p>"
     header, rows = tables.per_class(results)
     yield f"<h2>By label, weakest first</h2>{_table(tables.Table(header, rows[:_LABELS_SHOWN]))}"
     if rest := rows[_LABELS_SHOWN:]:
-        yield f"<details><summary>The other {len(rest):,}</summary>{_table(tables.Table(header, rest))}</details>"
+        yield f"<details><summary>The other {len(rest):,}</summary>"
+        yield f"{_table(tables.Table(header, rest))}</details>"
     for table in tables.per_column(results):
         yield f"<h2>By {escape(table.header[0])}</h2>{_table(table)}"
     for number, result in enumerate(results):
         yield from _section(result, number)
-    yield "<footer>This file holds pictures and labels from the data. Share it as you would share those.</footer>"
+    yield "<footer>This file holds pictures and labels from the data. Guard it alike.</footer>"
 
 
 def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> None:

@@ -41,7 +41,7 @@ class Step(BaseEstimator):
 
 
 class ImageStep(TransformerMixin, Step):
-    """A transformer that takes images one at a time and, unless it overrides `fit`, learns nothing."""
+    """A transformer of single images. Unless it overrides `fit`, it learns nothing."""
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
@@ -112,4 +112,4 @@ class Incremental(Mergeable):
         return self
 
     def _forget_batches(self) -> None:
-        vars(self).pop("_summary", None)
+        self.__dict__.pop("_summary", None)

@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._errors import InputError
+from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_flag, check_pair, check_whole, is_number
 from eigenlens._types import Array
 
@@ -36,6 +37,16 @@ class Arrays:
 
     def encode(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "buif":
+            if (
+                value.dtype.kind == "u"
+                and value.ndim == 2
+                and 2 * np.count_nonzero(value) < value.size
+            ):
+                present = value != 0  # most bins of a gallery of histograms are empty
+                parts = {"present": np.packbits(present, 1), "values": value[present]}
+                return {"columns": value.shape[1]} | {
+                    k: self.encode(v.ravel(), f"{name}.{k}") for k, v in parts.items()
+                }
             self.by_name[name] = np.ascontiguousarray(value)  # safetensors scrambles other layouts
             return {"array": name}
         if isinstance(value, tuple):
@@ -51,6 +62,20 @@ class Arrays:
             return [self.decode(item) for item in value]
         if not isinstance(value, dict):
             return value
+        if "columns" in value:
+            bits = self.decode(value["present"]).reshape(-1, -(-value["columns"] // 8))
+            present, values = (
+                np.unpackbits(bits, 1, value["columns"]).view(bool),
+                self.decode(value["values"]),
+            )
+            dense = np.zeros(present.shape, values.dtype)
+            for part in spans(len(dense), 16):
+                places = np.flatnonzero(present[part])
+                dense[part].reshape(-1)[places], values = (
+                    values[: len(places)],
+                    values[len(places) :],
+                )
+            return dense
         return (
             tuple(self.decode(value["tuple"])) if "tuple" in value else self.by_name[value["array"]]
         )

@@ -21,8 +21,8 @@ class Remark(NamedTuple):
 
 
 def decoding_size(first_step: Any) -> Size | None:
-    """The size that a model's first step will shrink every image to, if it does."""
-    return first_step.needed_size() if isinstance(first_step, Resize) else None
+    """How much of an image a model needs: twice its size, so that the decoder leaves no mark."""
+    return (2 * max(first_step.size_),) * 2 if isinstance(first_step, Resize) else None
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Files:
         """Each file's image, or the reason that it has none. ``longest`` bounds its sides."""
         shrink_to = decoding_size(self.intake[0]) if self.intake else None
         if longest and not self.intake:
-            shrink_to = longest // 2, longest // 2
+            shrink_to = longest, longest
 
         def read_one(path: str) -> tuple[Array | None, Remark | None]:
             try:

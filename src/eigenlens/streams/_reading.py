@@ -88,7 +88,7 @@ def read_all(paths: Array, model: Pipeline, skip_bad: bool, n_training: int = 0)
     transforms += [step.transform for step in fixed if _fit.is_active(step)]
     files = Files(paths, intake)
 
-    stages = [read_sample(files, 2 * count_jobs(), None)]
+    stages: list[Any] = [read_sample(files, 2 * count_jobs(), None)]
     for transform in transforms:
         stages.append(transform(stages[-1]))
     if (

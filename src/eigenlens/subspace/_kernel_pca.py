@@ -160,6 +160,12 @@ class KernelPCA(Projection, Mergeable):
         self.kernel_mean_ = (self._mixer @ summary.mean).astype(scatter.dtype)
         del self._mixer, self._unmixer
 
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit, and give the training scores, which the exact route knows already."""
+        if len(self.fit(X).X_fit_) < len(check_rows(self, X)):
+            return self.transform(X)
+        return np.asarray(self.eigenvectors_ * np.sqrt(self.eigenvalues_), self.eigenvectors_.dtype)
+
     def _decompose(self, matrix: Array, noise: float) -> Array:
         values, vectors = leading_eigenpairs(matrix, self.n_components)
         values = np.where(values > noise, values, 0)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from eigenlens._errors import InputError
-from eigenlens._parallel import spans
+from eigenlens._parallel import map_parallel, spans
 from eigenlens._settings import check_choice, check_components, check_flag
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
@@ -130,8 +130,10 @@ class TwoDPCA(TransformerMixin, Incremental):
         stack = self._stack(X)
         views = [stack, stack.transpose(0, 2, 1)][: 1 + self.two_directional]
         if self.scatter == "total":
-            parts = spans(len(stack), 8 * PIXELS_PER_BATCH // stack[0].size)
-            first, *rest = (_Sides([Moments.of(view[part]) for view in views]) for part in parts)
+            parts = spans(len(stack), PIXELS_PER_BATCH // stack[0].size)
+            first, *rest = map_parallel(
+                lambda p: _Sides([Moments.of(v[p]) for v in views]), parts, uses_blas=True
+            )
             return sum(rest, first)
         codes = encode_labels(y, len(stack), self._classes)[1]
         # The within-class scatter is a difference of large sums, hence float64.
@@ -163,9 +165,12 @@ class TwoDPCA(TransformerMixin, Incremental):
         width = stack.shape[2]
         lines = stack.reshape(-1, width)
         dtype = np.promote_types(stack.dtype, self.components_.dtype)
-        parts = spans(len(lines), PIXELS_PER_BATCH // width)
-        scores = np.concatenate(
-            [lines[p].astype(dtype, copy=False) @ self.components_.T for p in parts]
+        axes = np.array(self.components_.T, dtype, order="C")
+        scores = np.empty((len(lines), self.n_components_), dtype)
+        map_parallel(
+            lambda part: np.matmul(lines[part].astype(dtype, copy=False), axes, out=scores[part]),
+            spans(len(lines), PIXELS_PER_BATCH // 2 // width),
+            uses_blas=True,
         )
         matrices = scores.reshape(len(stack), -1, self.n_components_)
         return matrices if self.row_components_ is None else self.row_components_ @ matrices

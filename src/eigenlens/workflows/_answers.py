@@ -130,9 +130,7 @@ def _classify(
             scores[row, ranking[row]].tolist(),
         )
         sources = photos[row] if photos else [""] * len(labels)
-        candidates = [
-            Candidate(*c, s or None) for *c, s in zip(labels, values, sources, strict=True)
-        ]
+        candidates = list(map(Candidate, labels, values, (source or None for source in sources)))
         reason = fault or (None if named[row] else "stranger")
         answers.append(
             Answer(None if reason else labels[0], candidates, face.box, reason, crop=face.crop)

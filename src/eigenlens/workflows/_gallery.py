@@ -145,10 +145,8 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     """The photo with this path, or the only one whose path ends as this one does."""
     if wanted in sources:
         return wanted
-    names, tails = (
-        sorted(set(filter(None, sources))),
-        (_tail(wanted), _tail(os.path.abspath(wanted))),
-    )
+    names = sorted(set(filter(None, sources)))
+    tails = _tail(wanted), _tail(str(Path(wanted).resolve()))
     found = [
         name
         for name in names

@@ -30,8 +30,8 @@ def _holdings(model: Pipeline, last: Any) -> str:
             "of them even after 'remove'"
         )
     return (
-        f"This file holds {'; and '.join(parts) or 'only settings'}. If the images show faces, this "
-        "is biometric data, from which likenesses can be partly rebuilt."
+        f"This file holds {'; and '.join(parts) or 'only settings'}. "
+        "If the images show faces, this is biometric data, which can partly reveal them."
     )
 
 

@@ -5,15 +5,15 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
+
 
 def csv_line(cells: Iterable[Any]) -> str:
     """One row. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     line = io.StringIO()
     # All text is quoted, so a spreadsheet that splits at semicolons cannot start a cell inside it.
     csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerow(
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠"))
-        else cell
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
         for cell in cells
     )
     return line.getvalue()

@@ -1,0 +1,100 @@
+"""Cuts images that are not in memory into tiles with a halo."""
+
+import itertools
+import mmap
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenlens._parallel import run_serially, spans
+from eigenlens._types import Array, Size
+from eigenlens.ops._arrays import as_pixels, check_image_shape
+
+TILE = (2048, 8192)
+
+
+class Tile(NamedTuple):
+    """Slices of images, rows and columns."""
+
+    place: tuple[slice, ...]  # what the tile stands for
+    read: tuple[slice, ...]  # that and its halo
+    inner: tuple[slice, ...]  # where `place` lies in `read`
+
+
+def is_dask(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "map_overlap")
+
+
+def is_lazy(array: Any) -> bool:
+    """Memory-mapped, or stored in chunks as by Dask, Zarr and HDF5."""
+    return isinstance(array, np.memmap) or (hasattr(array, "chunks") and hasattr(array, "shape"))
+
+
+def _tiles(shape: tuple[int, ...], halo: int, size: Size) -> Iterator[Tile]:
+    n_images, height, width = (1, *shape)[-3:]
+    groups = spans(n_images, TILE[0] * TILE[1] // (height * width))
+    for images, *area in itertools.product(groups, spans(height, size[0]), spans(width, size[1])):
+        read = [slice(max(s.start - halo, 0), s.stop + halo) for s in area]
+        inner = [
+            slice(s.start - r.start, s.stop - r.start) for s, r in zip(area, read, strict=True)
+        ]
+        yield Tile((images, *area), (images, *read), (slice(None), *inner))
+
+
+def _release_pages(array: Any) -> None:
+    """Unmap what was read or written, or the process would seem to grow by the file's size."""
+    if isinstance(array, np.memmap) and array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        owner: Any = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if isinstance(owner, mmap.mmap):
+            owner.madvise(mmap.MADV_DONTNEED)
+
+
+def _run(work: Callable[..., Any], tile: Tile, pixels: Any, mask: Any) -> Any:
+    stack = as_pixels(pixels)
+    return work(
+        stack.reshape(-1, *stack.shape[-2:]), tile, None if mask is None else np.asarray(mask, bool)
+    )
+
+
+def map_tiles(
+    work: Callable[[Array, Tile, Array | None], Any],
+    images: Any,
+    halo: int,
+    mask: Any = None,
+    size: Size | None = None,
+) -> Iterator[tuple[Tile, Any]]:
+    """Yield each tile with ``work(stack with halo, tile, mask without halo)``.
+
+    The halo stops at the image's edge, where ``work`` applies its own border rule.
+    """
+    check_image_shape(images.shape)
+    tiles = list(_tiles(images.shape, halo, size or TILE))
+    inputs = (
+        (
+            work,
+            t,
+            images[t.read[-images.ndim :]],
+            None if mask is None else mask[t.place[-mask.ndim :]],
+        )
+        for t in tiles
+    )
+    if is_dask(images):
+        import dask
+
+        # One thread a tile: Dask runs a tile on every core already.
+        tasks = [dask.delayed(partial(run_serially, _run, work, t))(p, m) for _, t, p, m in inputs]
+        yield from zip(tiles, dask.compute(*tasks), strict=True)
+        return
+    for tile, arguments in zip(tiles, inputs, strict=True):
+        yield tile, _run(*arguments)
+        _release_pages(images)
+        _release_pages(mask)
+
+
+def write_tile(out: Any, tile: Tile, values: Array) -> None:
+    out[tile.place[-out.ndim :]] = values if out.ndim == 3 else values[0]
+    _release_pages(out)
