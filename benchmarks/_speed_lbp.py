@@ -66,5 +66,6 @@ def threads():
     copy = best_time(large.copy, 0.5)[0]
     print(
         f"\nOne thread codes {large.size / one / 1e9:.2f} gigapixels a second and two code "
-        f"{large.size / two / 1e9:.2f}; one thread copies the same image at {large.size / copy / 1e9:.1f} GB/s."
+        f"{large.size / two / 1e9:.2f}; "
+        f"one thread copies the same image at {large.size / copy / 1e9:.1f} GB/s."
     )

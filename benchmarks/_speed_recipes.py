@@ -115,5 +115,6 @@ def model_file():
         print_race("Load", ours, peer, 20, check)
         sizes = our_file.stat().st_size / 1e6, their_file.stat().st_size / 1e6
     print(
-        f"\nThe files have {sizes[0]:.1f} and {sizes[1]:.1f} MB: **{sizes[1] / sizes[0]:.1f}x** smaller (target 7x)."
+        f"\nThe files have {sizes[0]:.1f} and {sizes[1]:.1f} MB: "
+        f"**{sizes[1] / sizes[0]:.1f}x** smaller (target 7x)."
     )

@@ -52,7 +52,7 @@ def commands():
             "`predict`, one full photo": [
                 "predict",
                 model,
-                data / "lfw/test/p01" / min(os.listdir(data / "lfw/test/p01")),
+                min((data / "lfw/test/p01").iterdir()),
             ],
             "`evaluate`, ORL": ["evaluate", data / "orl/train", "--test", data / "orl/test"],
             "`train`, KTH-TIPS": ["train", data / "kth-tips/train", "-o", model],

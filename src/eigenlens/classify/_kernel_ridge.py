@@ -11,7 +11,7 @@ from scipy.special import softmax
 from eigenlens._errors import InputError
 from eigenlens._memory import require_memory
 from eigenlens._parallel import spans
-from eigenlens._settings import check_choice, check_flag, check_list, check_number, check_whole
+from eigenlens._settings import check_flag, check_list, check_number, check_whole
 from eigenlens._types import Array
 from eigenlens.classify._base import Classifier
 from eigenlens.classify._calibration import Softmax, fit_softmax
@@ -51,9 +51,9 @@ class KernelRidge(Classifier, Mergeable):
         The kernel's sharpness, for rows scaled to a total variance of 1.
     regularization : float or list of float, default (0.015, 0.1, 0.6)
         The penalty, or several to choose from.
-    class_weight : {"balanced", None}, default "balanced"
-        "balanced" gives a rare class the same say as a common one; probabilities then hold where
-        the classes are equally common. With None they hold for the training set's mix.
+    balanced : bool, default True
+        Give a rare class the same say as a common one. Probabilities then hold where the classes
+        are equally common; with False they hold for the training set's mix.
     mirrored : bool, default False
         The second half of a row is negated by a mirror, and a mirror must not change the answer.
     n_views : int, default 1
@@ -97,14 +97,14 @@ class KernelRidge(Classifier, Mergeable):
         *,
         gamma: float = 0.3,
         regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
-        class_weight: str | None = "balanced",
+        balanced: bool = True,
         mirrored: bool = False,
         n_views: int = 1,
         n_landmarks: int = 10_000,
     ) -> None:
         self.gamma = gamma
         self.regularization = regularization
-        self.class_weight = class_weight
+        self.balanced = balanced
         self.mirrored = mirrored
         self.n_views = n_views
         self.n_landmarks = n_landmarks
@@ -121,7 +121,7 @@ class KernelRidge(Classifier, Mergeable):
         check_list("regularization", self._penalties(), 32)
         for penalty in self._penalties():
             check_number("regularization", penalty, 1e6)
-        check_choice("class_weight", self.class_weight, ("balanced", None))
+        check_flag("balanced", self.balanced)
         check_flag("mirrored", self.mirrored)
         check_whole("n_views", self.n_views, 1, 64)
         check_whole("n_landmarks", self.n_landmarks, 2)
@@ -156,7 +156,7 @@ class KernelRidge(Classifier, Mergeable):
 
     def _weights(self, codes: Array) -> Array:
         counts = np.bincount(codes)
-        return counts.mean() / counts if self.class_weight else np.ones(len(counts))
+        return counts.mean() / counts if self.balanced else np.ones(len(counts))
 
     def _views(self, rows: Array) -> Array:
         return rows.reshape(len(rows) * self.n_views, -1)
@@ -203,7 +203,7 @@ class KernelRidge(Classifier, Mergeable):
             trials.append((calibration, penalty, dual))
             del matrix, factor, inverse
         calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
-        self.dual_coef_: Array = np.float32(calibration.scale) * dual
+        self.dual_coef_: Array = np.ascontiguousarray(calibration.scale * dual, np.float32)
         self.intercept_ = calibration.biases
         return calibration
 
@@ -235,7 +235,7 @@ class KernelRidge(Classifier, Mergeable):
     def solve(self, summary: _NormalEquations) -> None:
         weights = solve_ridge(summary.scatter, self._penalty, summary.moments)
         dual = solve_triangular(self._factor, weights, lower=True, trans="T", check_finite=False)
-        self.dual_coef_ = np.float32(self._sharpness) * dual
+        self.dual_coef_ = np.ascontiguousarray(self._sharpness * dual, np.float32)
         del self._factor
 
     def _class_scores(self, rows: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from eigenlens._errors import InputError
-from eigenlens._settings import check_choice, check_number
+from eigenlens._settings import check_choice, check_flag, check_number
 from eigenlens._types import Array
 from eigenlens.classify._base import Classifier
 from eigenlens.ops._svm import newton_svm
@@ -19,8 +19,8 @@ class LinearSVM(Classifier):
     ----------
     C : float, default 1
         The cost of a training error. Lower values give a smoother boundary.
-    class_weight : {None, "balanced"}, default None
-        "balanced" makes a rare class count as much as a common one.
+    balanced : bool, default False
+        Make a rare class count as much as a common one.
     solver : {"auto", "liblinear", "newton"}, default "auto"
         ``LinearSVC`` itself, or Newton's method on the same objective. "auto" takes Newton's from
         1,000 samples of up to 2,000 features, where it is many times as fast.
@@ -45,16 +45,14 @@ class LinearSVM(Classifier):
         "intercept_": "float k",
     }
 
-    def __init__(
-        self, C: float = 1.0, *, class_weight: str | None = None, solver: str = "auto"
-    ) -> None:
+    def __init__(self, C: float = 1.0, *, balanced: bool = False, solver: str = "auto") -> None:
         self.C = C
-        self.class_weight = class_weight
+        self.balanced = balanced
         self.solver = solver
 
     def check_settings(self) -> None:
         check_number("C", self.C)
-        check_choice("class_weight", self.class_weight, (None, "balanced"))
+        check_flag("balanced", self.balanced)
         check_choice("solver", self.solver, ("auto", "liblinear", "newton"))
 
     def restore(self) -> None:
@@ -85,12 +83,13 @@ class LinearSVM(Classifier):
         from sklearn.svm import LinearSVC
 
         # The primal solver converges on unscaled scores, where the dual one often does not.
-        machine = LinearSVC(C=self.C, class_weight=self.class_weight, dual=False).fit(rows, codes)
+        weight = "balanced" if self.balanced else None
+        machine = LinearSVC(C=self.C, class_weight=weight, dual=False).fit(rows, codes)
         return np.column_stack([machine.coef_, machine.intercept_])
 
     def _by_newton(self, rows: Array, codes: Array) -> Array:
         counts = np.bincount(codes)
-        weights = (counts.mean() / counts if self.class_weight else np.ones(len(counts)))[codes]
+        weights = (counts.mean() / counts if self.balanced else np.ones(len(counts)))[codes]
         if len(counts) == 2:
             return newton_svm(rows, 2.0 * codes - 1, self.C * weights)[None]
         # As in liblinear, a class's weight applies only where it is the positive class.

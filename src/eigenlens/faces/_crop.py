@@ -41,7 +41,7 @@ def _box(face: Detection, shape: tuple[int, ...]) -> Box:
 
 
 def _doubt(faces: list[Detection]) -> str | None:
-    if faces[0].strength < 0.5:
+    if faces[0].strength < 0.75:
         return "the face is unclear"
     if any(other.side > 0.8 * faces[0].side for other in faces[1:]):
         return f"{len(faces)} faces; took the most prominent"

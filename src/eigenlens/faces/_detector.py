@@ -25,7 +25,7 @@ _ROUGH = _Search(np.radians([-24, -12, 0, 12, 24]), 1.15 ** np.arange(-2, 3), Fa
 _FINE = _Search(np.radians([-18, -12, -6, 0, 6, 12, 18]), 1.1 ** np.arange(-2, 3), True)
 _VIEW = WINDOW + 8
 _SURE_HITS = 80  # in the fine search
-_WEAKEST = 10 / _SURE_HITS
+_WEAKEST = 0.35  # lower finds 1% more faces, and sees one in a quarter of pictures that have none
 # Each pass: the smallest face as a share of the long side, and the turns to scan at.
 _PASSES = (1 / 40, np.radians([0])), (1 / 7, np.radians([-25, -12, 12, 25]))
 _WORKING_SIDE = 1920
@@ -117,7 +117,7 @@ def detect_faces(image: Array) -> list[Detection]:
 
     def prominence(face: Detection) -> float:
         off_centre = (face.x / width - 0.5) ** 2 + (face.y / height - 0.5) ** 2
-        return face.side**2 * min(face.strength, 1) * math.exp(-8 * off_centre)
+        return face.side**2 * min(face.strength, 1) ** 2 * math.exp(-8 * off_centre)
 
     faces: list[Detection] = []
     for smallest, turns in _PASSES:

@@ -35,8 +35,16 @@ def _read_text(file: Path) -> str:
 def _rows(text: str, delimiter: str, file: Path) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, trimmed, with their line numbers."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    start = 1
     try:
         for cells in reader:
+            # A note may have several lines, but one that looks like a row has swallowed it.
+            later_lines = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
+            if len(cells) > 1 and any(
+                line.count(delimiter) >= len(cells) - 1 for line in later_lines
+            ):
+                raise InputError(f"{file}, line {start}: a quote is opened and not closed.")
+            start = reader.line_num + 1
             if any(trimmed := [cell.strip() for cell in cells]):
                 yield reader.line_num, trimmed
     except csv.Error as error:

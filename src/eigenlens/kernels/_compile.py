@@ -29,7 +29,7 @@ def fused_kernel(function: Function) -> Function:
 
 def rule(function: Function) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from eigenlens._types import Array
 
-WEIGHT_SUM = 32767
+WEIGHT_SUM = 32760
 """What a sample's four weights add up to.
 
 A weight fits int16 and a weighted sum of uint16 pixels fits int32. Rounding moves a sample by at
-most 255 / 32767 = 0.008 of an 8-bit grey level.
+most 255 / 32760 = 0.008 of an 8-bit grey level. Halves, thirds and quarters stay exact.
 """
 
 

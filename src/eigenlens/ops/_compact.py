@@ -30,7 +30,7 @@ def leading_basis(rows: Array, size: int) -> Array:
 def to_bytes(rows: Array) -> tuple[Array, Array]:
     """int8 rows, and the float32 step of each."""
     steps = np.maximum(np.abs(rows).max(1), 1e-30).astype(np.float32) / 127
-    return np.rint(rows / steps[:, None]).astype(np.int8), steps
+    return np.rint(rows / steps[:, None]).astype(np.int8, order="C"), steps
 
 
 def from_bytes(rows: Array, steps: Array) -> Array:

@@ -77,13 +77,13 @@ class AutoPipeline(Pipeline):
         self,
         steps: Any,
         *,
-        detect: Any = None,
+        find_faces: Any = None,
         transform_input: Any = None,
         memory: Any = None,
         verbose: bool = False,
     ) -> None:
         super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
-        self.detect = detect
+        self.find_faces = find_faces
 
     def __getitem__(self, key: Any) -> Any:
         return Pipeline(self.steps)[key]  # a slice must not pick again
@@ -96,7 +96,7 @@ class AutoPipeline(Pipeline):
             check_labels(y, len(images)), lambda chosen: [images[i] for i in chosen]
         )
         note(f"Picked the recipe {name}: {reason}")
-        steps = recipe(name, detect=self.detect).steps
+        steps = recipe(name, detect=self.find_faces).steps
         if [type(step) for _, step in steps] != [type(step) for _, step in self.steps]:
             self.steps: Any = steps  # otherwise the present ones stay, with any changed settings
         self.about = {"recipe": name, "picked because": reason}
@@ -126,7 +126,7 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Pipeline:
     check_choice("The recipe", name, ("auto", *RECIPES))
     check_choice("detect", detect, (None, "auto", True, False))
     if name == "auto":
-        model = AutoPipeline(recipe("faces", detect=detect).steps, detect=detect)
+        model = AutoPipeline(recipe("faces", detect=detect).steps, find_faces=detect)
     else:
         detect = name in ("faces", "attribute") and "auto" if detect is None else detect
         model = _pipeline(**({"detect": el.FaceCrop(detect)} if detect else {}), **RECIPES[name]())

@@ -1,0 +1,96 @@
+"""What every estimator and recipe must do."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
+from support import RECIPES, people, portrait
+
+import eigenlens as el
+from eigenlens.store._steps import STEP_NAMES
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name",
+    ["PCA", "KernelPCA", "LDA", "NearestNeighbor", "LinearSVM", "KernelRidge", "FaceGallery"],
+)
+def test_scikit_learn_checks(name):
+    step = getattr(el, name)()
+    refused = (
+        {"check_fit_score_takes_y": "partial_fit refuses to follow fit"}
+        if hasattr(step, "partial_fit")
+        else {}
+    )
+    if name == "KernelRidge":
+        refused = {"check_methods_subset_invariance": "it works in float32, so only to 1e-6"}
+    results = check_estimator(step, expected_failed_checks=refused, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert sum(r["status"] == "passed" for r in results) >= 40
+
+
+def output(step, images):
+    return np.asarray(
+        step.class_scores(images) if hasattr(step, "class_scores") else step.transform(images)
+    )
+
+
+@pytest.mark.parametrize("name", STEP_NAMES)
+def test_contract(name, tmp_path):
+    images, labels = people(range(3))
+    images.flags.writeable = False
+    step = getattr(el, name)()
+    if step.stored:
+        with pytest.raises(NotFittedError):
+            output(step, images)
+    expected = output(clone(step).fit(images, labels), images)
+    settings = step.get_params()
+    step.fit(*people(range(3, 5))).fit(list(images), list(labels))
+    el.save(step, tmp_path / "step")
+    assert step.get_params() == settings == el.load(tmp_path / "step").get_params()
+    for copy in (step, el.load(tmp_path / "step"), pickle.loads(pickle.dumps(step))):
+        assert np.array_equal(output(copy, images), expected)
+    if hasattr(step, "image_shape_"):
+        with pytest.raises(ValueError, match="Expected 56 x 46 images, got 46 x 56"):
+            output(step, images.transpose(0, 2, 1))
+    with pytest.raises(ValueError, match=r"shape|dim"):
+        output(step, np.zeros((2, 56, 46, 3)))
+
+
+@pytest.mark.parametrize("name", [*RECIPES, "auto"])
+def test_recipes_learn_mixed_sizes_and_reload_exactly(name, tmp_path):
+    images, labels = people()
+    mixed = [*images[:-1], np.repeat(np.repeat(images[-1], 2, 0), 2, 1).astype("u2") * 257]
+    model, (probes, truth) = clone(el.recipe(name)).fit(mixed, labels), people(takes=[7])
+    assert model.score(probes, truth) >= 0.8
+    el.save(model, tmp_path / "model")
+    loaded = el.load(tmp_path / "model")
+    assert np.array_equal(loaded.decision_function(probes), model.decision_function(probes))
+    assert el.identify(loaded, portrait(2, 7))[0].candidates[0].label == model.predict(probes)[2]
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_recipes_survive_flat_and_tiny_images(name):
+    for images in (np.zeros((4, 30, 30), np.uint8), people(range(2), range(2))[0][:, :9, :9]):
+        assert np.isfinite(
+            el.recipe(name).fit(images, [1, 1, 2, 2]).decision_function(images)
+        ).all()
+
+
+def test_grid_search():
+    grid = {"twodpca__n_components": [1, 0.8], "classify__rule": ["image", "class_mean"]}
+    images, labels = people()
+    search = GridSearchCV(el.recipe("2dpca"), grid, cv=2).fit(list(images), labels)
+    assert search.best_score_ == 1
+
+
+def test_auto_picks_again_on_other_data(folders, doctest_namespace):
+    data = el.read_dataset(doctest_namespace["sample_folder"] / "train")
+    model = el.recipe().fit(el.read_images(data.paths, 128), data.labels)
+    assert model.about["recipe"] == "texture"
+    assert model.predict_proba(el.read_images(data.paths[:2], 128)).shape == (2, 3)
+    assert model.fit(*people(range(1))).about["recipe"] == "faces"

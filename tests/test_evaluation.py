@@ -1,0 +1,189 @@
+import base64
+import re
+import shutil
+from collections import Counter
+from html import escape
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.stats import binomtest
+from skimage import data
+from support import MARKUP, RECIPES, cli, cli_json, portrait, write_image
+
+import eigenlens as el
+from eigenlens.evaluation._rates import rate
+
+
+def test_grouped_evaluation_of_random_labels_scores_at_chance(tmp_path):
+    labels = np.random.default_rng(0).permutation(np.arange(80) % 2)
+    rows = [
+        f"{write_image(tmp_path / f'{p}-{t}.png', portrait(p, t)).name},{labels[p]},{p}"
+        for p in range(80)
+        for t in range(4)
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label,person", *rows]))
+    command = ["evaluate", tmp_path / "labels.csv", "--recipe", "lbph"]
+    (grouped,), (shuffled,) = cli_json(*command, "--group", "person"), cli_json(*command)
+    low, high = grouped["accuracy_interval"]
+    assert abs(grouped["accuracy"] - 0.5) < 0.15 and high - low > 0.15
+    assert shuffled["accuracy"] > grouped["accuracy"] + 0.1
+
+
+def test_duplicates_stay_together_and_are_reported(folders, tmp_path, notes):
+    copies = shutil.copytree(folders / "train", tmp_path / "copies")
+    for index, file in enumerate(sorted(copies.glob("*/*.png"))):
+        write_image(file, portrait(index))  # now no image says anything about another
+        Image.open(file).resize((92, 112), Image.Resampling.LANCZOS).save(
+            file.with_suffix(".jpg"), quality=90
+        )
+    (result,) = el.evaluate(copies, ["eigenfaces"], split=el.Split("leave-one-out"))
+    assert "24 duplicate images" in notes.text and result.accuracy.value < 0.45
+    write_image(tmp_path / "test/p0/copy.bmp", portrait(0))
+    write_image(tmp_path / "test/p0/other.bmp", portrait(50))
+    assert el.evaluate(copies, ["lbph"], test=tmp_path / "test")[0].n_crossing == 1
+    assert "copy.bmp = " in notes.text
+
+
+def test_steps_that_learn_see_no_test_image_and_others_run_once(folders, monkeypatch):
+    calls = Counter()
+    fit, describe = el.PCA.fit, el.FaceDescriptor.transform
+    monkeypatch.setattr(
+        el.PCA, "fit", lambda self, X, y=None: calls.update([len(X)]) or fit(self, X)
+    )
+    monkeypatch.setattr(
+        el.FaceDescriptor,
+        "transform",
+        lambda self, X: calls.update(described=len(X)) or describe(self, X),
+    )
+    with el.use_jobs(1):
+        el.evaluate(folders / "train", ["eigenfaces", "faces"], split=el.Split(count=4))
+    assert calls.pop("described") < 30 and calls[18] == 4 and max(calls) == 18
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "split",
+    [el.Split(), el.Split("random", 3), el.Split("first", 2), el.Split("leave-one-out")],
+    ids=str,
+)
+def test_no_split_divides_a_group(split, seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(0, 40, 100)
+    rounds = split.test_sets(np.where(rng.random(100) < 0.9, groups % 3, 0), groups)
+    for tested in rounds:
+        assert not set(groups[tested]) & set(np.delete(groups, tested))
+    if split.kind in ("folds", "leave-one-out"):
+        assert sorted(np.concatenate(rounds)) == list(range(100))
+
+
+def test_splits_are_stratified():
+    labels, groups = np.repeat([0, 1], [40, 10]), np.arange(50)
+    assert [np.bincount(labels[t]).tolist() for t in el.Split().test_sets(labels, groups)] == [
+        [8, 2]
+    ] * 5
+    assert [
+        np.bincount(labels[t]).tolist()
+        for t in el.Split("random", 2, 0.3).test_sets(labels, groups)
+    ] == [[12, 3]] * 2
+    assert el.Split("first", 9).test_sets(labels, groups)[0].tolist() == [*range(9, 40), 49]
+
+
+@pytest.mark.parametrize("n_right", [0, 17, 50])
+def test_intervals_are_wilsons_and_repeats_do_not_narrow_them(n_right):
+    right, expected = np.arange(50) < n_right, binomtest(n_right, 50).proportion_ci(method="wilson")
+    for repeats in (1, 10):
+        assert np.allclose(
+            rate(np.tile(right, repeats), np.tile(np.arange(50), repeats))[1:3], expected, atol=1e-6
+        )
+
+
+def test_figures_worked_by_hand(folders, tmp_path):
+    rows = [
+        ("p0/8", "p0", "a"),
+        ("p0/9", "p0", "a"),
+        ("p1/8", "p0", "b"),
+        ("p2/8", "p2", "b"),
+        ("p3/8", "new", "b"),
+    ]
+    lines = [f"{folders}/test/{name}.png,{label},{site}" for name, label, site in rows]
+    (tmp_path / "test.csv").write_text("\n".join(["path,label,site", *lines]))
+    cli("train", folders / "train", "-o", tmp_path / "model", "--recipe", "2dpca")
+    (fresh,) = cli_json(
+        "evaluate", folders / "train", "--test", tmp_path / "test.csv", "--recipe", "2dpca"
+    )
+    (saved,) = cli_json("evaluate", tmp_path / "test.csv", "--model", tmp_path / "model")
+    for result in (fresh, saved):
+        assert (result["n_train"], result["n_test"], result["accuracy"], result["baseline"]) == (
+            24,
+            5,
+            0.6,
+            0.6,
+        )
+        assert result["balanced_accuracy"] == pytest.approx((2 / 3 + 1 + 0) / 3)
+        assert (result["rank"]["1"], result["rank"]["10"]) == (0.6, 0.8)
+        assert [site["accuracy"] for site in result["by"]["site"].values()] == [1, 1 / 3]
+
+
+def test_an_image_without_a_face_counts_as_wrong(tmp_path):
+    for name, image in (
+        ("train/a/1", data.astronaut()),
+        ("test/a/1", data.astronaut()[:400]),
+        ("test/a/2", data.brick()),
+    ):
+        write_image(tmp_path / f"{name}.png", image)
+    (result,) = cli_json(
+        "evaluate", tmp_path / "train", "--test", tmp_path / "test", "--report", tmp_path / "r.html"
+    )
+    assert (result["accuracy"], result["n_no_face"]) == (0.5, 1)
+
+
+def test_strangers_given_or_held_out(folders):
+    for extra, count in ((["--strangers", folders / "strangers"], 8), ([], 6)):
+        (result,) = cli_json(
+            "evaluate", folders / "train", "--test", folders / "test", "--recipe", "faces", *extra
+        )
+        assert result["strangers"]["n_strangers"] == count
+        assert result["strangers"]["at_threshold"] == {"strangers_accepted": 0, "known_missed": 0}
+
+
+def test_the_report_shows_what_applies_and_keeps_labels_as_text(folders, tmp_path):
+    test = shutil.copytree(folders / "test", tmp_path / "test")
+    (test / "p0").rename(test / MARKUP)
+    (test / "p1").rename(test / "$\\x$ 顔")
+    recipes = [part for name in RECIPES for part in ("--recipe", name)]
+    cli(
+        "evaluate",
+        folders / "train",
+        "--test",
+        test,
+        *recipes,
+        "--report",
+        tmp_path / "report.html",
+    )
+    page = (tmp_path / "report.html").read_text()
+    sections = dict(zip(RECIPES, page.split('<h2 id="recipe')[1:], strict=True))
+    shown = {name: set(re.findall("<h3>(.*?)</h3>", text)) for name, text in sections.items()}
+    assert all({"Confusion", "Worst mistakes", "Evidence"} <= figures for figures in shown.values())
+    for figure, expected in {
+        "Local patterns": "faces texture lbp-pca-svm lbph",
+        "Reconstructions": "lbp-pca-svm 2dpca eigenfaces",
+        "Mean and components": "lbp-pca-svm 2dpca eigenfaces fisherfaces",
+        "Accuracy by components": "lbp-pca-svm 2dpca eigenfaces fisherfaces kernel-pca",
+    }.items():
+        assert [name for name in RECIPES if figure in shown[name]] == expected.split()
+    assert (
+        MARKUP not in page
+        and escape(MARKUP) in page
+        and "http" not in re.sub(r"base64,[^\"]*|http-equiv", "", page)
+    )
+    confusion = base64.b64decode(re.search(r'base64,([^"]*)', page)[1]).decode()
+    assert "&lt;img src=x" in confusion and "$\\x$ 顔" in confusion
+
+
+def test_evidence_points_at_what_differs():
+    first, second = portrait(0), portrait(0).copy()
+    second[:20, :20] = portrait(1)[:20, :20]
+    evidence = el.evidence_map(el.recipe("lbph").fit([first, second], ["a", "b"]), second)
+    assert max(np.unravel_index(evidence.argmax(), evidence.shape)) < 20
+    assert np.abs(evidence[36:, 36:]).max() < 0.1 * evidence.max()

@@ -1,0 +1,116 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import (
+    COMMAND,
+    GALLERY_RECIPES,
+    cli,
+    cli_json,
+    people,
+    portrait,
+    write_image,
+    write_people,
+)
+
+import eigenlens as el
+
+
+@pytest.mark.parametrize("name", GALLERY_RECIPES)
+def test_add_and_remove(name, notes):
+    model = el.recipe(name).fit(*people())
+    assert el.add(model, "a much longer name", [portrait(30, 0), portrait(30, 1)]) == 2
+    assert model.predict([portrait(30, 5)]) == ["a much longer name"]
+    assert el.remove(model, "p2") == 4
+    assert "p2" not in [
+        candidate.label for candidate in el.identify(model, portrait(2), top=9)[0].candidates
+    ]
+    assert model.score(*people([0, 1, 3], [8])) == 1
+    assert ("keeps traces" in notes.text) == (name not in ("faces", "lbph"))
+
+
+def test_an_edited_model_equals_one_trained_afresh(tmp_path):
+    folder, edited, fresh = (
+        write_people(tmp_path / "data", range(5)),
+        tmp_path / "edited",
+        tmp_path / "fresh",
+    )
+    cli("train", folder, "-o", edited, "--recipe", "faces")
+    for file in [*(folder / "p1").iterdir(), folder / "p3/2.png"]:
+        file.unlink()
+    cli("remove", edited, "p1")
+    cli("remove", edited, "p3", "2.png")
+    cli("add", edited, "p7", write_people(folder, [7]) / "p7")
+    cli("train", folder, "-o", fresh, "--recipe", "faces")
+    assert edited.read_bytes() == fresh.read_bytes()
+
+
+def test_a_photo_is_not_enrolled_twice(model_file, folders):
+    assert "Added 0 photos" in cli("add", model_file, "p0", folders / "train/p0").stdout
+
+
+def test_failed_edits_change_nothing(model_file, folders, tmp_path):
+    before, good = model_file.read_bytes(), folders / "test/p0/8.png"
+    blank = write_image(tmp_path / "blank.png", np.zeros((56, 46), np.uint8))
+    for arguments, message in (
+        (["add", model_file, "x", good, "missing.png", blank], "Cannot use 2 images"),
+        (["add", model_file, " ", good], "label is empty"),
+        (["remove", model_file, "nobody"], "no label 'nobody'"),
+        (["remove", model_file, "p0", "0.png", "elsewhere/1.png"], "not a photo of p0"),
+        (["remove", tmp_path / "absent", "p0"], "No such file"),
+    ):
+        assert message in cli(*arguments, status=1).stderr
+    assert model_file.read_bytes() == before
+
+
+def test_what_cannot_be_edited():
+    with pytest.raises(el.InputError, match="no gallery"):
+        el.remove(el.recipe("lbp-pca-svm").fit(*people()), "p0")
+    with pytest.raises(el.InputError, match="empty"):
+        el.remove(el.recipe("lbph").fit(*people([0])), "p0")
+
+
+def test_number_labels_stay_numbers():
+    model = el.recipe("lbph").fit(people()[0], np.arange(24) // 4)
+    el.add(model, "9", [portrait(9)])
+    assert model.predict([portrait(9, 1)]).tolist() == [9]
+
+
+def test_edits_at_once_lose_nothing(model_file, folders):
+    commands = [
+        ["add", model_file, f"new{n}", folders / f"strangers/p20/{n}.png"] for n in range(3)
+    ]
+    running = [
+        subprocess.Popen([*COMMAND, *command])
+        for command in [*commands, ["remove", model_file, "p0"]]
+    ]
+    assert [process.wait() for process in running] == [0] * 4
+    assert cli_json("info", model_file)[0]["labels"] == [
+        "new0",
+        "new1",
+        "new2",
+        "p1",
+        "p2",
+        "p3",
+        "p4",
+        "p5",
+    ]
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_kill_in_mid_save_leaves_the_old_model(model_file, number):
+    before = model_file.read_bytes()
+    code = (
+        "import os, eigenlens.cli;"
+        f"os.fsync = lambda _: os.kill(os.getpid(), {int(number)}); eigenlens.cli.main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, "remove", model_file, "p0"], capture_output=True, text=True
+    )
+    assert done.returncode != 0 and "Traceback" not in done.stderr
+    assert model_file.read_bytes() == before
+    assert len(list(model_file.parent.glob("*.partial"))) == (number == signal.SIGKILL)
+    cli("remove", model_file, "p1")
+    assert not list(model_file.parent.glob("*.partial"))
