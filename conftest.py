@@ -11,6 +11,7 @@ import pytest
 # A fresh cache, so that no kernel compiled from older source can pass for this one.
 os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="eigenlens-kernels-")
 atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
+os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -33,6 +33,7 @@ from .preprocess._grey import NormalizeGrey as NormalizeGrey
 from .preprocess._grey import TanTriggs as TanTriggs
 from .preprocess._resize import Resize as Resize
 from .recipes._recipes import recipe as recipe
+from .recipes._settings import use_device as use_device
 from .report._page import write_report as write_report
 from .store._file import load as load
 from .store._file import save as save

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
 from eigenlens._memory import require_memory
 from eigenlens._parallel import spans
@@ -20,6 +21,11 @@ _FLOAT64_UP_TO = 4000  # photos; past this the inverse would take most of the ti
 _LEAST_LIKENESS = 0.25  # cosine to some photo of the person; textures and noise stay under 0.2
 
 
+def _inverse_gram(rows: Array, penalty: float) -> Array:
+    gram = inner_products(rows)
+    return invert_ridge(gram.astype(np.float64) if len(rows) <= _FLOAT64_UP_TO else gram, penalty)
+
+
 class FaceGallery(Gallery):
     """Ridge regression from descriptors to people, with a threshold for strangers.
 
@@ -33,6 +39,8 @@ class FaceGallery(Gallery):
         The share of strangers that may be given a name. It can be changed after fitting.
     regularization : float, default 0.05
         The ridge penalty, for descriptors scaled to unit length.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the ridge system is formed and solved. A model file does not keep it.
 
     Attributes
     ----------
@@ -54,11 +62,15 @@ class FaceGallery(Gallery):
     knows_strangers = True
     stored: ClassVar = Gallery.stored | {"weights_": "float c d", "calibration_": "float t"}
 
-    def __init__(self, *, false_accept_rate: float = 0.01, regularization: float = 0.05) -> None:
+    def __init__(
+        self, *, false_accept_rate: float = 0.01, regularization: float = 0.05, device: str = "cpu"
+    ) -> None:
         self.false_accept_rate = false_accept_rate
         self.regularization = regularization
+        self.device = device
 
     def check_settings(self) -> None:
+        check_device(self.device)
         check_number("false_accept_rate", self.false_accept_rate, 0.99)
         check_number("regularization", self.regularization)
 
@@ -91,10 +103,7 @@ class FaceGallery(Gallery):
             "Enrol fewer.",
         )
         rows = unit_rows(self.gallery_)
-        gram = inner_products(rows)
-        inverse = invert_ridge(
-            gram.astype(np.float64) if count <= _FLOAT64_UP_TO else gram, self.regularization
-        )
+        inverse = run_on(self.device, _inverse_gram, rows, self.regularization)
         people = class_members(self.gallery_classes_, len(self.classes_))
         by_person = class_sums(inverse, self.gallery_classes_, len(people))
         energies = np.array(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.linalg import cho_solve, get_lapack_funcs, solve_triangular
 from scipy.special import softmax
 
+from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
 from eigenlens._memory import require_memory
 from eigenlens._parallel import spans
@@ -16,8 +16,8 @@ from eigenlens._types import Array
 from eigenlens.classify._base import Classifier
 from eigenlens.classify._calibration import Softmax, fit_softmax
 from eigenlens.classify._landmarks import Landmarks
-from eigenlens.ops._moments import class_members
-from eigenlens.ops._ridge import factorise, one_hot, solve_ridge
+from eigenlens.ops._moments import class_members, merged
+from eigenlens.ops._ridge import factorise, one_hot, ridge_with_left_out, solve_lower, solve_ridge
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
 
@@ -33,11 +33,11 @@ class _NormalEquations:
         return _NormalEquations(self.scatter + other.scatter, self.moments + other.moments)
 
 
-def _left_out_errors(inverse_factor: Array, dual: Array, n_views: int) -> Array:
-    """Each sample's mean residual when all its views are left out of the fit."""
-    columns = inverse_factor.T.reshape(-1, n_views, len(dual))
-    blocks = np.einsum("sui,svi->suv", columns, columns)
-    return np.asarray(np.linalg.solve(blocks, dual.reshape(len(blocks), n_views, -1)).mean(1))
+def _equations(factor: Array, kernel: Array, roots: Array, targets: Array) -> _NormalEquations:
+    """For Nyström's features: kernel values, whitened by the landmarks' own factor."""
+    features = solve_lower(factor, kernel.T)
+    features *= roots
+    return _NormalEquations(features @ features.T, features @ (targets * roots[:, None]))
 
 
 class KernelRidge(Classifier, Mergeable):
@@ -62,6 +62,8 @@ class KernelRidge(Classifier, Mergeable):
     n_landmarks : int, default 10000
         Up to this many samples the solution is exact. Past it, that many serve as landmarks
         (Nyström's approximation), and time grows in step with the number of samples.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the projections and the ridge system are solved. A model file does not keep it.
 
     Attributes
     ----------
@@ -101,6 +103,7 @@ class KernelRidge(Classifier, Mergeable):
         mirrored: bool = False,
         n_views: int = 1,
         n_landmarks: int = 10_000,
+        device: str = "cpu",
     ) -> None:
         self.gamma = gamma
         self.regularization = regularization
@@ -108,6 +111,7 @@ class KernelRidge(Classifier, Mergeable):
         self.mirrored = mirrored
         self.n_views = n_views
         self.n_landmarks = n_landmarks
+        self.device = device
 
     def _penalties(self) -> Any:
         return (
@@ -117,6 +121,7 @@ class KernelRidge(Classifier, Mergeable):
         )
 
     def check_settings(self) -> None:
+        check_device(self.device)
         check_number("gamma", self.gamma, 100)
         check_list("regularization", self._penalties(), 32)
         for penalty in self._penalties():
@@ -175,9 +180,8 @@ class KernelRidge(Classifier, Mergeable):
             return self
         labels, chosen = self.classes_[codes], self.choose_sample(codes)
         self.prepare(rows[chosen], labels[chosen], labels)
-        first, *rest = spans(len(rows), _BATCH)
-        later = (self.summarise(rows[part], labels[part]) for part in rest)
-        self.solve(sum(later, self.summarise(rows[first], labels[first])))
+        parts = spans(len(rows), _BATCH)
+        self.solve(merged(self.summarise(rows[part], labels[part]) for part in parts))
         check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
         return self
 
@@ -188,20 +192,25 @@ class KernelRidge(Classifier, Mergeable):
         require_memory(
             8 * len(rows) ** 2, f"A kernel of {len(rows):,} samples", "Set n_landmarks lower."
         )
-        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored)
+        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored, self.device)
         self.__dict__.update(
             {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
         )
         weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []
         for penalty in self._penalties():
             matrix, lost = self._landmarks.own_kernel()
-            factor = factorise(matrix, lost + penalty / weights)
-            dual = cho_solve((factor, True), targets, check_finite=False)
-            inverse = get_lapack_funcs("trtri", (factor,))(factor, lower=1, overwrite_c=1)[0]
-            left_out = targets[:: self.n_views] - _left_out_errors(inverse, dual, self.n_views)
+            dual, errors = run_on(
+                self.device,
+                ridge_with_left_out,
+                matrix,
+                lost + penalty / weights,
+                targets,
+                self.n_views,
+            )
+            left_out = targets[:: self.n_views] - errors
             calibration = fit_softmax(left_out, sample_codes, weights[:: self.n_views])
             trials.append((calibration, penalty, dual))
-            del matrix, factor, inverse
+            del matrix
         calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
         self.dual_coef_: Array = np.ascontiguousarray(calibration.scale * dual, np.float32)
         self.intercept_ = calibration.biases
@@ -217,24 +226,20 @@ class KernelRidge(Classifier, Mergeable):
         self._class_weights = self._weights(np.unique(np.asarray(classes), return_inverse=True)[1])
         matrix, lost = self._landmarks.own_kernel()
         self._penalty = self.regularization_ + float(lost.mean())
-        self._factor = factorise(matrix, 2e-7 * len(matrix))  # just above float32's noise
+        self._factor = run_on(
+            self.device, factorise, matrix, 2e-7 * len(matrix)
+        )  # just above float32's noise
 
     def summarise(self, X: Any, y: Any) -> _NormalEquations:
         rows = check_rows(self, X)
         codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
         roots = np.sqrt(self._class_weights[codes]).astype(np.float32)
-        kernel = self._landmarks.kernel(self._views(rows)).T
-        features = solve_triangular(
-            self._factor, kernel, lower=True, overwrite_b=True, check_finite=False
-        )
-        features *= roots
-        return _NormalEquations(
-            features @ features.T, features @ (self._targets(codes) * roots[:, None])
-        )
+        kernel = self._landmarks.kernel(self._views(rows))
+        return run_on(self.device, _equations, self._factor, kernel, roots, self._targets(codes))
 
     def solve(self, summary: _NormalEquations) -> None:
-        weights = solve_ridge(summary.scatter, self._penalty, summary.moments)
-        dual = solve_triangular(self._factor, weights, lower=True, trans="T", check_finite=False)
+        weights = run_on(self.device, solve_ridge, summary.scatter, self._penalty, summary.moments)
+        dual = solve_lower(self._factor, weights, transposed=True)
         self.dual_coef_ = np.ascontiguousarray(self._sharpness * dual, np.float32)
         del self._factor
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import run_on
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._compact import from_bytes, leading_basis, to_bytes
@@ -33,7 +34,7 @@ class Landmarks:
     lengths: Array  # (n,) squared
 
     @classmethod
-    def of(cls, rows: Array, gamma: float, mirrored: bool) -> "Landmarks":
+    def of(cls, rows: Array, gamma: float, mirrored: bool, device: str) -> "Landmarks":
         width = rows.shape[1] // (1 + mirrored)
         mean = rows[:, :width].mean(0, dtype=np.float64).astype(np.float32)
         even = np.subtract(rows[:, :width], mean, dtype=np.float32)
@@ -41,9 +42,16 @@ class Landmarks:
         axes: tuple[Any, Any] = None, None
         n_even = width
         if width > _EVEN_AXES:
-            parts = [leading_basis(even, _EVEN_AXES)]
+            parts = [run_on(device, leading_basis, even, _EVEN_AXES)]
             parts += (
-                [leading_basis(rows[:, width:].astype(np.float32, copy=False), _ODD_AXES)]
+                [
+                    run_on(
+                        device,
+                        leading_basis,
+                        rows[:, width:].astype(np.float32, copy=False),
+                        _ODD_AXES,
+                    )
+                ]
                 if mirrored
                 else []
             )

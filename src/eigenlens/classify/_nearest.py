@@ -1,15 +1,16 @@
 """Nearest neighbour and nearest class mean."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from eigenlens._device import check_device
 from eigenlens._errors import InputError
 from eigenlens._settings import check_choice
 from eigenlens._types import Array
 from eigenlens.classify._base import Gallery
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops._distances import METRICS, make_index
+from eigenlens.ops._index import METRICS, make_index
 from eigenlens.ops._moments import class_sums
 
 
@@ -25,6 +26,8 @@ class NearestNeighbor(Gallery):
         "columns" is for `TwoDPCA`'s matrices: the sum of their columns' Euclidean distances.
     rule : {"image", "class_mean"}, default "image"
         What a sample is compared with.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where distances are computed. A model file does not keep it.
 
     Attributes
     ----------
@@ -43,11 +46,15 @@ class NearestNeighbor(Gallery):
 
     score_kind = "minus distance"
 
-    def __init__(self, metric: str = "euclidean", *, rule: str = "image") -> None:
+    def __init__(
+        self, metric: str = "euclidean", *, rule: str = "image", device: str = "cpu"
+    ) -> None:
         self.metric = metric
         self.rule = rule
+        self.device = device
 
     def check_settings(self) -> None:
+        check_device(self.device)
         check_choice("metric", self.metric, METRICS)
         check_choice("rule", self.rule, ("image", "class_mean"))
 
@@ -55,14 +62,24 @@ class NearestNeighbor(Gallery):
         if self.metric == "columns" and self.image_shape_ is None:
             raise InputError("The 'columns' metric compares matrices, as TwoDPCA gives; got rows.")
         n_columns = self.image_shape_[1] if self.image_shape_ else 1
-        self._images = self._references = make_index(self.gallery_, self.metric, n_columns)
+        self._images = self._references = make_index(
+            self.gallery_, self.metric, n_columns, self.device
+        )
         counts = np.bincount(self.gallery_classes_)
         self._by_class = np.argsort(self.gallery_classes_, kind="stable")
         self._class_starts = np.cumsum(counts) - counts
         if self.rule == "class_mean":
             means = class_sums(self.gallery_, self.gallery_classes_, len(counts)) / counts[:, None]
             means = means.astype(working_float(self.gallery_.dtype))
-            self._references = make_index(means, self.metric, n_columns)
+            self._references = make_index(means, self.metric, n_columns, self.device)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. A fitted gallery follows its new metric, rule or device at once."""
+        super().set_params(**params)
+        if hasattr(self, "gallery_"):
+            self.check_settings()
+            self.restore()
+        return self
 
     def _class_scores(self, rows: Array) -> Array:
         distances = self._references.distances(rows)

@@ -100,7 +100,9 @@ def _explain(error: BaseException) -> str:
 
 
 @contextmanager
-def running(jobs: int | None = None, cluster: str | None = None) -> Iterator[Reporter]:
+def running(
+    jobs: int | None = None, cluster: str | None = None, device: str = "cpu"
+) -> Iterator[Reporter]:
     """The frame of every command: its resources, its messages and its exit status."""
     reporter = Reporter()
     try:
@@ -109,6 +111,11 @@ def running(jobs: int | None = None, cluster: str | None = None) -> Iterator[Rep
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, or sizes we allow
             warnings.showwarning = lambda message, *_, **__: reporter.note(f"Warning: {message}")
+            if device != "cpu":  # before any work
+                from eigenlens._device import check_device, cupy
+
+                check_device(device)
+                cupy()
             stack.enter_context(el.use_jobs(jobs))
             if cluster is not None:
                 stack.enter_context(el.use_cluster(cluster))

@@ -78,6 +78,7 @@ def evaluate(
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Measure recipes, or a saved model, on images that they were not trained on."""
     options.at_most_one(
@@ -92,7 +93,7 @@ def evaluate(
     )
     options.refuse_with_model(model, recipe, settings, detect)
     changes = options.parse_settings(settings)
-    with running(jobs, cluster) as reporter:
+    with running(jobs, cluster, device) as reporter:
         if report:
             from eigenlens.report._page import check_report_target
 
@@ -100,7 +101,7 @@ def evaluate(
         if model:
             results = [
                 el.evaluate_model(
-                    el.load(model),
+                    el.use_device(el.load(model), device),
                     data,
                     group=group,
                     by=by or (),
@@ -130,6 +131,7 @@ def evaluate(
                 strangers=strangers,
                 settings=changes,
                 detect=detect,
+                device=device,
                 skip_bad=skip_bad,
             )
         reporter.clear()

@@ -63,6 +63,7 @@ Jobs = Annotated[
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 ]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the heavy steps run.")]
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 

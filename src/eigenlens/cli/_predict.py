@@ -66,16 +66,17 @@ def predict(
     false_accept_rate: options.FalseAcceptRate = None,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Name each image, or each face in it."""
     options.at_most_one({"--json": as_json, "--csv": as_csv})
     failed = False
-    with running(jobs, cluster) as reporter:
+    with running(jobs, cluster, device) as reporter:
         from eigenlens.recipes._settings import apply_settings
         from eigenlens.workflows._answers import classifier_of
         from eigenlens.workflows._tables import csv_line
 
-        loaded = el.load(model)
+        loaded = el.use_device(el.load(model), device)
         apply_settings(loaded, options.parse_settings(None, false_accept_rate))
         classifier = classifier_of(loaded)
         top = min(top, len(classifier.classes_))

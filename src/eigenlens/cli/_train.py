@@ -24,14 +24,17 @@ def train(
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Learn the labels of DATA, and save a model."""
     start, changes = perf_counter(), options.parse_settings(settings, false_accept_rate)
-    with running(jobs, cluster):
+    with running(jobs, cluster, device):
         from eigenlens.store._file import check_model_target
 
         check_model_target(output)
-        model = el.train(data, recipe, settings=changes, detect=detect, skip_bad=skip_bad)
+        model = el.train(
+            data, recipe, settings=changes, detect=detect, skip_bad=skip_bad, device=device
+        )
         el.save(model, output)
     learned = f"{model.about['recipe']}, {counted(len(model.classes_), 'label')}"
     print(f"Saved {printable(output)} ({learned}) in {perf_counter() - start:.1f} s.")
@@ -49,14 +52,15 @@ def features(
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Write each image's features, with its path and label."""
     options.refuse_with_model(model, recipe, settings, detect)
     changes = options.parse_settings(settings)
-    with running(jobs, cluster):
-        source = el.load(model) if model else recipe or "auto"
+    with running(jobs, cluster, device):
+        source = el.use_device(el.load(model), device) if model else recipe or "auto"
         shape = el.write_features(
-            data, output, source, settings=changes, detect=detect, skip_bad=skip_bad
+            data, output, source, settings=changes, detect=detect, skip_bad=skip_bad, device=device
         )
     print(
         f"Wrote {counted(shape[1], 'feature')} for {counted(shape[0], 'image')} "

@@ -141,6 +141,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     detect: bool | None = None,
     skip_bad: bool = False,
+    device: str = "cpu",
 ) -> list[Evaluation]:
     """Train and test recipes on the same divisions of labelled image files.
 
@@ -149,7 +150,7 @@ def evaluate(
 
     Parameters
     ----------
-    data, settings, detect, skip_bad
+    data, settings, detect, skip_bad, device
         As for `train`.
     recipes : list of str, default ["auto"]
     test : path or Dataset, optional
@@ -185,7 +186,7 @@ def evaluate(
     for name, share in zip(recipes, shares, strict=True):
 
         def open_bench(picked: str, share: Mapping[str, Any] = share) -> Bench:
-            model = start_model(picked, training.paths, share, detect)
+            model = start_model(picked, training.paths, share, detect, device)
             return Bench(model, plan.data, skip_bad, len(training))
 
         results.append(replace(_evaluate_recipe(name, plan, open_bench), columns=by))

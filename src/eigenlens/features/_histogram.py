@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from eigenlens._device import is_on_gpu
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
-from eigenlens.ops._arrays import as_stack
+from eigenlens.ops._arrays import as_pixels, as_stack
 from eigenlens.ops._describe import NORMS, describe
 from eigenlens.ops._levels import Level, make_levels
+from eigenlens.ops._tiled_histograms import describe_tiled
 from eigenlens.steps._base import ImageStep
 
 
@@ -40,6 +44,7 @@ class LBPHistogram(ImageStep):
         threshold: float | Sequence[float] = 5,
         sampling: str | Sequence[str] = "circle",
         ties: str | Sequence[str] = "set",
+        device: str = "cpu",
     ) -> None:
         self.n_points = n_points
         self.radius = radius
@@ -53,6 +58,7 @@ class LBPHistogram(ImageStep):
         self.threshold = threshold
         self.sampling = sampling
         self.ties = ties
+        self.device = device
 
     def levels(self) -> list[Level]:
         """The pattern and grid of each level, in the order of the output."""
@@ -70,7 +76,8 @@ class LBPHistogram(ImageStep):
 
     def check_settings(self) -> None:
         check_choice("norm", self.norm, NORMS)
-        self.levels()
+        for level in self.levels():
+            level.coder.check_runs_on(self.device)
 
     def code_images(self, image: Array) -> list[tuple[str, Array]]:
         """The bin of each pixel for each distinct pattern, with a title, for showing to people."""
@@ -82,4 +89,9 @@ class LBPHistogram(ImageStep):
         ]
 
     def _apply(self, images: Images) -> Array:
-        return describe(images, self.levels(), self.norm, self.mask)
+        if self.device == "cpu" and not is_on_gpu(images):
+            return describe(images, self.levels(), self.norm, self.mask)
+        alike = not isinstance(images, list) or len({(i.shape, i.dtype) for i in images}) == 1
+        stacks = [as_pixels(images)] if alike else [image[None] for image in images]
+        options = self.levels(), self.norm, self.mask, None, self.device
+        return np.concatenate([describe_tiled(stack, *options) for stack in stacks])

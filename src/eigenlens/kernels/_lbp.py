@@ -24,6 +24,12 @@ _TILE_PIXELS = 4096
 _TILE_WIDTH = 512
 
 
+@rule
+def times(weight: Any, gap: Any) -> Any:
+    """A product that is rounded before it is added to anything. The GPU must be told so."""
+    return weight * gap
+
+
 def difference(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
     """``WEIGHT_SUM`` times (sample - centre), from the four pixels round the sample.
 
@@ -31,19 +37,15 @@ def difference(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any
     addition. Floats are taken relative to the centre, which makes a flat patch an exact tie.
     """
     origin = np.float64(centre)
-    return (weights[0] * (a - origin) + weights[1] * (b - origin)) + (
-        weights[2] * (c - origin) + weights[3] * (d - origin)
-    )
+    first = times(np.float64(weights[0]), a - origin) + times(np.float64(weights[1]), b - origin)
+    second = times(np.float64(weights[2]), c - origin) + times(np.float64(weights[3]), d - origin)
+    return first + second
 
 
-@overload(difference)
-def _difference_by_type(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
-    def in_32_bits(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
-        # Integer sums are exact in any order, and this one needs half the instructions.
-        sample = weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
-        return np.int32(sample - WEIGHT_SUM * centre)
-
-    return in_32_bits if isinstance(centre, types.Integer) else difference
+def whole_difference(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
+    """Integer sums are exact in any order, and this one needs half the instructions."""
+    sample = weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
+    return np.int32(sample - WEIGHT_SUM * centre)
 
 
 def step(centre: Any, pixel: Any) -> Any:
@@ -51,12 +53,18 @@ def step(centre: Any, pixel: Any) -> Any:
     return np.float64(pixel) - np.float64(centre)
 
 
+def whole_step(centre: Any, pixel: Any) -> Any:
+    return np.int32(np.int32(pixel) - np.int32(centre))
+
+
+@overload(difference)
+def _difference_by_type(centre: Any, a: Any, b: Any, c: Any, d: Any, weights: Any) -> Any:
+    return whole_difference if isinstance(centre, types.Integer) else difference
+
+
 @overload(step)
 def _step_by_type(centre: Any, pixel: Any) -> Any:
-    def in_32_bits(centre: Any, pixel: Any) -> Any:
-        return np.int32(np.int32(pixel) - np.int32(centre))
-
-    return in_32_bits if isinstance(centre, types.Integer) else step
+    return whole_step if isinstance(centre, types.Integer) else step
 
 
 @rule

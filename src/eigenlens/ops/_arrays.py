@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu, to_device
 from eigenlens._errors import InputError
 from eigenlens._types import Array
 
@@ -14,7 +15,7 @@ _COLOUR_HINT = " If this is colour, make it grey first; eigenlens.read_image doe
 def as_pixels(values: Any) -> Array:
     """A C-contiguous, finite array of uint8, uint16, float32 or float64, with the same values."""
     try:
-        pixels = np.asarray(values)
+        pixels: Array = to_device(values, "cuda") if is_on_gpu(values) else np.asarray(values)
     except ValueError:
         raise InputError("Expected images of one size, got several. Resize them first.") from None
     if pixels.dtype not in _NATIVE:
@@ -24,7 +25,7 @@ def as_pixels(values: Any) -> Array:
         pixels = pixels.astype(unswapped if unswapped in _NATIVE else np.float64)
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
         raise InputError("Expected finite pixel values, got NaN or infinity. Fill them in first.")
-    return np.asarray(pixels, order="C")
+    return pixels if pixels.flags.c_contiguous else pixels.copy(order="C")
 
 
 def check_image_shape(shape: tuple[int, ...]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu
 from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._types import Array, Images
@@ -13,8 +14,10 @@ from eigenlens.ops._arrays import as_image, as_pixels
 PIXELS_PER_BATCH = 1 << 18
 
 
-def as_images(images: Any) -> Images:
+def as_images(images: Any, *, keep_on_gpu: bool = False) -> Images:
     """Check a stack, or a list of images that may differ in size and depth."""
+    if is_on_gpu(images) and not keep_on_gpu:
+        raise InputError("This step runs on the CPU only. Copy the images to the host first.")
     if isinstance(images, list | tuple) or getattr(images, "dtype", None) == "object":
         checked: Images = [as_image(image) for image in images]
     else:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu
 from eigenlens._types import Array, Size
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._pixels import count_bins
@@ -33,12 +34,13 @@ def count_cells(bins: Array, n_bins: int, grid: Size, dtype: Any = np.uint32) ->
 def add_counts(bins: Array, row_cells: Array, column_cells: Array, counts: Array) -> None:
     """Add pixels to contiguous histograms, given the cell of each of their rows and columns."""
     n_columns, n_bins = counts.shape[2:]
-    count_bins(
-        readonly(np.ascontiguousarray(bins)),
-        row_cells * (n_columns * n_bins),
-        column_cells * n_bins,
-        counts.reshape(len(counts), -1),
-    )
+    rest = row_cells * (n_columns * n_bins), column_cells * n_bins, counts.reshape(len(counts), -1)
+    if is_on_gpu(bins):
+        from eigenlens.kernels import _cuda_launch
+
+        _cuda_launch.count_bins(bins, *rest)
+    else:
+        count_bins(readonly(np.ascontiguousarray(bins)), *rest)
 
 
 @lru_cache(maxsize=64)

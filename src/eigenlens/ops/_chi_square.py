@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from eigenlens._device import to_device, to_host
 from eigenlens._errors import InputError
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
@@ -35,14 +36,17 @@ def _directly(first: Array, second: Array) -> Array:
 
 
 class ChiSquareIndex:
-    def __init__(self, rows: Array) -> None:
-        self.rows, self._largest = rows, _largest_bin(rows)
+    def __init__(self, rows: Array, device: str = "cpu") -> None:
+        self.rows, self.device, self._largest = rows, device, _largest_bin(rows)
+
+    def _rows_as_stored(self) -> Array:
+        narrow = self.rows.dtype in (np.uint8, np.uint16)
+        return np.ascontiguousarray(self.rows, None if narrow else working_float(self.rows.dtype))
 
     @cached_property
     def _gallery(self) -> tuple[Array, Array]:
         """Blocks of shape (n_bins, images), and each image's total."""
-        narrow = self.rows.dtype in (np.uint8, np.uint16)
-        rows = np.ascontiguousarray(self.rows, None if narrow else working_float(self.rows.dtype))
+        rows = self._rows_as_stored()
         n_blocks = -(-len(rows) // _WIDEST_BLOCK)
         width = -(-len(rows) // (32 * n_blocks)) * 32  # whole vectors
         groups = spans(len(rows), width)
@@ -67,20 +71,37 @@ class ChiSquareIndex:
             np.where(probes < np.float64(_FLOAT64_RANGE[0]), 0, probes), np.float64
         )
 
-    def distances(self, probes: Array) -> Array:
-        blocks, totals = self._gallery
-        values = self._as_floats(probes)
-        terms = np.empty((len(probes), len(blocks), blocks.shape[2]))
+    @cached_property
+    def _gpu_gallery(self) -> tuple[Array, Array]:
+        rows = to_device(self._rows_as_stored(), "cuda")
+        return rows.T.copy(order="C"), to_host(rows.sum(1, dtype=np.float64))
+
+    def _terms_on_cpu(self, values: Array, blocks: Array) -> Array:
+        terms = np.empty((len(values), len(blocks), blocks.shape[2]))
 
         def fill(task: tuple[slice, slice]) -> None:
             sums = np.zeros(terms[task].shape)
             sum_terms(values[task[0]], blocks[task[1]], sums)
             terms[task] = sums
 
-        rows = spans(len(probes), min(64, -(-len(probes) // count_jobs())))
-        parts = spans(len(blocks), 1 if len(probes) > 1 else -(-len(blocks) // count_jobs()))
+        rows = spans(len(values), min(64, -(-len(values) // count_jobs())))
+        parts = spans(len(blocks), 1 if len(values) > 1 else -(-len(blocks) // count_jobs()))
         map_parallel(fill, [(some, part) for part in parts for some in rows])
+        return terms.reshape(len(values), -1)[:, : len(self.rows)]
+
+    def distances(self, probes: Array) -> Array:
+        values = self._as_floats(probes)
+        if self.device == "cuda":
+            from eigenlens.kernels import _cuda_launch
+
+            gallery, totals = self._gpu_gallery
+            result = to_host(_cuda_launch.sum_terms(values, gallery))
+        else:
+            gallery, totals = self._gallery
+            result = self._terms_on_cpu(values, gallery)
         own = values.sum(1, dtype=np.float64)
-        result = 4 * terms.reshape(len(probes), -1)[:, : len(totals)] + totals - 3 * own[:, None]
+        result *= 4
+        result += totals
+        result -= 3 * own[:, None]
         redo_near_pairs(result, CANCELLED * own, values, self.rows, _directly)
         return np.asarray(result)

@@ -1,17 +1,17 @@
 """Keeps many long rows in little space, for a kernel that must fit in a small model file."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from eigenlens._device import like
 from eigenlens._types import Array
-from eigenlens.ops._ridge import factorise
+from eigenlens.ops._ridge import factorise, solve_lower
 
 
 def _orthonormal(rows: Array) -> Array:
     """By Cholesky, several times as fast as QR. The shift lets dependent rows fade out."""
     gram = rows @ rows.T
     factor = factorise(gram, 1e-6 * float(gram.trace()) + 1e-30)
-    return np.asarray(solve_triangular(factor, rows, lower=True, check_finite=False))
+    return solve_lower(factor, rows)
 
 
 def leading_basis(rows: Array, size: int) -> Array:
@@ -20,8 +20,10 @@ def leading_basis(rows: Array, size: int) -> Array:
     Only the span matters here, so subspace iteration does, at a fraction of a full PCA's cost.
     """
     if len(rows) <= size:
-        return np.asarray(np.linalg.qr(rows.T)[0].T)
-    basis = np.random.default_rng(0).standard_normal((size, len(rows)), np.float32) @ rows
+        return np.linalg.qr(rows.T)[0].T
+    basis = (
+        like(np.random.default_rng(0).standard_normal((size, len(rows)), np.float32), rows) @ rows
+    )
     for _ in range(2):
         basis = _orthonormal(_orthonormal(basis) @ rows.T) @ rows
     return _orthonormal(_orthonormal(basis))

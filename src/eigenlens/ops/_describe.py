@@ -35,7 +35,7 @@ def check_grids(shape: tuple[int, ...], levels: Sequence[Level]) -> None:
 
 
 def check_mask(mask: Any, shape: tuple[int, ...]) -> None:
-    if np.shape(mask) not in (shape, shape[-2:]):
+    if tuple(np.shape(mask)) not in (shape, shape[-2:]):
         raise InputError(f"Expected a mask of shape {shape[-2:]}, got {np.shape(mask)}.")
 
 

@@ -2,37 +2,16 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu, namespace
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
-METRICS = ("euclidean", "cosine", "chi2", "columns")
 CANCELLED = 2e-3
 """A distance below this share of the sums that it is a difference of has lost too many digits."""
-
-
-class DistanceIndex(Protocol):
-    """Gallery rows, laid out for one metric on first use."""
-
-    def distances(self, probes: Array) -> Array:
-        """``(n_probes, n_rows)`` floats."""
-
-
-def make_index(rows: Array, metric: str, n_columns: int = 1) -> DistanceIndex:
-    """With "columns", each row is a flattened matrix with ``n_columns`` columns."""
-    if metric == "chi2":
-        from eigenlens.ops._chi_square import ChiSquareIndex  # the others need not wait for Numba
-
-        return ChiSquareIndex(rows)
-    return (
-        CosineIndex(rows)
-        if metric == "cosine"
-        else EuclideanIndex(rows, n_columns if metric == "columns" else 1)
-    )
 
 
 def unit_rows(rows: Array) -> Array:
@@ -67,11 +46,13 @@ class CosineIndex:
         return unit_rows(self.rows)
 
     def distances(self, probes: Array) -> Array:
-        return np.asarray(np.clip(1 - unit_rows(probes) @ self._directions.T, 0, 2))
+        distances: Array = np.clip(1 - unit_rows(probes) @ self._directions.T, 0, 2)
+        return distances
 
 
 def _squared_gaps(first: Array, second: Array) -> Array:
-    return np.asarray(np.square(first[:, :-2] + second[:, :-2] / 2).sum(1))
+    gaps: Array = np.square(first[:, :-2] + second[:, :-2] / 2).sum(1)
+    return gaps
 
 
 class EuclideanIndex:
@@ -86,13 +67,14 @@ class EuclideanIndex:
     @cached_property
     def _mean(self) -> Array:
         mean = self.rows.mean(0, dtype=np.float64).astype(working_float(self.rows.dtype))
-        return np.asarray(mean.reshape(-1, self.n_columns).T[:, None])
+        columns: Array = mean.reshape(-1, self.n_columns).T[:, None]
+        return columns
 
     def _extended(self, rows: Array) -> Array:
         """``(n_columns, n_rows, length + 2)``, centred so that the products cancel less."""
         columns = rows.reshape(len(rows), -1, self.n_columns).transpose(2, 0, 1)
         dtype = np.promote_types(rows.dtype, self._mean.dtype)
-        out = np.empty((*columns.shape[:2], columns.shape[2] + 2), dtype)
+        out: Array = namespace(rows).empty((*columns.shape[:2], columns.shape[2] + 2), dtype)
         centred = np.subtract(columns, self._mean, out=out[..., :-2])
         out[..., -2], out[..., -1] = np.einsum("cij,cij->ci", centred, centred), 1
         return out
@@ -101,21 +83,21 @@ class EuclideanIndex:
     def _gallery(self) -> Array:
         extended = self._extended(self.rows)
         extended[..., :-2] *= -2
-        extended[..., -1], extended[..., -2] = extended[..., -2], 1
+        extended[..., -1], extended[..., -2] = extended[..., -2].copy(), 1
         return extended
 
     def _squared(self, probes: Array, column: int) -> Array:
-        squared = probes @ self._gallery[column].T
+        squared: Array = probes @ self._gallery[column].T
         redo_near_pairs(
             squared, CANCELLED * probes[:, -2], probes, self._gallery[column], _squared_gaps
         )
-        return np.asarray(squared)
+        return squared
 
     def squared_distances(self, probes: Array) -> Array:
         if probes is not self.rows:
             return self._squared(self._extended(probes)[0], 0)
         own = self._extended(probes)[0]
-        squared = own[:, :-2] @ own[:, :-2].T  # a symmetric product takes half the time
+        squared: Array = own[:, :-2] @ own[:, :-2].T  # a symmetric product takes half the time
         squared *= -2
         squared += own[:, -2]
         squared += own[:, -2:-1]
@@ -124,17 +106,17 @@ class EuclideanIndex:
             squared, CANCELLED * own[:, -2], own, own, lambda a, b: np.square(a - b)[:, :-2].sum(1)
         )
         np.fill_diagonal(squared, 0)
-        return np.asarray(squared)
+        return squared
 
     def _summed(self, probes: Array) -> Array:
         parts = (self._squared(part, column) for column, part in enumerate(self._extended(probes)))
-        total = np.sqrt(next(parts))
+        total: Array = np.sqrt(next(parts))
         for squared in parts:
             total += np.sqrt(squared, out=squared)
-        return np.asarray(total)
+        return total
 
     def distances(self, probes: Array) -> Array:
-        if self._gallery.shape[2] > 512:
+        if self._gallery.shape[2] > 512 or is_on_gpu(probes):
             return self._summed(probes)
         # With short rows the square roots cost as much as the product, and BLAS threads only that.
         parts = spans(len(probes), min(max(-(-len(probes) // count_jobs()), 32), 128))

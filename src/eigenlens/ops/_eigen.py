@@ -1,10 +1,11 @@
 """The leading eigenpairs of a positive semi-definite matrix, by the cheapest route for its size."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu, like, namespace, to_host
 from eigenlens._parallel import scipy_threads
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
@@ -17,7 +18,7 @@ _BLOCK = 32
 
 
 class Eigenpairs(NamedTuple):
-    values: Array  # (k,) float64, largest first
+    values: Array  # (k,) float64 on the host, largest first
     vectors: Array  # (k, n), one a row
 
 
@@ -31,8 +32,8 @@ def count_wanted(values: Array, wanted: Wanted, total: float) -> int:
 
 def fix_signs(vectors: Array) -> Array:
     """A contiguous copy in which each row's largest entry is positive, as in scikit-learn."""
-    fixed = np.array(vectors, order="C")
-    fixed[fixed.max(1) < -fixed.min(1)] *= -1
+    fixed = vectors.copy(order="C")
+    fixed *= (1 - 2 * (fixed.max(1) < -fixed.min(1))).astype(fixed.dtype)[:, None]
     return fixed
 
 
@@ -41,8 +42,10 @@ def leading_eigenpairs(matrix: Array, wanted: Wanted) -> Eigenpairs:
         return solve_whole(matrix, wanted)
     total = float(matrix.diagonal().sum(dtype=np.float64))
     found = solve_krylov(
-        lambda rows: rows @ matrix, len(matrix), 2 * len(matrix) // 5, matrix.dtype, wanted, total
+        lambda rows: rows @ matrix, len(matrix), 2 * len(matrix) // 5, matrix, wanted, total
     )
+    if is_on_gpu(matrix):
+        return found or solve_whole(matrix, wanted)
     with scipy_threads(len(matrix)):
         return found or solve_tridiagonal(matrix, wanted)
 
@@ -54,8 +57,8 @@ def _kept(ascending: Array, wanted: Wanted) -> Array:
 
 def solve_whole(matrix: Array, wanted: Wanted) -> Eigenpairs:
     ascending, vectors = np.linalg.eigh(matrix)
-    values = _kept(ascending, wanted)
-    return Eigenpairs(values, np.ascontiguousarray(vectors.T[::-1][: len(values)]))
+    values = _kept(to_host(ascending), wanted)
+    return Eigenpairs(values, vectors.T[::-1][: len(values)].copy(order="C"))
 
 
 def solve_tridiagonal(matrix: Array, wanted: Wanted) -> Eigenpairs:
@@ -77,34 +80,37 @@ def solve_tridiagonal(matrix: Array, wanted: Wanted) -> Eigenpairs:
 def _orthonormal_rows(rows: Array, floor: float) -> Array | None:
     """An orthonormal basis of the rows, or None if they are dependent to within ``floor``."""
     wide = rows.astype(np.float64)
-    values, vectors = np.linalg.eigh(wide @ wide.T)
+    values, vectors = np.linalg.eigh(to_host(wide @ wide.T))
     if not values[0] > max(floor**2, 1e-14 * values[-1]):
         return None
-    return np.asarray(((vectors / np.sqrt(values)).T @ wide).astype(rows.dtype))
+    basis: Array = like((vectors / np.sqrt(values)).T, rows) @ wide
+    return basis.astype(rows.dtype)
 
 
 def solve_krylov(
     multiply: Callable[[Array], Array],
     size: int,
     limit: int,
-    dtype: Any,
+    operand: Array,
     wanted: Wanted,
     total: float,
 ) -> Eigenpairs | None:
     """Block Lanczos, grown until every kept pair has converged, to at most ``limit`` vectors.
 
     Gives None where a direct solver is cheaper or safer: many pairs are needed, the matrix has a
-    low rank, or an eigenvalue repeats more often than a block can reveal.
+    low rank, or an eigenvalue repeats more often than a block can reveal. ``operand`` is
+    what ``multiply`` multiplies by; the work takes its type and its device.
     """
+    dtype = operand.dtype
     limit -= limit % _BLOCK
     if wanted is None or limit < (3 * wanted + 8 * _BLOCK if is_whole(wanted) else 11 * _BLOCK):
         return None
     # An eigenvalue's error goes with the square of its residual.
     tolerance = 2e-3 if dtype == np.float32 else 1e-9
     noise = 10 * float(np.finfo(dtype).eps) * total
-    basis, projected = np.empty((limit, size), dtype), np.zeros((limit, limit))
+    basis, projected = namespace(operand).empty((limit, size), dtype), np.zeros((limit, limit))
     start = np.random.default_rng(0).standard_normal((_BLOCK, size)).astype(dtype)
-    block = _orthonormal_rows(start, 0)
+    block = _orthonormal_rows(like(start, operand), 0)
     next_check = 2 * wanted + 3 * _BLOCK if is_whole(wanted) else 4 * _BLOCK
     for used in range(_BLOCK, limit + 1, _BLOCK):
         if block is None:
@@ -112,15 +118,16 @@ def solve_krylov(
         newest = slice(used - _BLOCK, used)
         basis[newest] = block
         rest = multiply(block)
-        projected[newest, :used] = overlaps = rest @ basis[:used].T
+        overlaps = rest @ basis[:used].T
+        projected[newest, :used] = to_host(overlaps)
         rest -= overlaps @ basis[:used]
         if used >= min(next_check, limit):
             values, vectors = np.linalg.eigh(projected[:used, :used])
-            values, vectors = values[::-1], vectors.T[::-1].astype(dtype)
+            values, vectors = values[::-1], like(vectors.T[::-1].astype(dtype), operand)
             count = count_wanted(values, wanted, total)
             if count <= used - _BLOCK:
                 kept = values[:count]
-                residuals = np.linalg.norm(vectors[:count, newest] @ rest, axis=1)
+                residuals = to_host(np.linalg.norm(vectors[:count, newest] @ rest, axis=1))
                 if (residuals <= tolerance * kept).all():
                     repeats = (kept[_BLOCK - 1 :] > (1 - tolerance) * kept[: 1 - _BLOCK]).any()
                     return None if repeats else Eigenpairs(kept, vectors[:count] @ basis[:used])

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from eigenlens._device import is_on_gpu
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
-from eigenlens.ops._arrays import as_stack
+from eigenlens.ops._arrays import as_pixels, as_stack
 from eigenlens.ops._describe import describe
 from eigenlens.ops._levels import make_levels
 from eigenlens.ops._tiled_histograms import describe_patches, describe_tiled
 from eigenlens.ops._tiles import is_lazy
+
+
+def _sliceable(images: Any) -> Any:
+    return images if is_lazy(images) else as_pixels(images)
 
 
 def lbp_histograms(
@@ -30,6 +33,7 @@ def lbp_histograms(
     threshold: float | Sequence[float] = 5,
     sampling: str | Sequence[str] = "circle",
     ties: str | Sequence[str] = "set",
+    device: str = "cpu",
 ) -> Array:
     """Count local patterns over one grid of cells or several, and join the histograms.
 
@@ -39,7 +43,7 @@ def lbp_histograms(
 
     Parameters
     ----------
-    images, n_points, radius, mapping, n_jobs, sampling, ties
+    images, n_points, radius, mapping, n_jobs, sampling, ties, device
         As for `lbp`. Memory-mapped, Zarr and Dask arrays are counted tile by tile, with the same
         result; "completed" and "variance" use means of the whole image, and so load each one.
     grid : int, (rows, columns) or list of (rows, columns), default 1
@@ -82,8 +86,8 @@ def lbp_histograms(
         smoothing=smoothing,
         threshold=threshold,
     )
-    if is_lazy(images):
-        return describe_tiled(images, levels, norm, mask, n_jobs)
+    if is_lazy(images) or is_on_gpu(images) or device != "cpu":
+        return describe_tiled(_sliceable(images), levels, norm, mask, n_jobs, device)
     stack, shape = as_stack(images)
     return describe(stack, levels, norm, mask, n_jobs).reshape(*shape[:-2], -1)
 
@@ -101,6 +105,7 @@ def histogram_map(
     pattern: str | Sequence[str] = "binary",
     smoothing: float | Sequence[float] = 0,
     threshold: float | Sequence[float] = 5,
+    device: str = "cpu",
 ) -> Array:
     """Compute a histogram for each patch of an image of any size, for texture segmentation.
 
@@ -110,7 +115,7 @@ def histogram_map(
         In memory, memory-mapped, Zarr or Dask.
     patch : int or (height, width)
         Patches start at the top left; those at the far edges may be smaller.
-    n_points, radius, mapping, n_jobs, norm, mask, pattern, smoothing, threshold
+    n_points, radius, mapping, n_jobs, norm, mask, pattern, smoothing, threshold, device
         As for `lbp_histograms`, but ``mapping`` defaults to "riu2".
 
     Returns
@@ -127,5 +132,6 @@ def histogram_map(
     levels = make_levels(
         1, False, **operator, pattern=pattern, smoothing=smoothing, threshold=threshold
     )
-    image = image if is_lazy(image) else np.asarray(image)
-    return describe_patches(image, check_pair("patch", patch), levels, norm, mask, n_jobs)
+    return describe_patches(
+        _sliceable(image), check_pair("patch", patch), levels, norm, mask, n_jobs, device
+    )

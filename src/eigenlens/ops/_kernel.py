@@ -6,7 +6,8 @@ import numpy as np
 
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops._distances import EuclideanIndex, make_index
+from eigenlens.ops._distances import EuclideanIndex
+from eigenlens.ops._index import make_index
 from eigenlens.ops._moments import centre_rows
 
 KERNELS = ("linear", "poly", "rbf", "chi2")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import check_device, is_on_gpu, namespace, run_on
 from eigenlens._errors import InputError
 from eigenlens._memory import require_memory
 from eigenlens._parallel import count_jobs, map_parallel, spans
@@ -29,6 +30,7 @@ def lbp(
     sampling: str = "circle",
     ties: str = "set",
     out: Any = None,
+    device: str = "cpu",
 ) -> Any:
     """Compute the local binary pattern of every pixel.
 
@@ -57,6 +59,8 @@ def lbp(
         Whether a sample equal to the centre sets its bit, or only a brighter one does.
     out : array, optional
         Where to write the codes, tile by tile: a memory-mapped or Zarr array, say.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where to compute. A CuPy or PyTorch array on a GPU is computed there, and gives CuPy's.
 
     Returns
     -------
@@ -70,20 +74,23 @@ def lbp(
     5
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
-    if out is not None or is_lazy(images):
+    check_device(device)
+    if is_on_gpu(images) and out is not None:
+        raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
+    if out is not None or is_lazy(images) or (device == "cuda" and not is_on_gpu(images)):
         return _tiled_codes(
-            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs
+            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs, device
         )
     stack, shape = as_stack(images)
     return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
 
 
-def _block_codes(operator: Operator, block: Array) -> Array:
+def _block_codes(operator: Operator, device: str, block: Array) -> Array:
     stack = as_pixels(block).reshape(-1, *block.shape[-2:])
-    return stack_codes(stack, operator, n_jobs=1).reshape(block.shape)
+    return run_on(device, stack_codes, stack, operator, 0.0, 1).reshape(block.shape)
 
 
-def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) -> Any:
+def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, device: str) -> Any:
     check_image_shape(images.shape)
     reach = operator.samples.reach
     if out is not None:
@@ -100,7 +107,9 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) 
     if is_dask(images):
         depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
         empty = np.empty((0,) * images.ndim, operator.dtype)
-        codes = images.map_overlap(partial(_block_codes, operator), depth, "none", meta=empty)
+        codes = images.map_overlap(
+            partial(_block_codes, operator, device), depth, "none", meta=empty
+        )
         if out is None:
             return codes
         codes.store(out)
@@ -111,7 +120,7 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) 
         out = np.empty(images.shape, operator.dtype)
 
     def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
-        return stack_codes(stack, operator, n_jobs=n_jobs)[tile.inner]
+        return run_on(device, stack_codes, stack, operator, 0.0, n_jobs)[tile.inner]
 
     for tile, values in map_tiles(inner_codes, images, reach):
         write_tile(out, tile, values)
@@ -136,8 +145,15 @@ def stack_codes(
     """Codes of a checked stack. A bit says that sample - centre reaches the image's threshold."""
     find_bars: Any = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
     bars = find_bars(threshold, operator.strict, stack.dtype.kind == "u")
-    out = np.empty(stack.shape, operator.dtype)
-    pixels, mapping = readonly(stack), MAPPINGS[operator.mapping]
+    out: Array = namespace(stack).empty(stack.shape, operator.dtype)
+    mapping = MAPPINGS[operator.mapping]
+    if is_on_gpu(stack):
+        from eigenlens.kernels import _cuda_launch
+
+        if stack.size:
+            _cuda_launch.compute_codes(stack, operator.samples, bars[0], mapping, out)
+        return out
+    pixels = readonly(stack)
 
     def fill(rows: slice) -> None:
         compute_codes(pixels, rows.start, rows.stop, *operator.samples, bars, mapping, out)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import check_device
 from eigenlens._errors import SettingError
 from eigenlens._settings import check_choice, check_flag, check_list, check_number, check_pair
 from eigenlens._types import Array, Size
@@ -43,6 +44,11 @@ class Coder:
         """How far a pixel's bin depends on others; None if it depends on the whole image."""
         local = self.pattern in ("binary", "ternary")
         return self.operator.samples.reach + blur_reach(self.smoothing) if local else None
+
+    def check_runs_on(self, device: str) -> None:
+        check_device(device)
+        if device == "cuda" and (self.pattern != "binary" or self.smoothing):
+            raise SettingError("A GPU counts only pattern='binary', without smoothing.")
 
     def bins(self, stack: Array) -> list[Array]:
         """One stack of bin numbers for each channel."""

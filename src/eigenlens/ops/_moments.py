@@ -1,14 +1,20 @@
 """Statistics of rows that can be summarised batch by batch and merged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu
 from eigenlens._memory import require_memory
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
+
+Summary = TypeVar("Summary")
 
 
 def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
@@ -17,21 +23,27 @@ def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
     first = centred[0].copy()
     centred -= first
     # Short float32 sums are accurate enough, and several times as fast as converting each value.
-    shift = sum(centred[part].sum(0).astype(np.float64) for part in spans(len(rows), 64)) / len(
-        rows
-    )
-    centred -= np.asarray(shift, centred.dtype)
+    sums = [centred[part].sum(0).astype(np.float64) for part in spans(len(rows), 64)]
+    shift = np.stack(sums).sum(0) / len(rows)
+    centred -= shift.astype(centred.dtype)
     return first + shift, centred
 
 
 def inner_products(rows: Array) -> Array:
     """``rows @ rows.T``, which NumPy computes as a symmetric update at half the cost."""
+    if is_on_gpu(rows):
+        return rows @ rows.T
     require_memory(
         2 * len(rows) ** 2 * rows.itemsize,
         f"A {len(rows):,} x {len(rows):,} scatter matrix",
         "Use smaller images, fewer features or fewer images.",
     )
     return np.asarray(rows @ rows.T)
+
+
+def merged(summaries: Iterable[Summary]) -> Summary:
+    """Add summaries up as they come, so that no more than two are held."""
+    return reduce(add, summaries)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._device import like
 from eigenlens._errors import SettingError
 from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_number, check_whole
@@ -49,7 +50,8 @@ class Operator:
 
     def to_bins(self, codes: Array) -> Array:
         """Histogram bins of mapped codes. Only ``ri`` has gaps to close."""
-        return self._ri_bins[codes] if self.mapping == "ri" else codes
+        bins: Array = like(self._ri_bins, codes)[codes] if self.mapping == "ri" else codes
+        return bins
 
     @cached_property
     def _ri_bins(self) -> Array:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens._device import like, run_on
 from eigenlens._errors import InputError
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
@@ -69,12 +70,14 @@ def principal_axes(rows: Array, wanted: Wanted, route: str = "auto") -> Subspace
     return Subspace(mean.astype(dtype), fix_signs(vectors.astype(dtype, copy=False)), values, total)
 
 
-def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any) -> Subspace:
+def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str) -> Subspace:
     """The covariance route, from statistics that were gathered in batches."""
     most = min(moments.count, len(moments.mean))
     check_count(wanted, most, f"{moments.count} sample(s) of {len(moments.mean)} feature(s)")
     total = float(moments.scatter.diagonal().sum(dtype=np.float64))
-    values, vectors = leading_eigenpairs(moments.scatter, most if wanted is None else wanted)
+    values, vectors = run_on(
+        device, leading_eigenpairs, moments.scatter, most if wanted is None else wanted
+    )
     components = fix_signs(vectors.astype(dtype, copy=False))
     return Subspace(moments.mean.astype(dtype), components, without_noise(values), total)
 
@@ -84,21 +87,22 @@ def _factor_eigenpairs(factor: Array, wanted: Wanted, total: float) -> Eigenpair
     # Up to a fifth as many products with the factor as it has rows cost less than the matrix.
     size = len(factor)
     found = solve_krylov(
-        lambda rows: (rows @ factor) @ factor.T, size, size // 5, factor.dtype, wanted, total
+        lambda rows: (rows @ factor) @ factor.T, size, size // 5, factor, wanted, total
     )
     return found or leading_eigenpairs(inner_products(factor), wanted)
 
 
 def _axes_from_gram(vectors: Array, values: Array, centred: Array) -> Array:
     rank = int((values > 0).sum())
-    axes = vectors[:rank] @ centred
+    axes: Array = vectors[:rank] @ centred
     axes /= np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
     if rank and values[rank - 1] < 1e-8 * values[0]:
         axes = np.linalg.qr(axes.T)[0].T  # faint axes come back from the Gram matrix a little bent
     if rank == len(values):
-        return np.asarray(axes)
+        return axes
     # Directions without variance are arbitrary: any fixed orthonormal completion will do.
     spare = np.random.default_rng(0).standard_normal((len(values) - rank, centred.shape[1]))
+    spare = like(spare, centred)
     for _ in range(2):
         spare = np.linalg.qr((spare - (spare @ axes.T) @ axes).T)[0].T
     return np.concatenate([axes, spare])

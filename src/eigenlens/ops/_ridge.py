@@ -1,45 +1,92 @@
-"""Solves ridge systems: a scatter or Gram matrix plus a multiple of the identity."""
+"""Solves ridge systems: a scatter or Gram matrix plus a multiple of the identity.
+
+On the host, LAPACK works in the matrix's own memory, so these functions overwrite it.
+"""
+
+from importlib import import_module
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve, cholesky, get_lapack_funcs
+import scipy.linalg
 
+from eigenlens._device import is_on_gpu, namespace
 from eigenlens._errors import InputError
 from eigenlens._parallel import scipy_threads, spans
 from eigenlens._types import Array
 
 
 def factorise(matrix: Array, penalty: float | Array) -> Array:
-    """The lower Cholesky factor of ``matrix + penalty * I``, computed in the matrix's memory."""
+    """The lower Cholesky factor of ``matrix + penalty * I``."""
     # LAPACK reads columns. Either layout will do for a symmetric matrix, and none is copied.
-    columns = matrix if matrix.flags.f_contiguous else matrix.T
-    columns[np.diag_indices(len(matrix))] += penalty
+    columns, diagonal = (
+        matrix if matrix.flags.f_contiguous else matrix.T,
+        namespace(matrix).arange(len(matrix)),
+    )
+    columns[diagonal, diagonal] = (columns.diagonal() + penalty).astype(matrix.dtype)
+    factor: Array
     try:
-        return np.asarray(cholesky(columns, lower=True, overwrite_a=True, check_finite=False))
-    except LinAlgError:
+        if is_on_gpu(matrix):
+            factor = np.linalg.cholesky(np.tril(columns) + np.tril(columns, -1).T)
+        else:
+            with scipy_threads(len(matrix)):
+                factor = scipy.linalg.cholesky(columns, True, overwrite_a=True, check_finite=False)
+    except np.linalg.LinAlgError:
         raise InputError("The regularisation is too weak for this data. Raise it.") from None
+    return factor
+
+
+def solve_lower(factor: Array, targets: Array, transposed: bool = False) -> Array:
+    """``factor⁻¹ targets``, or ``factor⁻ᵀ targets``."""
+    library = import_module("cupyx.scipy.linalg") if is_on_gpu(factor) else scipy.linalg
+    with scipy_threads(len(factor)):
+        solution: Array = library.solve_triangular(
+            factor,
+            targets.astype(factor.dtype, copy=False),
+            trans=int(transposed),
+            lower=True,
+            check_finite=False,
+        )
+    return solution
+
+
+def invert_lower(factor: Array) -> Array:
+    if is_on_gpu(factor):
+        return solve_lower(factor, namespace(factor).eye(len(factor), dtype=factor.dtype))
+    with scipy_threads(len(factor)):
+        return np.asarray(
+            scipy.linalg.get_lapack_funcs("trtri", (factor,))(factor, 1, overwrite_c=1)[0]
+        )
 
 
 def solve_ridge(matrix: Array, penalty: float, targets: Array) -> Array:
-    """``(matrix + penalty * I)⁻¹ targets``. The matrix is overwritten."""
-    with scipy_threads(len(matrix)):
-        factor = factorise(matrix, penalty)
-        return np.asarray(
-            cho_solve((factor, True), targets.astype(matrix.dtype), check_finite=False)
-        )
+    """``(matrix + penalty * I)⁻¹ targets``."""
+    factor = factorise(matrix, penalty)
+    return solve_lower(factor, solve_lower(factor, targets), transposed=True)
+
+
+def invert_ridge(matrix: Array, penalty: float | Array) -> Array:
+    """``(matrix + penalty * I)⁻¹``."""
+    half = invert_lower(factorise(matrix, penalty))
+    if is_on_gpu(half):
+        return half.T @ half
+    with scipy_threads(len(half)):
+        inverse = scipy.linalg.get_lapack_funcs("lauum", (half,))(half, lower=1, overwrite_c=1)[0]
+    for part in spans(len(inverse), 256):  # LAPACK fills the lower half only
+        inverse[part, part.stop :] = inverse[part.stop :, part].T
+        inverse[part, part] = np.tril(inverse[part, part]) + np.tril(inverse[part, part], -1).T
+    return np.asarray(inverse.T)
+
+
+def ridge_with_left_out(
+    matrix: Array, penalty: Array, targets: Array, n_views: int
+) -> tuple[Array, Array]:
+    """The dual solution, and each sample's mean residual when all its views are left out."""
+    half = invert_lower(factorise(matrix, penalty))
+    dual, columns = half.T @ (half @ targets), half.T.reshape(-1, n_views, len(half))
+    blocks = np.einsum("sui,svi->suv", columns, columns)
+    return dual, np.linalg.solve(blocks, dual.reshape(len(blocks), n_views, -1)).mean(1)
 
 
 def one_hot(codes: Array, n_classes: int, dtype: type = np.float32) -> Array:
     targets: Array = np.zeros((len(codes), n_classes), dtype)
     targets[np.arange(len(codes)), codes] = 1
     return targets
-
-
-def invert_ridge(matrix: Array, penalty: float | Array) -> Array:
-    """``(matrix + penalty * I)⁻¹``, computed in the matrix's memory."""
-    with scipy_threads(len(matrix)):
-        factor = factorise(matrix, penalty)
-        inverse = get_lapack_funcs("potri", (factor,))(factor, lower=1, overwrite_c=1)[0]
-    for part in spans(len(inverse), 256):  # LAPACK fills the lower half only
-        inverse[part, part.stop :] = inverse[part.stop :, part].T
-        inverse[part, part] = np.tril(inverse[part, part]) + np.tril(inverse[part, part], -1).T
-    return np.asarray(inverse.T)

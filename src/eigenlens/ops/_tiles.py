@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens._device import is_on_gpu, like
 from eigenlens._parallel import run_serially, spans
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_pixels, check_image_shape
@@ -56,7 +57,9 @@ def _release_pages(array: Any) -> None:
 def _run(work: Callable[..., Any], tile: Tile, pixels: Any, mask: Any) -> Any:
     stack = as_pixels(pixels)
     return work(
-        stack.reshape(-1, *stack.shape[-2:]), tile, None if mask is None else np.asarray(mask, bool)
+        stack.reshape(-1, *stack.shape[-2:]),
+        tile,
+        None if mask is None else like(mask if is_on_gpu(mask) else np.asarray(mask), stack) != 0,
     )
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from eigenlens._device import check_device, cupy
 from eigenlens._errors import SettingError
+from eigenlens._progress import note
 from eigenlens.steps._base import Step
 from eigenlens.store._steps import members
 
@@ -35,3 +37,22 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
             step.check_settings()
         except SettingError as error:
             raise SettingError(f"In the step {name!r}: {error}") from None
+
+
+def use_device(model: Any, device: str) -> Any:
+    """Run on ``device`` every step of a model that can, and return the model.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.use_device(el.recipe("lbph"), "cpu")["classify"].device
+    'cpu'
+    """
+    check_device(device)
+    able = {name: step for name, step in named_steps(model) if hasattr(step, "device")}
+    if device == "cuda":
+        cupy()
+        note(f"These steps use the GPU, and any others the CPU: {', '.join(able) or 'none'}.")
+    for step in able.values():
+        step.set_params(device=device)
+    return model

@@ -51,7 +51,7 @@ class ImageStep(TransformerMixin, Step):
     def transform(self, X: Images) -> Any:
         """Apply the step to a stack ``(n_images, height, width)`` or a list of grey images."""
         self.check_settings()
-        return self._apply(as_images(X))
+        return self._apply(as_images(X, keep_on_gpu=hasattr(self, "device")))
 
     def _apply(self, images: Images) -> Any:
         raise NotImplementedError

@@ -8,8 +8,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from eigenlens._device import is_on_gpu, to_host
 from eigenlens._errors import InputError
 from eigenlens._types import Array
+from eigenlens.ops._arrays import as_pixels
 
 INPUT_FIELDS = {"n_features_in_": "count d", "image_shape_": "shape d"}
 """What `check_rows` remembers, in the terms of `Step.stored`."""
@@ -20,10 +22,16 @@ def require_fitted(step: Any, attribute: str = "n_features_in_") -> None:
         raise NotFittedError(f"This {type(step).__name__} is not fitted yet. Call fit first.")
 
 
-def check_rows(step: Any, X: Any, *, reset: bool = False) -> Array:
+def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = False) -> Array:
     """Rows, or images flattened to rows. With ``reset``, remember their shape; else compare it."""
     if not reset:
         require_fitted(step)
+    if is_on_gpu(X):
+        rows = as_pixels(X)
+        if not keep_on_gpu:
+            return check_rows(step, to_host(rows), reset=reset)
+        check_rows(step, to_host(rows[:1]), reset=reset)  # one sample has the shape of all
+        return rows.reshape(len(rows), -1)
     if isinstance(X, list | tuple):
         if len({np.shape(sample) for sample in X}) > 1:
             raise InputError("Expected images of one size, got several. Resize them first.")

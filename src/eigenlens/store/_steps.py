@@ -54,7 +54,11 @@ def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     step.check_settings()
     return {
         "type": kind,
-        "settings": {k: arrays.encode(v, f"{name}.{k}") for k, v in step.get_params().items()},
+        "settings": {
+            k: arrays.encode(v, f"{name}.{k}")
+            for k, v in step.get_params().items()
+            if k != "device"
+        },
         "fitted": {
             field: encode_field(spec, getattr(step, field), f"{name}.{field}", arrays)
             for field, spec in step.stored.items()
@@ -78,6 +82,8 @@ def plan_step(description: dict[str, Any], arrays: Arrays) -> Callable[[], Any]:
         raise InputError(f"it has an unknown step, {kind!r}")
     step_type = getattr(eigenlens, kind)  # lazily, so that a model loads only what it uses
     settings = {key: arrays.decode(value) for key, value in description["settings"].items()}
+    if "device" in settings:
+        raise InputError("it names a device")
     fields = decode_fields(step_type.stored, description["fitted"], arrays)
 
     def build() -> Any:

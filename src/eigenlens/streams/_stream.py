@@ -11,6 +11,7 @@ from eigenlens._parallel import count_jobs, spans
 from eigenlens._progress import progress
 from eigenlens._types import Array
 from eigenlens.ops._kernel import spread_sample
+from eigenlens.ops._moments import merged
 from eigenlens.streams._files import Files
 from eigenlens.streams._runner import Runner, active_runner
 
@@ -60,13 +61,13 @@ def join(batches: Iterator[Any], most: int) -> Any:
 
 def _summarise(shared: tuple[Any, Sequence[Transform], int, int], item: tuple[Any, Array]) -> Any:
     (step, transforms, batch, block), (source, labels) = shared, item
-    total = None
-    for part in spans(len(source), block):
+
+    def of_block(part: slice) -> Any:
         rows = source[part]
         batches = (apply_all(transforms, rows[span]) for span in spans(len(rows), batch))
-        summary = step.summarise(join(batches, len(rows)), labels[part])
-        total = summary if total is None else total + summary
-    return total
+        return step.summarise(join(batches, len(rows)), labels[part])
+
+    return merged(map(of_block, spans(len(source), block)))
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,7 @@ class Stream:
         results = self._runner.run(
             apply_all, self.transforms, [self.source[part] for part in parts]
         )
-        for part, result in zip(parts, results, strict=True):
-            progress(task, part.stop, len(self))
-            yield result
+        return self._reporting(task, parts, results)
 
     def collect(self, task: str) -> Any:
         if not self.transforms and not isinstance(self.source, Files):
@@ -134,8 +133,9 @@ class Stream:
         parts = spans(len(self), length)
         shared = step, self.transforms, batch_length(self._trial[1], block, Runner()), block
         results = runner.run(_summarise, shared, [(self.source[p], labels[p]) for p in parts])
-        total = None
+        return merged(self._reporting(task, parts, results))
+
+    def _reporting(self, task: str, parts: list[slice], results: Iterator[Any]) -> Iterator[Any]:
         for part in parts:
-            total = next(results) if total is None else total + next(results)
+            yield next(results)  # not bound to a name, since a summary can be large
             progress(task, part.stop, len(self))
-        return total

@@ -10,7 +10,7 @@ from eigenlens._settings import check_choice, check_components, check_number, ch
 from eigenlens._types import Array
 from eigenlens.ops._eigen import fix_signs, leading_eigenpairs
 from eigenlens.ops._kernel import KERNELS, Kernel, spread_sample
-from eigenlens.ops._moments import Moments
+from eigenlens.ops._moments import Moments, merged
 from eigenlens.ops._pca import check_count
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows
@@ -117,9 +117,9 @@ class KernelPCA(Projection, Mergeable):
         rows = check_rows(self, X, reset=True)
         if len(rows) > (self.n_landmarks or _EXACT_UP_TO):
             self.prepare(X, None, None)
-            first, *rest = spans(len(rows), _BATCH)
-            later = (self.summarise(rows[part], None) for part in rest)
-            self.solve(sum(later, self.summarise(rows[first], None)))
+            self.solve(
+                merged(self.summarise(rows[part], None) for part in spans(len(rows), _BATCH))
+            )
             return self
         check_count(self.n_components, len(rows), f"{len(rows)} sample(s)")
         matrix, noise = self._own_kernel(rows.copy())

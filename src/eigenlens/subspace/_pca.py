@@ -4,11 +4,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from eigenlens._device import check_device, is_on_gpu, like, rows_that_fit, run_on, to_host
 from eigenlens._errors import InputError
+from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_components, check_flag
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops._moments import Moments
+from eigenlens.ops._moments import Moments, merged
 from eigenlens.ops._pca import Subspace, axes_from_moments, principal_axes
 from eigenlens.steps._base import Incremental
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, require_fitted
@@ -30,6 +32,8 @@ class PCA(Projection, Incremental):
         Give each score unit variance. A component without variance then scores 0.
     solver : {"auto", "gram", "covariance"}, default "auto"
         Work on samples by samples, or on features by features. "auto" takes the smaller.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where to fit and transform. A model file does not keep it.
 
     Attributes
     ----------
@@ -54,13 +58,20 @@ class PCA(Projection, Incremental):
     }
 
     def __init__(
-        self, n_components: float | None = None, *, whiten: bool = False, solver: str = "auto"
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        solver: str = "auto",
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
         self.solver = solver
+        self.device = device
 
     def check_settings(self) -> None:
+        check_device(self.device)
         check_components("n_components", self.n_components)
         check_flag("whiten", self.whiten)
         check_choice("solver", self.solver, ("auto", "gram", "covariance"))
@@ -69,19 +80,29 @@ class PCA(Projection, Incremental):
         """Learn the components of rows ``(n, n_features)`` or a stack ``(n, height, width)``."""
         self.check_settings()
         self._forget_batches()
-        rows = check_rows(self, X, reset=True)
-        self._keep(principal_axes(rows, self.n_components, self.solver), len(rows))
+        rows = check_rows(self, X, reset=True, keep_on_gpu=True)
+        self._dtype = working_float(rows.dtype)
+        if is_on_gpu(rows) or len(rows) <= rows_that_fit(4 * rows.shape[1], self.device):
+            self._keep(
+                run_on(self.device, principal_axes, rows, self.n_components, self.solver), len(rows)
+            )
+        else:
+            self.solve(self.summarise(rows, None))
         return self
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
-        self._dtype = working_float(check_rows(self, X, reset=True).dtype)
+        self._dtype = working_float(check_rows(self, X, reset=True, keep_on_gpu=True).dtype)
 
     def summarise(self, X: Any, y: Any) -> Moments:
-        return Moments.of(check_rows(self, X))
+        rows = check_rows(self, X, keep_on_gpu=True)
+        parts = spans(len(rows), rows_that_fit(4 * rows.shape[1], self.device))
+        return merged(run_on(self.device, Moments.of, rows[part]) for part in parts)
 
     def solve(self, summary: Moments) -> None:
-        self._keep(axes_from_moments(summary, self.n_components, self._dtype), summary.count)
+        self._keep(
+            axes_from_moments(summary, self.n_components, self._dtype, self.device), summary.count
+        )
 
     def _keep(self, subspace: Subspace, n_samples: int) -> None:
         self.mean_, self.components_ = subspace.mean, subspace.components
@@ -93,15 +114,17 @@ class PCA(Projection, Incremental):
 
     def transform(self, X: Any) -> Array:
         """Scores, of shape ``(n, n_components_)``."""
-        scores = project(check_rows(self, X), self.mean_, self.components_)
+        scores = project(
+            check_rows(self, X, keep_on_gpu=True), self.mean_, self.components_, self.device
+        )
         if self.whiten:
-            scores /= np.where(self._deviations() > 0, self._deviations(), np.inf)
+            scores /= like(np.where(self._deviations() > 0, self._deviations(), np.inf), scores)
         return scores
 
     def inverse_transform(self, X: Any) -> Array:
         """Rebuild rows from scores, or images if the step was fitted on images."""
         require_fitted(self)
-        scores = np.asarray(X)
+        scores = np.asarray(to_host(X))
         if scores.shape[1:] != (self.n_components_,):
             raise InputError(f"Expected scores (n, {self.n_components_}), got {scores.shape}.")
         rows = (scores * self._deviations() if self.whiten else scores) @ self.components_

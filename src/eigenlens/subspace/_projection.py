@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from eigenlens._device import is_on_gpu, like, to_device
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 
@@ -29,10 +30,12 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
         return tags
 
 
-def project(rows: Array, mean: Array, components: Array) -> Array:
+def project(rows: Array, mean: Array, components: Array, device: str = "cpu") -> Array:
     """``(rows - mean) @ components.T``, without a centred copy of all rows at once."""
+    device = "cuda" if is_on_gpu(rows) else device
+    centre, axes = to_device(mean, device), to_device(components, device).T
     parts = spans(len(rows), max(256, (1 << 22) // rows.shape[1]))
-    return np.concatenate([(rows[part] - mean) @ components.T for part in parts])
+    return np.concatenate([like((to_device(rows[p], device) - centre) @ axes, rows) for p in parts])
 
 
 def shares(values: Array, total: float) -> Array:

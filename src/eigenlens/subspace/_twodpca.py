@@ -1,11 +1,21 @@
 """Two-dimensional principal component analysis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
+from eigenlens._device import (
+    check_device,
+    is_on_gpu,
+    like,
+    rows_that_fit,
+    run_on,
+    to_device,
+    to_host,
+)
 from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._settings import check_choice, check_components, check_flag
@@ -13,7 +23,7 @@ from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops._batches import PIXELS_PER_BATCH, as_images
 from eigenlens.ops._eigen import Eigenpairs, Wanted, fix_signs, solve_whole
-from eigenlens.ops._moments import ClassMoments, Moments
+from eigenlens.ops._moments import ClassMoments, Moments, class_sums, merged
 from eigenlens.ops._pca import check_count, without_noise
 from eigenlens.steps._base import Incremental
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_fitted
@@ -47,6 +57,8 @@ class TwoDPCA(TransformerMixin, Incremental):
         The same as ``n_components`` for that second projection, and equal to it by default.
     flatten : bool, default False
         Give rows in place of matrices, for estimators of other libraries.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the scatter and the projection are computed. A model file does not keep it.
 
     Attributes
     ----------
@@ -79,14 +91,17 @@ class TwoDPCA(TransformerMixin, Incremental):
         two_directional: bool = False,
         n_row_components: float | None = None,
         flatten: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.n_components = n_components
         self.scatter = scatter
         self.two_directional = two_directional
         self.n_row_components = n_row_components
         self.flatten = flatten
+        self.device = device
 
     def check_settings(self) -> None:
+        check_device(self.device)
         check_components("n_components", self.n_components)
         check_components("n_row_components", self.n_row_components)
         check_choice("scatter", self.scatter, ("total", "within"))
@@ -106,7 +121,7 @@ class TwoDPCA(TransformerMixin, Incremental):
         return len(self.mean_ if self.row_components_ is None else self.row_components_)
 
     def _stack(self, X: Any, *, reset: bool = False) -> Array:
-        rows = check_rows(self, as_images(X), reset=reset)
+        rows = check_rows(self, as_images(X, keep_on_gpu=True), reset=reset, keep_on_gpu=True)
         return rows.reshape(len(rows), *self.image_shape_)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -127,17 +142,37 @@ class TwoDPCA(TransformerMixin, Incremental):
             self._classes = encode_labels(y, len(stack), classes)[0]
 
     def summarise(self, X: Any, y: Any) -> _Sides:
-        stack = self._stack(X)
-        views = [stack, stack.transpose(0, 2, 1)][: 1 + self.two_directional]
-        if self.scatter == "total":
-            parts = spans(len(stack), PIXELS_PER_BATCH // stack[0].size)
-            first, *rest = map_parallel(
-                lambda p: _Sides([Moments.of(v[p]) for v in views]), parts, uses_blas=True
+        stack, within = self._stack(X), self.scatter == "within"
+        codes = encode_labels(y, len(stack), self._classes)[1] if within else None
+
+        def of_part(part: slice) -> _Sides:
+            views = [stack[part], stack[part].transpose(0, 2, 1)][: 1 + self.two_directional]
+            # The within-class scatter is a difference of large sums, hence float64.
+            dtype = np.float64 if within else None
+            return _Sides([run_on(self.device, Moments.of, view, dtype) for view in views])
+
+        summary: _Sides = merged(self._map_parts(of_part, stack))
+        if codes is not None:
+            counts = np.bincount(codes, minlength=len(self._classes))
+            sums = class_sums(to_host(stack), codes, len(counts))
+            turned = sums, sums.transpose(0, 2, 1)
+            return _Sides(
+                [
+                    ClassMoments(side, counts, s)
+                    for side, s in zip(summary.sides, turned, strict=False)
+                ]
             )
-            return sum(rest, first)
-        codes = encode_labels(y, len(stack), self._classes)[1]
-        # The within-class scatter is a difference of large sums, hence float64.
-        return _Sides([ClassMoments.of(v, codes, len(self._classes), np.float64) for v in views])
+        return summary
+
+    def _map_parts(self, work: Callable[[slice], Any], stack: Array) -> list[Any]:
+        """In parts that fit the cache, on our threads; or in large ones for a GPU."""
+        if self.device == "cuda" or is_on_gpu(stack):
+            return [
+                work(part) for part in spans(len(stack), rows_that_fit(8 * stack[0].size, "cuda"))
+            ]
+        return map_parallel(
+            work, spans(len(stack), PIXELS_PER_BATCH // stack[0].size), uses_blas=True
+        )
 
     def solve(self, summary: _Sides) -> None:
         within = self.scatter == "within"
@@ -162,18 +197,18 @@ class TwoDPCA(TransformerMixin, Incremental):
         return Eigenpairs(without_noise(values), fix_signs(vectors).astype(self._dtype))
 
     def _project(self, stack: Array) -> Array:
-        width = stack.shape[2]
-        lines = stack.reshape(-1, width)
         dtype = np.promote_types(stack.dtype, self.components_.dtype)
-        axes = np.array(self.components_.T, dtype, order="C")
-        scores = np.empty((len(lines), self.n_components_), dtype)
-        map_parallel(
-            lambda part: np.matmul(lines[part].astype(dtype, copy=False), axes, out=scores[part]),
-            spans(len(lines), PIXELS_PER_BATCH // 2 // width),
-            uses_blas=True,
-        )
-        matrices = scores.reshape(len(stack), -1, self.n_components_)
-        return matrices if self.row_components_ is None else self.row_components_ @ matrices
+
+        def of_part(part: slice) -> Any:
+            images = to_device(stack[part], self.device)
+            lines = images.reshape(-1, images.shape[2]).astype(dtype, copy=False)
+            scores = lines @ like(np.array(self.components_.T, dtype, order="C"), images)
+            matrices = scores.reshape(len(images), -1, self.n_components_)
+            if self.row_components_ is not None:
+                matrices = like(self.row_components_, images) @ matrices
+            return like(matrices, stack)
+
+        return np.concatenate(self._map_parts(of_part, stack))
 
     def transform(self, X: Any) -> Array:
         """Feature matrices, of shape ``(n, n_row_components_, n_components_)``."""
@@ -183,7 +218,7 @@ class TwoDPCA(TransformerMixin, Incremental):
     def inverse_transform(self, X: Any) -> Array:
         """Rebuild images. What the axes do not span is taken from the mean image."""
         require_fitted(self)
-        matrices, shape = np.asarray(X), (self.n_row_components_, self.n_components_)
+        matrices, shape = np.asarray(to_host(X)), (self.n_row_components_, self.n_components_)
         if matrices.shape[1:] not in (shape, (shape[0] * shape[1],)):
             raise InputError(
                 f"Expected feature matrices of shape {shape}, got {matrices.shape[1:]}."

@@ -68,12 +68,13 @@ def write_features(
     settings: Mapping[str, Any] | None = None,
     detect: bool | None = None,
     skip_bad: bool = False,
+    device: str = "cpu",
 ) -> tuple[int, int]:
     """Write one row of features for each image: the input of a recipe's classifier.
 
     Parameters
     ----------
-    data, settings, detect, skip_bad
+    data, settings, detect, skip_bad, device
         As for `train`.
     output : path
         ``.npz`` holds ``features``, ``paths`` and ``labels``. ``.npy`` holds the features, with
@@ -99,7 +100,7 @@ def write_features(
         name, reason = pick_recipe(recipe, dataset)
         if reason:
             note(f"Picked the recipe {name}: {reason}")
-        model = start_model(name, dataset.paths, settings, detect)
+        model = start_model(name, dataset.paths, settings, detect, device)
     assert isinstance(model, Pipeline)
     reading = read_all(dataset.paths, model, skip_bad)
     require_labels(dataset, reading.usable)

@@ -14,7 +14,7 @@ from eigenlens.faces._crop import FaceCrop
 from eigenlens.images._dataset import Dataset, read_dataset
 from eigenlens.recipes._auto import SAMPLE_SIDE, choose_recipe
 from eigenlens.recipes._recipes import recipe as make_recipe
-from eigenlens.recipes._settings import apply_settings
+from eigenlens.recipes._settings import apply_settings, use_device
 from eigenlens.streams._files import Files
 from eigenlens.streams._fit import fit_steps
 from eigenlens.streams._reading import intake_steps, read_all, read_sample
@@ -32,13 +32,13 @@ def pick_recipe(name: str, data: Dataset) -> tuple[str, str]:
 
 
 def start_model(
-    name: str, paths: Array, settings: Mapping[str, Any] | None, detect: bool | None
+    name: str, paths: Array, settings: Mapping[str, Any] | None, detect: bool | None, device: str
 ) -> Pipeline:
     """A recipe with its settings applied, and its intake steps fitted on a sample of the files."""
     model = make_recipe(
         name, detect="auto" if detect is None and name != "texture" else bool(detect)
     )
-    apply_settings(model, settings or {})
+    apply_settings(use_device(model, device), settings or {})
     fitted: tuple[Any, ...] = ()
     for step in intake_steps(model):
         progress("Looking at a sample")
@@ -67,6 +67,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     detect: bool | None = None,
     skip_bad: bool = False,
+    device: str = "cpu",
 ) -> Pipeline:
     """Fit a recipe on labelled image files, reading them in batches.
 
@@ -82,6 +83,8 @@ def train(
         Whether to look for the main face in each image. By default a sample decides.
     skip_bad : bool, default False
         Leave out files that cannot be read. By default they are all listed in an `InputError`.
+    device : {"cpu", "cuda"}, default "cpu"
+        As for `use_device`.
 
     Returns
     -------
@@ -97,7 +100,7 @@ def train(
     name, reason = pick_recipe(recipe, dataset)
     if reason:
         note(f"Picked the recipe {name}: {reason}")
-    model = start_model(name, dataset.paths, settings, detect)
+    model = start_model(name, dataset.paths, settings, detect, device)
     reading = read_all(dataset.paths, model, skip_bad, len(dataset))
     require_labels(dataset, reading.usable)
     used = dataset.take(np.flatnonzero(reading.usable))

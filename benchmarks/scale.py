@@ -1,0 +1,151 @@
+"""Time and memory on large jobs, each in a process of its own. Needs about 3 GB of disk."""
+
+import subprocess
+import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from distributed import Client, LocalCluster
+from PIL import Image
+
+import eigenlens as el
+from benchmarks._data import data_folder, faces, large_image
+from benchmarks._timing import duration, print_header, print_row, timed
+from benchmarks.speed import run_sections
+
+SCRATCH = tempfile.TemporaryDirectory(prefix="eigenlens-scale-")
+FOLDER = Path(SCRATCH.name)
+# The kernel's own record of the peak. getrusage would count this large parent's memory too.
+PEAK = "print(next(l.split()[1] for l in open('/proc/self/status') if l.startswith('VmHWM')))"
+
+
+def _measure(code):
+    """Seconds and peak GiB of Python code in a new process."""
+    command = [sys.executable, "-c", f"import numpy as np, eigenlens as el\n{code}\n{PEAK}"]
+    seconds, output = timed(
+        partial(subprocess.check_output, command, stderr=subprocess.DEVNULL, text=True)
+    )
+    return duration(seconds), f"{int(output.split()[-1]) / 2**20:.2f} GiB"
+
+
+@cache
+def _listing(copies):
+    """FairFace's training set, and further copies of it that are each cropped a little otherwise."""
+    data = el.read_dataset(data_folder() / "fairface/train")
+    if copies == 1:
+        return list(zip(data.paths, data.labels, strict=True))
+    rng, rows = np.random.default_rng(copies), []
+    for index, (path, label) in enumerate(zip(data.paths, data.labels, strict=True)):
+        box = (*rng.integers(0, 8, 2), *rng.integers(217, 225, 2))
+        Image.open(path).resize((224, 224), box=box).save(
+            target := FOLDER / f"{copies}-{index}.jpg"
+        )
+        rows.append((target, label))
+    return _listing(copies - 1) + rows
+
+
+def _label_file(rows):
+    file = FOLDER / f"{len(rows)}.csv"
+    file.write_text("\n".join(["path,label", *(f"{path},{label}" for path, label in rows)]))
+    return file
+
+
+def _train(recipe, copies, route="streaming", prelude=""):
+    data, model = _label_file(_listing(copies)), FOLDER / "model"
+    cost = _measure(f"{prelude}\nel.save(el.train({str(data)!r}, {recipe!r}), {str(model)!r})")
+    accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
+    print_row(f"`{recipe}`", f"{10_000 * copies:,}", route, *cost, f"{accuracy:.2%}")
+
+
+def lbp_pca_svm():
+    print_header("Training", "Recipe", "Images", "Route", "Time", "Peak memory", "Accuracy")
+    for copies in (1, 3, 10):
+        _train("lbp-pca-svm", copies, "default")
+    _train(
+        "lbp-pca-svm",
+        10,
+        "all in memory",
+        "import eigenlens.streams._fit as f; f.HELD_BYTES = 1 << 40",
+    )
+
+
+def attribute():
+    print_header("Training", "Recipe", "Images", "Route", "Time", "Peak memory", "Accuracy")
+    for copies in (1, 10):
+        _train("attribute", copies, "default")
+
+
+def gallery():
+    print_header("`faces`, 2,000 labels with 5 crops each", "Training", "Peak memory", "One answer")
+    data = _label_file([(path, index // 5) for index, (path, _) in enumerate(_listing(1))])
+    cost = _measure(f"el.save(el.train({str(data)!r}, 'faces'), {str(FOLDER / 'gallery')!r})")
+    model = el.load(FOLDER / "gallery")
+    print_row(
+        *cost,
+        duration(
+            np.median(
+                [timed(partial(el.identify, model, crop))[0] for crop in faces(100, (80, 64))[0]]
+            )
+        ),
+    )
+
+
+def huge_image():
+    print_header(
+        "A histogram map of 32,000 x 32,000 pixels, patches of 64",
+        "Stored as",
+        "Time",
+        "Peak memory",
+    )
+    np.save(file := FOLDER / "huge.npy", np.tile(large_image(), (16, 16)))
+    to_zarr = f"import zarr; zarr.create_array({str(FOLDER / 'huge.zarr')!r}, data=np.load({str(file)!r}), chunks=(2048, 2048))"
+    _measure(to_zarr)
+    for name, opening in {
+        "Memory-mapped `.npy`": f"image = np.load({str(file)!r}, mmap_mode='r')",
+        "Zarr": f"import zarr; image = zarr.open({str(FOLDER / 'huge.zarr')!r})",
+        "Dask over Zarr": f"import dask.array; image = dask.array.from_zarr({str(FOLDER / 'huge.zarr')!r})",
+    }.items():
+        print_row(name, *_measure(f"{opening}\nel.histogram_map(image, 64)"))
+
+
+def cluster():
+    print_header(
+        "A local cluster of one-thread workers", "Work", "One worker", "Two workers", "Ratio"
+    )
+    training, tests = (
+        el.read_dataset(data_folder() / "fairface" / half) for half in ("train", "test")
+    )
+    times = {}
+    for n_workers in (1, 2):
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with (
+            LocalCluster(n_workers=n_workers, **options) as workers,
+            Client(workers) as client,
+            el.use_cluster(client),
+        ):
+            extract = partial(el.write_features, training, FOLDER / "features.npy", "texture")
+            el.write_features(
+                tests, FOLDER / "features.npy", "texture"
+            )  # each worker loads its kernels
+            times[n_workers] = timed(extract)[0]
+            remote = el.train(training, "lbp-pca-svm")
+    print_row(
+        "`texture` features of 10,000 images",
+        *map(duration, times.values()),
+        f"{times[1] / times[2]:.2f}x",
+    )
+    answers = [
+        [a.label for a in el.predict_files(m, tests.paths)]
+        for m in (remote, el.train(training, "lbp-pca-svm"))
+    ]
+    print(
+        f"\n`lbp-pca-svm` trained there and here agrees on {np.equal(*answers).mean():.2%} of 2,000 answers."
+    )
+
+
+if __name__ == "__main__":
+    run_sections(
+        {f.__name__: f for f in (lbp_pca_svm, attribute, gallery, huge_image, cluster)}, __doc__
+    )
