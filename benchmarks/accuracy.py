@@ -122,7 +122,8 @@ def main():
     textures, rng = results["kth-tips"], np.random.default_rng(0)
     turned = [_turned(image, rng.uniform(0, 360)) for image in load("kth-tips/test")[0]]
     print(
-        f"\n`kth-tips` with the test images turned at random: {textures.model.score(turned, textures.truth):.1%}."
+        f"\n`kth-tips` with the test images turned at random: "
+        f"{textures.model.score(turned, textures.truth):.1%}."
     )
     rates = results["fairface"].by("race")
     print(

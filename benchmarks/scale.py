@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import zarr
 from distributed import Client, LocalCluster
 from PIL import Image
 
@@ -32,7 +33,7 @@ def _measure(code):
 
 @cache
 def _listing(copies):
-    """FairFace's training set, and further copies of it that are each cropped a little otherwise."""
+    """FairFace's training set, and further copies of it, each cropped a little otherwise."""
     data = el.read_dataset(data_folder() / "fairface/train")
     if copies == 1:
         return list(zip(data.paths, data.labels, strict=True))
@@ -100,12 +101,11 @@ def huge_image():
         "Peak memory",
     )
     np.save(file := FOLDER / "huge.npy", np.tile(large_image(), (16, 16)))
-    to_zarr = f"import zarr; zarr.create_array({str(FOLDER / 'huge.zarr')!r}, data=np.load({str(file)!r}), chunks=(2048, 2048))"
-    _measure(to_zarr)
+    zarr.create_array(store := str(FOLDER / "huge.zarr"), data=np.load(file), chunks=(2048, 2048))
     for name, opening in {
         "Memory-mapped `.npy`": f"image = np.load({str(file)!r}, mmap_mode='r')",
-        "Zarr": f"import zarr; image = zarr.open({str(FOLDER / 'huge.zarr')!r})",
-        "Dask over Zarr": f"import dask.array; image = dask.array.from_zarr({str(FOLDER / 'huge.zarr')!r})",
+        "Zarr": f"import zarr; image = zarr.open({store!r})",
+        "Dask over Zarr": f"import dask.array; image = dask.array.from_zarr({store!r})",
     }.items():
         print_row(name, *_measure(f"{opening}\nel.histogram_map(image, 64)"))
 
@@ -141,7 +141,8 @@ def cluster():
         for m in (remote, el.train(training, "lbp-pca-svm"))
     ]
     print(
-        f"\n`lbp-pca-svm` trained there and here agrees on {np.equal(*answers).mean():.2%} of 2,000 answers."
+        f"\n`lbp-pca-svm` trained there and here agrees on "
+        f"{np.equal(*answers).mean():.2%} of 2,000 answers."
     )
 
 

@@ -165,7 +165,7 @@ CLEAN = "path,label,age\na/1.png,007,3\nb/2 x.png,é b,\n"
         CLEAN,
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r").replace("é b", "e\u0301\xa0b "),
         "\ufeff" + CLEAN.replace("/", "\\"),
         "My photos, 2024\n\n" + CLEAN.replace("\n", ",,\n,,,,\n"),
         "sep=;\n" + CLEAN.replace(",", " ; "),

@@ -1,6 +1,8 @@
 """The step that cuts the face out of a photo."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +34,9 @@ class Face(NamedTuple):
     crop: Array
     box: Box | None = None  # None where the whole image is the crop
     doubt: str | None = None
+    # Set where the training crops were cut by other means, so that no one framing matches them
+    # all. It cuts again, moved across and down and enlarged by these shares of the face's side.
+    recut: Callable[[float, float, float], Array] | None = None
 
 
 def _box(face: Detection, shape: tuple[int, ...]) -> Box:
@@ -165,6 +170,7 @@ class FaceCrop(ImageStep):
                 self._cut(image, face, self.framing_),
                 _box(face, image.shape),
                 None if index else _doubt(faces),
+                None if self.detect_ else partial(self._cut, image, face, self.framing_),
             )
             for index, face in enumerate(faces[:1] if main_only else faces)
         ]
@@ -178,12 +184,25 @@ class FaceCrop(ImageStep):
             return bool(alike and faces[0].side ** 2 * framing[0] * framing[1] > 0.6 * image.size)
         return bool(alike)  # the detector misses many faces that fill their picture
 
-    def _cut(self, image: Array, face: Detection, framing: Array) -> Array:
+    def _cut(
+        self,
+        image: Array,
+        face: Detection,
+        framing: Array,
+        across: float = 0,
+        lower: float = 0,
+        growth: float = 0,
+    ) -> Array:
         from eigenlens.ops._views import turned_views
 
-        width, height, down = framing * face.side
+        x, y, side = (
+            face.x + across * face.side,
+            face.y + lower * face.side,
+            face.side * (1 + growth),
+        )
+        width, height, down = framing * side
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
-        x, y = face.x - math.sin(face.angle) * down, face.y + math.cos(face.angle) * down
+        x, y = x - math.sin(face.angle) * down, y + math.cos(face.angle) * down
         shape = round(columns * height / width), columns
         return cast_pixels(
             turned_views(image, x, y, width / columns, face.angle, shape)[0], image.dtype

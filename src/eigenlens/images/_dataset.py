@@ -56,8 +56,8 @@ class Dataset:
 
 
 def clean_label(text: str) -> str:
-    """macOS spells accents in folder names as two characters, and keyboards as one."""
-    return unicodedata.normalize("NFC", text.strip())
+    """One spelling for what looks alike: macOS splits accents off, and pasted spaces vary."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def text_array(texts: Iterable[str]) -> Array:

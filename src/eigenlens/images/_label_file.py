@@ -92,7 +92,9 @@ def read_label_file(file: Path) -> dict[str, list[str]]:
         row = dict(zip(header, cells, strict=False))
         for role in _NAMES:
             if not row.get(role):
-                raise InputError(f"{file}, line {line}: the {role} is empty.")
+                raise InputError(
+                    f"{file}, line {line}: the {role} is empty. Fill it in or delete the row."
+                )
             if "\n" in row[role] or "\0" in row[role]:
                 raise InputError(
                     f"{file}, line {line}: the {role} has a line break, an open quote or a NUL."

@@ -13,6 +13,7 @@ from eigenlens._types import Array
 from eigenlens.classify._base import Gallery
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.images._dataset import text_array
+from eigenlens.images._find import natural_order
 from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
 from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
 from eigenlens.store._steps import members
@@ -38,9 +39,9 @@ def confusion(result: Evaluation) -> Figure:
     """
     guesses = ["(no face)" if guess is None else guess for guess in result.trials["guess"]]
     pairs = Counter(zip(result.truth, guesses, strict=True))
-    every = sorted(set(result.truth) | set(guesses))
+    every = sorted(set(result.truth) | set(guesses), key=natural_order)
     confused = [label for pair, _ in pairs.most_common() if pair[0] != pair[1] for label in pair]
-    labels = sorted(list(dict.fromkeys(confused + every))[:_MOST_LABELS])
+    labels = sorted(list(dict.fromkeys(confused + every))[:_MOST_LABELS], key=natural_order)
     counts = np.array([[pairs[truth, guess] for guess in labels] for truth in labels])
     totals = Counter(result.truth)
     others = np.array([totals[label] for label in labels]) - counts.sum(1)
@@ -62,9 +63,10 @@ def confusion(result: Evaluation) -> Figure:
     )
     axes.set(xlabel="Taken for", ylabel="True label")
     if len(every) > len(labels):
-        axes.set_title(f"The {len(labels)} most confused of {len(every):,} labels", fontsize=10)
+        which = "most confused" if confused else "first"
+        axes.set_title(f"The {len(labels)} {which} of {len(every):,} labels", fontsize=10)
     for row, column in zip(*np.nonzero(counts), strict=True):
-        ink = "white" if shares[row, column] > 0.55 else "black" if row == column else CONTRAST
+        ink = "white" if shares[row, column] > 0.55 else "black"
         axes.text(
             column, row, f"{counts[row, column]:,}", ha="center", va="center", color=ink, fontsize=9
         )

@@ -134,7 +134,7 @@ def _body(results: Sequence[Evaluation]) -> Iterator[str]:
         yield f"<h2>By {escape(table.header[0])}</h2>{_table(table)}"
     for number, result in enumerate(results):
         yield from _section(result, number)
-    yield "<footer>This file holds pictures and labels from the data. Guard it alike.</footer>"
+    yield "<footer>This file holds pictures and labels from the data: share it with care.</footer>"
 
 
 def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> None:

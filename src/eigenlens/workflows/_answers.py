@@ -97,16 +97,33 @@ def _resized(model: Pipeline, image: Array) -> Array:
     return image
 
 
+def _best_crop(model: Pipeline, face: Face, search: bool) -> Array:
+    """The framing that best matches some enrolled photo, by a step each way on each axis."""
+    if not (search and face.recut):
+        return _resized(model, face.crop)
+    place = np.zeros(3)
+    for step in np.diag([0.06, 0.06, 0.08]):
+        places = place + np.outer([0, -1, 1], step)
+        crops = [_resized(model, face.recut(*candidate)) for candidate in places]
+        best = int(classifier_of(model).raw_scores(describe_crops(model, crops)).max(1).argmax())
+        place = places[best]
+    return crops[best]
+
+
 def find_subjects(
     model: Pipeline, image: Array, main_only: bool = False
 ) -> list[tuple[Face, str | None]]:
-    """What is to be classified, after the intake steps, each with any reason not to name it."""
+    """What is to be classified, after the intake steps, each with any reason not to name it.
+
+    ``main_only`` is for enrolling, where the crop must not depend on who else is enrolled.
+    """
     faces, intake = [Face(image)], intake_steps(model)
     if intake and isinstance(intake[0], FaceCrop):
         faces = intake[0].find(image, main_only=main_only)
     careful = classifier_of(model).knows_strangers
     faults = [fault_of(face.crop) if careful else None for face in faces]
-    faces = [face._replace(crop=_resized(model, face.crop)) for face in faces]
+    search = not main_only and isinstance(classifier_of(model), Gallery)
+    faces = [face._replace(crop=_best_crop(model, face, search), recut=None) for face in faces]
     return list(zip(faces, faults, strict=True))
 
 

@@ -1,6 +1,7 @@
 """Adds people and photos to a model, and takes them out."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -138,7 +139,11 @@ def add(
 
 
 def _tail(path: str) -> tuple[str, ...]:
-    return tuple(p for p in PurePosixPath(clean_label(path).replace("\\", "/")).parts if p != "..")
+    return tuple(
+        p
+        for p in PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/")).parts
+        if p != ".."
+    )
 
 
 def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:

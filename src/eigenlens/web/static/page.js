@@ -173,6 +173,7 @@ function listPeople() {
 
 async function loadModel() {
   model = await call("GET", "model");
+  model.labels.sort((a, b) => String(a.label).localeCompare(String(b.label), undefined, { numeric: true }));
   byId("about").textContent = [model.name, model.recipe, counted(model.labels.length, "label")].filter(Boolean).join(" · ");
   byId("people-title").textContent = model.editable ? "People" : "Labels";
   byId("filter").hidden = model.labels.length <= 10 && !byId("filter").value;

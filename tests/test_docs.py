@@ -1,0 +1,55 @@
+"""Runs the manual's ``sh`` and ``python`` examples. ``console`` ones need a server, a GPU or data."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from support import ROOT, cli, portrait, write_image
+
+import eigenlens as el
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch, doctest_namespace):
+    monkeypatch.chdir(tmp_path)
+    rows = ["path,label,person,site"]
+    for person, name in enumerate(["alice", "bob", "dan", "eve", "fay", "gus"]):
+        for take in range(1, 5):
+            write_image(tmp_path / f"people/{name}/{take}.jpg", portrait(person, take))
+            rows.append(
+                f"people/{name}/{take}.jpg,{['glasses', 'none'][person % 2]},{name},{take % 2}"
+            )
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    for name, person in (("new", 0), ("visitors/1", 20), ("visitors/2", 21)):
+        write_image(tmp_path / f"{name}.jpg", portrait(person, 9))
+    shutil.copytree(doctest_namespace["sample_folder"] / "train", tmp_path / "surfaces")
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), {})
+        for program, *arguments in map(shlex.split, code.splitlines() if language == "sh" else []):
+            assert program == "eigenlens" and cli(*arguments).stdout
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            assert file.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (
+                    page,
+                    anchor,
+                )
+
+
+def test_every_public_name_is_listed():
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in el.__all__ if f"`{name}`" not in page] == []
