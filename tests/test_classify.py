@@ -76,8 +76,18 @@ def test_probabilities_are_calibrated_and_the_rare_class_is_kept(n_landmarks):
         assert chances.max(1)[part].mean() == pytest.approx(right[part].mean(), abs=0.07)
 
 
-def test_unweighted_probabilities_follow_the_training_mix():
-    model = el.KernelRidge(balanced=False).fit(*blobs((900, 100)))
+@pytest.mark.parametrize("n_landmarks", [10_000, 100])
+def test_a_stray_label_or_few_landmarks_do_not_cost_the_rare_class(n_landmarks):
+    rows, labels = blobs((600, 30), 1.2, width=300)
+    labels[0] = 2
+    probes, truth = blobs((500, 500), 1.2, width=300, seed=1)
+    right = el.KernelRidge(n_landmarks=n_landmarks).fit(rows, labels).predict(probes) == truth
+    assert min(right[:500].mean(), right[500:].mean()) > 0.45
+
+
+@pytest.mark.parametrize("n_landmarks", [10_000, 200])
+def test_unweighted_probabilities_follow_the_training_mix(n_landmarks):
+    model = el.KernelRidge(balanced=False, n_landmarks=n_landmarks).fit(*blobs((900, 100)))
     assert model.predict_proba(blobs((900, 100), seed=1)[0])[:, 1].mean() == pytest.approx(
         0.1, abs=0.02
     )

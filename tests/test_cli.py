@@ -44,6 +44,16 @@ def test_train_predict_info(folders, tmp_path):
     assert "biometric" in cli("info", model).stdout
 
 
+def test_none_is_a_word_or_no_value(folders, tmp_path):
+    settings = ["--set", "lbp.mapping=none", "--set", "resize.size=none"]
+    assert (
+        "Saved"
+        in cli(
+            "train", folders / "train", "-o", tmp_path / "m", "--recipe", "lbph", *settings
+        ).stdout
+    )
+
+
 def test_strangers_are_unknown(model_file, folders):
     assert {a["label"] for a in cli_json("predict", model_file, folders / "strangers")} == {None}
     assert cli("predict", model_file, folders / "strangers").stdout.count(": unknown") == 8
@@ -78,6 +88,7 @@ def test_bad_files(folders, model_file, tmp_path):
         (["--recipe", "2dpca", "--set", "twodpca.axes=1"], "n_components"),
         (["--recipe", "lbph", "--set", "lbp.n_points=24"], "u2"),
         (["--recipe", "faces", "--false-accept-rate", "5"], "false_accept_rate"),
+        (["--recipe", "lbph", "--false-accept-rate", "0.1"], "Only the recipe"),
         (["--jobs", "0"], "jobs"),
     ],
 )

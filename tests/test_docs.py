@@ -1,4 +1,4 @@
-"""Runs the manual's ``sh`` and ``python`` examples. ``console`` ones need a server, a GPU or data."""
+"""Runs the manual's ``sh`` and ``python`` examples. ``console`` ones need more set-up."""
 
 import re
 import shlex

@@ -94,3 +94,34 @@ def test_auto_picks_again_on_other_data(folders, doctest_namespace):
     assert model.about["recipe"] == "texture"
     assert model.predict_proba(el.read_images(data.paths[:2], 128)).shape == (2, 3)
     assert model.fit(*people(range(1))).about["recipe"] == "faces"
+
+
+def test_auto_keeps_settings_or_says_that_it_cannot(doctest_namespace):
+    data = el.read_dataset(doctest_namespace["sample_folder"] / "train")
+    images = el.read_images(data.paths, 128)
+    model = el.recipe().set_params(classify__regularization=7.0).fit(images, data.labels)
+    assert model["classify"].regularization_ == 7
+    with pytest.raises(el.SettingError, match="auto picked texture"):
+        el.recipe().set_params(classify__false_accept_rate=0.1).fit(images, data.labels)
+
+
+@pytest.mark.parametrize("name", ["eigenfaces", "faces"])
+def test_grey_scales_may_differ_between_training_and_answering(name):
+    (images, labels), (probes, truth) = people(), people(takes=[7])
+    scales = [
+        lambda x: x,
+        lambda x: x / 255,
+        lambda x: x.astype(int),
+        lambda x: x.astype("u2") * 16,
+    ]
+    for trained in scales:
+        model = el.recipe(name, detect=False).fit(trained(images), labels)
+        assert [model.score(asked(probes), truth) for asked in scales] == [1] * 4
+    with pytest.raises(el.InputError, match="colour"):
+        model.predict(np.dstack([probes[0]] * 3))
+
+
+def test_signed_images_are_not_clipped():
+    images = el.Resize((80, 64)).fit_transform(people(takes=[0])[0])
+    plain, signed = (el.FaceDescriptor().transform(x) for x in (images, images / 127.5 - 1))
+    assert (plain * signed).sum(1).min() > 0.9

@@ -51,6 +51,17 @@ def test_a_photo_is_not_enrolled_twice(model_file, folders):
     assert "Added 0 photos" in cli("add", model_file, "p0", folders / "train/p0").stdout
 
 
+def test_doubtful_additions_are_pointed_out_and_can_be_undone(model_file, folders, notes):
+    model = el.load(model_file)
+    el.add(model, "P1", [portrait(1, 7), portrait(1, 8), portrait(1, 8)], names=["upload"] * 3)
+    assert all(
+        part in notes.text
+        for part in ("1 photo that", "letter case", "upload (2): it looks like p1")
+    )
+    assert el.identify(model, portrait(2, 9))[0].label == "p2"
+    assert el.remove(model, "P1", ["upload"]) == 1
+
+
 def test_failed_edits_change_nothing(model_file, folders, tmp_path):
     before, good = model_file.read_bytes(), folders / "test/p0/8.png"
     blank = write_image(tmp_path / "blank.png", np.zeros((56, 46), np.uint8))

@@ -150,3 +150,10 @@ def test_codes_cannot_overwrite_their_input():
     image = noise(8, 8)
     with pytest.raises(el.InputError, match="themselves"):
         el.lbp(image, out=image)
+
+
+def test_smoothing_keeps_ties_at_any_brightness():
+    ramp = np.add.outer(np.arange(60), np.arange(60)).astype("u2")
+    assert np.array_equal(
+        *(el.lbp_histograms(x, 8, range(1, 3), smoothing=1.2) for x in (ramp, ramp + 60_000))
+    )

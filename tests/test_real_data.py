@@ -72,6 +72,21 @@ def test_uncropped_photos_and_strangers():
     assert result["strangers"]["at_threshold"]["known_missed"] <= 0.5
 
 
+def test_galleries_of_three_people_in_real_photos():
+    features = el.recipe("faces", detect=True)[:-1]
+    (images, labels), _ = halves("lfw")
+    rows, person = features.fit_transform(images[:240]), np.arange(240) // 10
+    named = []
+    for first in range(0, 24, 3):
+        known = (person >= first) & (person < first + 3)
+        enrolled = known & (np.arange(240) % 10 < 8)
+        gallery = el.FaceGallery().fit(rows[enrolled], labels[:240][enrolled])
+        accepted = gallery.accepts(rows, gallery.class_scores(rows))
+        named.append([accepted[known & ~enrolled].mean(), accepted[~known].mean()])
+    known_named, strangers_named = np.mean(named, 0)
+    assert known_named > 0.2 and strangers_named < 0.015
+
+
 def test_orl_strangers_and_full_photos():
     (images, labels), (probes, truth) = halves("orl")
     known = np.array([int(label[1:]) <= 30 for label in labels])
@@ -88,7 +103,8 @@ def test_orl_strangers_and_full_photos():
         )
         for probe in probes[:150:3]
     ]
-    assert model.score(photos, truth[:150:3]) >= 0.9
+    best = [el.identify(model, photo)[0].candidates[0].label for photo in photos]
+    assert (truth[:150:3] == best).mean() >= 0.9
 
 
 def test_turned_textures():

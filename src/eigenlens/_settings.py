@@ -17,6 +17,10 @@ def is_number(value: Any) -> bool:
     return is_real and bool(abs(value) < 1e30)
 
 
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+
+
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise SettingError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
@@ -43,7 +47,7 @@ def check_number(name: str, value: Any, high: float = math.inf, *, zero: bool = 
 
 def check_pair(name: str, value: Any, high: float = math.inf) -> tuple[int, int]:
     """Return ``(rows, columns)`` from a pair, or from one number that serves for both."""
-    pair = value if isinstance(value, list | tuple) else (value, value)
+    pair = value if is_list(value) else (value, value)
     if len(pair) != 2:
         raise SettingError(f"{name} must be one number or (rows, columns), got {value!r}.")
     for side in pair:
@@ -52,7 +56,7 @@ def check_pair(name: str, value: Any, high: float = math.inf) -> tuple[int, int]
 
 
 def check_list(name: str, value: Any, longest: int) -> None:
-    if not (isinstance(value, list | tuple) and 1 <= len(value) <= longest):
+    if not (is_list(value) and 1 <= len(value) <= longest):
         raise SettingError(f"{name} must be a list of 1 to {longest} entries, got {value!r}.")
 
 

@@ -110,15 +110,13 @@ class Gallery(Classifier):
         """Which gallery rows have this label."""
         return np.asarray((self.classes_ == label)[self.gallery_classes_])
 
-    def holds(self, X: Any, label: Any, sources: Sequence[str]) -> Array:
-        """For each sample, whether the label already has it, under the same name."""
-        own = np.flatnonzero(self.rows_of(label))
-        return np.array(
-            [
-                any(self.sources_[i] == source and self._alike(self.gallery_[i], row) for i in own)
-                for row, source in zip(self._to_gallery(check_rows(self, X)), sources, strict=True)
-            ]
-        )
+    def holds(self, X: Any, label: Any) -> Array:
+        """For each sample, whether the label already has it, or it came earlier in ``X``."""
+        known, repeats = list(self.gallery_[self.rows_of(label)]), []
+        for row in self._to_gallery(check_rows(self, X)):
+            repeats.append(any(self._alike(other, row) for other in known))
+            known.append(row)
+        return np.array(repeats)
 
     @staticmethod
     def _alike(first: Array, second: Array) -> bool:

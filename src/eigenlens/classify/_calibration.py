@@ -22,7 +22,8 @@ class Softmax(NamedTuple):
 def fit_softmax(scores: Array, codes: Array, weights: Array) -> Softmax:
     """Minimise the weighted log loss of leave-one-out scores."""
     n_classes = scores.shape[1]
-    sizes = np.bincount(codes)[codes]
+    counts = np.bincount(codes)
+    sizes = counts[codes]
     informative = sizes > 1  # leaving out a class's only sample says nothing about the class
     if not informative.any():
         return Softmax(0, _USUAL_SCALE, np.zeros(n_classes))
@@ -33,17 +34,21 @@ def fit_softmax(scores: Array, codes: Array, weights: Array) -> Softmax:
     doubt = 1 / (sizes + 2) / n_classes
     targets = np.repeat(doubt[:, None] / (n_classes - 1), n_classes, 1)
     targets[np.arange(len(codes)), codes] = 1 - doubt
-    # Biases are fitted only if every class has a say, or those with none would be shut out.
-    free = float(informative.all())
+    # A class with one sample has no say in the biases, and shares that of the next rarest.
+    owners = np.where(
+        counts > 1, np.arange(n_classes), np.where(counts > 1, counts, np.inf).argmin()
+    )
 
     def cost(values: Array) -> tuple[float, Array]:
-        logs = log_softmax(values[0] * scores + free * values[1:], 1)
+        logs = log_softmax(values[0] * scores + values[1:][owners], 1)
         slopes = weights[:, None] * (np.exp(logs) - targets)
         loss = values[1:] @ values[1:] / 2 - (weights[:, None] * targets * logs).sum()
-        return loss, np.r_[(slopes * scores).sum(), free * slopes.sum(0) + values[1:]]
+        return loss, np.r_[
+            (slopes * scores).sum(), np.bincount(owners, slopes.sum(0), n_classes) + values[1:]
+        ]
 
     bounds = [(0.5, 100), *[(None, None)] * n_classes]
     best = minimize(
         cost, np.r_[_USUAL_SCALE, np.zeros(n_classes)], jac=True, method="L-BFGS-B", bounds=bounds
     )
-    return Softmax(best.fun, best.x[0], best.x[1:])
+    return Softmax(best.fun, best.x[0], best.x[1:][owners])

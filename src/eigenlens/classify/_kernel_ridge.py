@@ -1,8 +1,8 @@
 """The classifier of the ``attribute`` and ``texture`` recipes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import fields
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -11,33 +11,28 @@ from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
 from eigenlens._memory import require_memory
 from eigenlens._parallel import spans
-from eigenlens._settings import check_flag, check_list, check_number, check_whole
+from eigenlens._settings import check_flag, check_list, check_number, check_whole, is_list
 from eigenlens._types import Array
 from eigenlens.classify._base import Classifier
 from eigenlens.classify._calibration import Softmax, fit_softmax
 from eigenlens.classify._landmarks import Landmarks
+from eigenlens.classify._nystroem import NormalEquations, solve_with_left_out
 from eigenlens.ops._moments import class_members, merged
-from eigenlens.ops._ridge import factorise, one_hot, ridge_with_left_out, solve_lower, solve_ridge
+from eigenlens.ops._ridge import factorise, one_hot, ridge_with_left_out
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
 
 _BATCH = 2048
+_CALIBRATION_SAMPLE = 2000
 
 
-@dataclass
-class _NormalEquations:
-    scatter: Array
-    moments: Array
-
-    def __add__(self, other: "_NormalEquations") -> "_NormalEquations":
-        return _NormalEquations(self.scatter + other.scatter, self.moments + other.moments)
-
-
-def _equations(factor: Array, kernel: Array, roots: Array, targets: Array) -> _NormalEquations:
-    """For Nyström's features: kernel values, whitened by the landmarks' own factor."""
-    features = solve_lower(factor, kernel.T)
-    features *= roots
-    return _NormalEquations(features @ features.T, features @ (targets * roots[:, None]))
+def _balanced_sample(labels: Array, size: int) -> Array:
+    """As many of each class as there are, up to an equal share: a rare class must be there."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    order, rng = np.empty(len(codes)), np.random.default_rng(0)
+    for members in class_members(codes, len(classes)):
+        order[members] = rng.permutation(len(members))
+    return np.sort(np.argsort(order, kind="stable")[: max(size, 2 * len(classes))])
 
 
 class KernelRidge(Classifier, Mergeable):
@@ -114,11 +109,7 @@ class KernelRidge(Classifier, Mergeable):
         self.device = device
 
     def _penalties(self) -> Any:
-        return (
-            self.regularization
-            if isinstance(self.regularization, list | tuple)
-            else [self.regularization]
-        )
+        return list(given) if is_list(given := cast(Any, self.regularization)) else [given]
 
     def check_settings(self) -> None:
         check_device(self.device)
@@ -142,12 +133,7 @@ class KernelRidge(Classifier, Mergeable):
             raise InputError("the landmarks do not match the features")
 
     def choose_sample(self, labels: Array) -> Array:
-        """As many of each class as there are, up to an equal share: a rare class must be there."""
-        classes, codes = np.unique(labels, return_inverse=True)
-        order, rng = np.empty(len(codes)), np.random.default_rng(0)
-        for members in class_members(codes, len(classes)):
-            order[members] = rng.permutation(len(members))
-        return np.sort(np.argsort(order, kind="stable")[: max(self.n_landmarks, len(classes))])
+        return _balanced_sample(labels, self.n_landmarks)
 
     def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
         return (
@@ -185,7 +171,7 @@ class KernelRidge(Classifier, Mergeable):
         check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
         return self
 
-    def _fit_exactly(self, rows: Array, codes: Array) -> Softmax:
+    def _fit_exactly(self, rows: Array, codes: Array) -> None:
         if rows.shape[1] % (n_parts := self.n_views * (1 + self.mirrored)):
             raise InputError(f"Expected rows of {n_parts} equal parts, got {rows.shape[1]} values.")
         rows, sample_codes, codes = self._views(rows), codes, np.repeat(codes, self.n_views)
@@ -212,36 +198,56 @@ class KernelRidge(Classifier, Mergeable):
             trials.append((calibration, penalty, dual))
             del matrix
         calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
+        self._keep(dual, calibration)
+
+    def _keep(self, dual: Array, calibration: Softmax) -> None:
         self.dual_coef_: Array = np.ascontiguousarray(calibration.scale * dual, np.float32)
         self.intercept_ = calibration.biases
-        return calibration
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
-        """Fit exactly on the sample, which gives the landmarks, the penalty and the calibration."""
+        """Fit exactly on the sample, which gives the landmarks and the penalty."""
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         self.classes_, codes = encode_labels(y, len(rows), classes)
         require_classes(self.classes_)
-        self._sharpness = self._fit_exactly(rows, codes).scale
-        self._class_weights = self._weights(np.unique(np.asarray(classes), return_inverse=True)[1])
+        self._fit_exactly(rows, codes)
+        every = encode_labels(classes, len(np.asarray(classes)))[1]
+        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
+        self._landmark_codes = codes
         matrix, lost = self._landmarks.own_kernel()
         self._penalty = self.regularization_ + float(lost.mean())
         self._factor = run_on(
             self.device, factorise, matrix, 2e-7 * len(matrix)
         )  # just above float32's noise
 
-    def summarise(self, X: Any, y: Any) -> _NormalEquations:
+    def summarise(self, X: Any, y: Any) -> NormalEquations:
         rows = check_rows(self, X)
         codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
-        roots = np.sqrt(self._class_weights[codes]).astype(np.float32)
         kernel = self._landmarks.kernel(self._views(rows))
-        return run_on(self.device, _equations, self._factor, kernel, roots, self._targets(codes))
+        return run_on(
+            self.device,
+            NormalEquations.of,
+            self._factor,
+            kernel,
+            self._class_weights[codes],
+            self._targets(codes),
+        )
 
-    def solve(self, summary: _NormalEquations) -> None:
-        weights = run_on(self.device, solve_ridge, summary.scatter, self._penalty, summary.moments)
-        dual = solve_lower(self._factor, weights, transposed=True)
-        self.dual_coef_ = np.ascontiguousarray(self._sharpness * dual, np.float32)
-        del self._factor
+    def solve(self, summary: NormalEquations) -> None:
+        chosen = _balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
+        codes, rows = (
+            self._landmark_codes[chosen],
+            chosen[:, None] * self.n_views + np.arange(self.n_views),
+        )
+        system = summary.scatter, summary.moments, self._penalty, self._factor
+        left_out = rows, self._targets(codes), self._class_weights[codes]
+        dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
+        # Each stands for its share of its class.
+        weights = (self._class_weights * self._class_sizes / np.bincount(codes))[codes]
+        self._keep(
+            dual, fit_softmax(self._targets(codes) - errors, codes, weights / weights.mean())
+        )
+        del self._factor, self._landmark_codes
 
     def _class_scores(self, rows: Array) -> Array:
         scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_

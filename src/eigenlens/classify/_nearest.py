@@ -1,6 +1,6 @@
 """Nearest neighbour and nearest class mean."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from eigenlens.classify._base import Gallery
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops._index import METRICS, make_index
 from eigenlens.ops._moments import class_sums
+from eigenlens.steps._base import Retuned
 
 
-class NearestNeighbor(Gallery):
+class NearestNeighbor(Gallery, Retuned):
     """Give each sample the label of the nearest training image, or of the nearest class mean.
 
     A class's score is minus its distance.
@@ -72,14 +73,6 @@ class NearestNeighbor(Gallery):
             means = class_sums(self.gallery_, self.gallery_classes_, len(counts)) / counts[:, None]
             means = means.astype(working_float(self.gallery_.dtype))
             self._references = make_index(means, self.metric, n_columns, self.device)
-
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters. A fitted gallery follows its new metric, rule or device at once."""
-        super().set_params(**params)
-        if hasattr(self, "gallery_"):
-            self.check_settings()
-            self.restore()
-        return self
 
     def _class_scores(self, rows: Array) -> Array:
         distances = self._references.distances(rows)

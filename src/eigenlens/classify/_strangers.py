@@ -9,8 +9,8 @@ from eigenlens._types import Array
 
 # What strangers' best scores are like with `FaceDescriptor`: mean and deviation, times
 # people ** -0.3. A small gallery cannot measure its own, and leans on these.
-_USUAL = np.array([0.36, 0.055])
-_CAUTION = 1.2  # look-alikes make the real tail heavier than a gallery shows
+_USUAL = np.array([0.32, 0.06])
+_CAUTION = 1.25  # look-alikes make the real tail heavier than a gallery shows
 
 
 class Calibration(NamedTuple):
@@ -50,11 +50,14 @@ def calibrate_threshold(
                 (1 - rows[:, person] / inverse[photos, photos]) / math.sqrt(energies[person])
             )
     scores = np.concatenate(as_strangers or [np.zeros(1)])
-    trust = 1 - 3 / (len(people) + 2)
-    mean, deviation = (
-        trust * np.array([scores.mean(), _CAUTION * scores.std()])
-        + (1 - trust) * _USUAL * len(people) ** -0.3
-    )
+    count = len(people)
+    evidence = len(scores) * (count - 1) / count
+    # A score far above the rest is a mislabelled photo, which must not shut everyone out.
+    scores = scores[scores <= 2.4 * max(np.median(scores), 0.02)]
+    # With one person fewer in the gallery, those scores run higher than real strangers' do.
+    measured = np.array([scores.mean(), _CAUTION * scores.std()]) * ((count - 1) / count) ** 0.4
+    trust = evidence / (evidence + 6)
+    mean, deviation = trust * measured + (1 - trust) * _USUAL * count**-0.3
     return Calibration(
         mean, deviation, float(np.quantile(np.concatenate(as_known or [np.zeros(1)]), 0.1))
     )

@@ -120,6 +120,7 @@ def running(
             if cluster is not None:
                 stack.enter_context(el.use_cluster(cluster))
             yield reporter
+            sys.stdout.flush()  # so that a full disk is reported here
     except BrokenPipeError:
         raise
     except (InputError, OSError, MemoryError) as error:

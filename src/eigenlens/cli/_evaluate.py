@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 import eigenlens as el
 from eigenlens.cli import _options as options
@@ -48,7 +48,9 @@ def evaluate(
     splits: Annotated[
         int | None, Option(min=1, metavar="N", help="Repeated random splits.")
     ] = None,
-    test_share: Annotated[float, Option(metavar="SHARE", help="What a random split tests.")] = 0.5,
+    test_share: Annotated[
+        float | None, Option(metavar="SHARE", help="What each of --splits tests. Normally 0.5.")
+    ] = None,
     first: Annotated[
         int | None, Option(min=1, metavar="K", help="Train on each label's first K images.")
     ] = None,
@@ -91,6 +93,8 @@ def evaluate(
             "--model": model,
         }
     )
+    if test_share is not None and not splits:
+        raise BadParameter("--test-share goes with --splits.")
     options.refuse_with_model(model, recipe, settings, detect)
     changes = options.parse_settings(settings)
     with running(jobs, cluster, device) as reporter:
@@ -125,7 +129,12 @@ def evaluate(
                 test=test,
                 split=None
                 if test
-                else el.Split(kind, splits or first or folds or 5, test_share, seed),
+                else el.Split(
+                    kind,
+                    splits or first or folds or 5,
+                    0.5 if test_share is None else test_share,
+                    seed,
+                ),
                 group=group,
                 by=by or (),
                 strangers=strangers,

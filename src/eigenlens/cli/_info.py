@@ -19,9 +19,10 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
     with running():
         summary = el.summarize(el.load(model))
         summary["bytes"] = model.stat().st_size
-    if as_json:
-        print_json(summary)
-        return
+        (print_json if as_json else _print_summary)(summary)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
     labels = summary.get("labels", [])
     facts = {
         "Recipe": summary["recipe"],

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,8 @@ def _open_set(
 def _conclude(name: str, plan: Plan, trials: Array, model: Pipeline, **facts: Any) -> Evaluation:
     if not len(trials):
         raise InputError("None of the test images can be read.")
+    if len(plan.strangers) and not isinstance(classifier_of(model), Gallery):
+        note(f"{name} keeps no gallery, so it is not tested on the strangers.")
     seen = np.array([guess is not None for guess in trials["guess"]])
     if unseen := sorted(set(plan.data.labels[trials["image"][seen & np.isinf(trials["rank"])]])):
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
@@ -220,16 +223,20 @@ def evaluate_model(
         bench = Bench(model, plan.data, skip_bad, 0)
     with timed(seconds, "testing"):
         trials = bench.test(model, plan.test_sets[0])
-    n_train = open_set = None
+    about, open_set = getattr(model, "about", {}), None
+    n_train = int(count) if (count := about.get("training images", "")).isdecimal() else None
+    if not isinstance(classifier, Gallery):
+        note("This model keeps no list of its training images. Be sure that these are others.")
     if isinstance(classifier, Gallery):
         n_train = len(classifier.gallery_)
-        if enrolled := sorted(set(classifier.sources_) & set(testing.paths)):
+        sources = {Path(source).resolve() for source in classifier.sources_ if "\0" not in source}
+        if enrolled := [path for path in testing.paths if Path(path).resolve() in sources]:
             note(
                 f"Enrolled photos flatter the result: "
                 f"{counted(len(enrolled), 'test image')}: {first_few(enrolled)}"
             )
         if len(plan.strangers):
             open_set = _open_set(bench, plan, model, plan.pool, trials)
-    name = getattr(model, "about", {}).get("recipe", "model")
+    name = about.get("recipe", "model")
     facts = {"trained": plan.pool, "n_train": n_train, "seconds": seconds, "open_set": open_set}
     return _conclude(name, plan, trials, model, columns=by, **facts)

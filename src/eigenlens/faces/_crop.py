@@ -134,16 +134,16 @@ class FaceCrop(ImageStep):
         found = [
             f for f in map_parallel(self._framing_of, sample if self.detect == "auto" else []) if f
         ]
-        loose = sum(width * height > 2 for width, height, _ in found)
-        self.detect_: bool = self.detect is True or 2 * loose >= len(sample)
+        tight = [framing for framing in found if framing[0] * framing[1] <= 2]
+        self.detect_: bool = self.detect is True or 2 * (len(found) - len(tight)) >= len(sample)
         self.framing_: Array | None = np.array(_FRAMING) if self.detect_ else None
         self.crop_size_: Size | None = None
         if not self.detect_:
             height, width = np.median([image.shape for image in sample], 0)
             self.crop_size_ = int(height), int(width)
-            if 4 * len(found) >= len(sample):
+            if 4 * len(tight) >= len(sample):
                 # Coarse steps keep this a property of the cropping, not of any one person.
-                self.framing_ = np.clip(np.round(np.median(found, 0) * 20) / 20, (0.2, 0.2, -5), 5)
+                self.framing_ = np.clip(np.round(np.median(tight, 0) * 20) / 20, (0.2, 0.2, -5), 5)
         return self
 
     def describe_choice(self) -> str:
@@ -158,9 +158,7 @@ class FaceCrop(ImageStep):
     def find(self, image: Array, *, main_only: bool = False) -> list[Face]:
         """The faces of one image, each as (crop, box, doubt), with the main one first."""
         require_fitted(self, "detect_")
-        if self.framing_ is None or (
-            self.crop_size_ and image.size <= 1.2 * math.prod(self.crop_size_)
-        ):
+        if self.framing_ is None or self._is_surely_a_crop(image):
             return [Face(image)]
         faces = self._detect(image)
         if self.crop_size_ and self._is_large_crop(image, faces, self.framing_, self.crop_size_):
@@ -174,6 +172,12 @@ class FaceCrop(ImageStep):
             )
             for index, face in enumerate(faces[:1] if main_only else faces)
         ]
+
+    def _is_surely_a_crop(self, image: Array) -> bool:
+        if self.crop_size_ is None:
+            return False
+        small = image.size <= 1.2 * math.prod(self.crop_size_) and max(image.shape) <= 256
+        return small or image.shape == self.crop_size_
 
     @staticmethod
     def _is_large_crop(

@@ -51,7 +51,10 @@ class Dataset:
     def column(self, name: str) -> Array:
         known = {"label": self.labels, **self.columns}
         if name.casefold() not in known:
-            raise InputError(f"The data has no column {name!r}. It has: {', '.join(known)}.")
+            raise InputError(
+                f"The data has no column {name!r}. It has: {', '.join(known)}. "
+                "The column that gives the labels is always called 'label'."
+            )
         return known[name.casefold()]
 
 
@@ -87,14 +90,12 @@ def _read_folder(root: Path) -> dict[str, list[str]]:
     if not table["path"]:
         found = "only images outside any subfolder" if loose else "no images"
         raise InputError(f"{root}: expected one subfolder of images for each label, found {found}.")
-    note_strays(strays)
+    note_strays(strays, empty)
     if loose:
         note(
             f"Passed over {counted(len(loose), 'image')} outside any label's folder: "
             f"{first_few(loose)}"
         )
-    if empty:
-        note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
     return table
 
 

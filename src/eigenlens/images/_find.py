@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +14,8 @@ from eigenlens.images._read import NotAnImageError, open_picture
 _IMAGE_SUFFIXES = re.compile(
     r"\.(jpe?g|jfif|png|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|ras)$", re.I
 )
-_CLUTTER = re.compile(
-    r"\..*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini|readme|licen[cs]e|.*\.(txt|md|csv|tsv|json|xml)",
-    re.I,
-)
+_SYSTEM_ENTRIES = re.compile(r"\..*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini", re.I)
+_TEXT_FILES = re.compile(r"readme|licen[cs]e|.*\.(txt|md|csv|tsv|json|xml)|Icon\r", re.I)
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -35,7 +33,8 @@ def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
 
 
 def is_clutter(entry: os.DirEntry[str]) -> bool:
-    return bool(_CLUTTER.fullmatch(entry.name))
+    is_text = _TEXT_FILES.fullmatch(entry.name) and not entry.is_dir()
+    return bool(is_text or _SYSTEM_ENTRIES.fullmatch(entry.name))
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
@@ -51,7 +50,7 @@ def is_image(entry: os.DirEntry[str]) -> bool:
             with open_picture(entry.path):
                 pass
         except NotAnImageError:
-            return False
+            return not entry.stat().st_size  # an empty file may be an image that was lost
     return True
 
 
@@ -67,7 +66,9 @@ def walk_images(folder: PathLike, strays: list[str], above: tuple[Path, ...] = (
     return images
 
 
-def note_strays(strays: list[str]) -> None:
+def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
+    if empty:
+        note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
     if strays:
         note(f"Passed over {counted(len(strays), 'stray file')}: {first_few(strays)}")
 
@@ -76,10 +77,12 @@ def find_images(inputs: Iterable[PathLike]) -> list[str]:
     """Files as they are given, and the images in folders."""
     images: list[str] = []
     strays: list[str] = []
+    empty: list[PathLike] = []
     for given in inputs:
         found = walk_images(given, strays) if Path(given).is_dir() else [os.fspath(given)]
-        if not found:
-            raise InputError(f"{given}: there are no images in this folder.")
+        empty += [] if found else [given]
         images += found
-    note_strays(strays)
+    if empty and not images:
+        raise InputError(f"{first_few(empty)}: there are no images here.")
+    note_strays(strays, empty)
     return images

@@ -9,7 +9,7 @@ from eigenlens._device import is_on_gpu
 from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._types import Array, Images
-from eigenlens.ops._arrays import as_image, as_pixels
+from eigenlens.ops._arrays import as_image, as_pixels, check_image_shape
 
 PIXELS_PER_BATCH = 1 << 18
 
@@ -28,6 +28,7 @@ def as_images(images: Any, *, keep_on_gpu: bool = False) -> Images:
                 "Expected a stack (n_images, height, width) or a list of grey images, "
                 f"got shape {checked.shape}.{hint.get(checked.ndim, '')}"
             )
+        check_image_shape(checked.shape)
     if not len(checked):
         raise InputError("Expected at least one image, got none.")
     return checked

@@ -55,9 +55,13 @@ def normalize(stack: Array, method: str) -> Array:
 
 
 @lru_cache(maxsize=64)
-def _gaussian(sigma: float) -> Array:
+def _gaussian(sigma: float, exact: bool) -> Array:
     weights = np.exp(-0.5 * (np.arange(blur_reach(sigma) + 1) / sigma) ** 2)
-    return np.asarray(weights / (2 * weights.sum() - 1), np.float32)
+    weights /= 2 * weights.sum() - 1
+    if exact:
+        weights = np.floor(weights * 2**18) / 2**18
+        weights[0] = 1 - 2 * weights[1:].sum()
+    return np.asarray(weights, np.float64 if exact else np.float32)
 
 
 def blur_reach(sigma: float) -> int:
@@ -69,18 +73,22 @@ def _with_border(length: int, reach: int) -> Any:
     return np.clip(np.arange(-reach, length + reach), 0, length - 1)
 
 
-def smooth(stack: Array, sigma: float) -> Array:
-    """Gaussian blur in float32, cut at 3 sigma. Past the edge, the nearest pixel repeats."""
+def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
+    """Gaussian blur in float32, cut at 3 sigma. Past the edge, the nearest pixel repeats.
+
+    ``exact`` takes float64 and 18-bit weights, with which 16-bit pixels meet no rounding at all:
+    ties stay ties, whatever the brightness.
+    """
     if not sigma:
         return stack
     n_images, height, width = stack.shape
-    reach = blur_reach(sigma)
-    padded = np.empty((n_images, height + 2 * reach, width + 2 * reach), np.float32)
+    reach, weights = blur_reach(sigma), _gaussian(sigma, exact)
+    padded = np.empty((n_images, height + 2 * reach, width + 2 * reach), weights.dtype)
     rows = stack.take(_with_border(height, reach), 1)
     padded[:, :, :reach], padded[:, :, -reach:] = rows[:, :, :1], rows[:, :, -1:]
     padded[:, :, reach:-reach] = rows
-    out = np.empty(stack.shape, np.float32)
-    blur_padded(padded, _gaussian(sigma), out)
+    out = np.empty(stack.shape, weights.dtype)
+    blur_padded(padded, weights, out)
     return out
 
 

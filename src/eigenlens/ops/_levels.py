@@ -7,7 +7,14 @@ import numpy as np
 
 from eigenlens._device import check_device
 from eigenlens._errors import SettingError
-from eigenlens._settings import check_choice, check_flag, check_list, check_number, check_pair
+from eigenlens._settings import (
+    check_choice,
+    check_flag,
+    check_list,
+    check_number,
+    check_pair,
+    is_list,
+)
 from eigenlens._types import Array, Size
 from eigenlens.ops._grey import blur_reach, smooth
 from eigenlens.ops._lbp import stack_codes
@@ -52,7 +59,7 @@ class Coder:
 
     def bins(self, stack: Array) -> list[Array]:
         """One stack of bin numbers for each channel."""
-        stack, operator = smooth(stack, self.smoothing), self.operator
+        stack, operator = smooth(stack, self.smoothing, exact=True), self.operator
         if self.pattern == "binary":
             return [operator.to_bins(stack_codes(stack, operator))]
         if self.pattern == "ternary":
@@ -97,7 +104,7 @@ def _grids(grid: Any, pyramid: bool) -> list[Size]:
 def make_levels(grid: Any, pyramid: bool, **options: Any) -> list[Level]:
     """Check the settings of `lbp_histograms`, where any option may list one value a level."""
     grids = _grids(grid, pyramid)
-    lists = {name: value for name, value in options.items() if isinstance(value, list | tuple)}
+    lists = {name: value for name, value in options.items() if is_list(value)}
     lists |= {"grid": grids} if len(grids) > 1 else {}
     for name, value in lists.items():
         check_list(name, value, _MAX_LEVELS)

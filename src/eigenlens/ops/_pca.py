@@ -75,9 +75,10 @@ def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str)
     most = min(moments.count, len(moments.mean))
     check_count(wanted, most, f"{moments.count} sample(s) of {len(moments.mean)} feature(s)")
     total = float(moments.scatter.diagonal().sum(dtype=np.float64))
-    values, vectors = run_on(
-        device, leading_eigenpairs, moments.scatter, most if wanted is None else wanted
-    )
+    wanted = most if wanted is None else wanted
+    values, vectors = run_on(device, leading_eigenpairs, moments.scatter, wanted)
+    if moments.scatter.dtype == np.float32 and not _float32_suffices(values, wanted, total):
+        values, vectors = run_on(device, leading_eigenpairs, moments.scatter.astype(float), wanted)
     components = fix_signs(vectors.astype(dtype, copy=False))
     return Subspace(moments.mean.astype(dtype), components, without_noise(values), total)
 

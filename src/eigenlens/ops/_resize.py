@@ -35,17 +35,32 @@ def cast_pixels(values: Array, dtype: Any) -> Array:
     return values.astype(dtype, copy=False)
 
 
+def _grey_range(image: Array) -> tuple[float, float]:
+    """Black and white. A clearly signed image, such as a standardised one, spans its own range."""
+    if image.dtype.kind == "f" and (low := float(image.min())) < -0.1 * abs(
+        high := float(image.max())
+    ):
+        return low, high if high > low else low + 1
+    return 0, own_white(image)
+
+
 def to_depth(pixels: Array, dtype: Any, white: int) -> Array:
-    """Convert to another type, so that white stays white. Floats keep their scale as floats."""
-    if pixels.dtype == dtype or pixels.dtype.kind == np.dtype(dtype).kind == "f":
-        return pixels.astype(dtype, copy=False)
-    return cast_pixels(pixels * working_float(dtype).type(white / own_white(pixels)), dtype)
+    """Convert an image to another type, so that white stays white."""
+    if pixels.dtype.kind == np.dtype(dtype).kind == "f":
+        # Floats have no set scale, so only a plain mismatch is put right.
+        brightest = pixels.max()
+        if pixels.min() < 0 or not (brightest > 16 * white or (white > 1 and brightest <= 1)):
+            return pixels.astype(dtype, copy=False)
+    elif pixels.dtype == dtype:
+        return pixels
+    low, high = np.array(_grey_range(pixels), working_float(dtype))
+    return cast_pixels((pixels - low) * (white / (high - low)), dtype)
 
 
 def as_8_bit_floats(stack: Array) -> Array:
     """float32 from 0 to about 255, whatever each image's depth."""
-    scales = np.array([255 / own_white(image) for image in stack], np.float32)
-    return np.asarray(np.maximum(stack, 0, dtype=np.float32) * scales[:, None, None])
+    low, high = np.array([_grey_range(image) for image in stack], np.float32).T[..., None, None]
+    return np.asarray(np.maximum(stack - low, 0, dtype=np.float32) * (255 / (high - low)))
 
 
 def to_picture(image: Array) -> Image.Image:

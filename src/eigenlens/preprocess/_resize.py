@@ -10,7 +10,7 @@ from eigenlens._memory import require_memory
 from eigenlens._settings import check_pair, check_whole
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._batches import as_images, map_images
-from eigenlens.ops._resize import MAX_SIDE, fit_within, resize, to_depth, white_level
+from eigenlens.ops._resize import MAX_SIDE, fit_within, own_white, resize, to_depth
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -53,7 +53,7 @@ class Resize(ImageStep):
 
     def restore(self) -> None:
         check_pair("size_", self.size_, MAX_SIDE)
-        if self.white_ not in (1, 255, 65535):
+        if self.white_ not in (1, 255, 1023, 4095, 65535):
             raise InputError(f"white_ is {self.white_}")
 
     def fit(self, X: Images, y: Any = None) -> Self:
@@ -63,7 +63,7 @@ class Resize(ImageStep):
         parts = [images] if isinstance(images, np.ndarray) else images
         self.dtype_: str = np.result_type(*{part.dtype for part in parts}).name
         alike = [part for part in parts if part.dtype == self.dtype_] or parts
-        self.white_: int = max(map(white_level, alike))
+        self.white_: int = max(map(own_white, alike))
         if self.size is not None:
             self.size_: Size = check_pair("size", self.size)
         else:
@@ -85,7 +85,9 @@ class Resize(ImageStep):
         return map_images(self._resize_stack, images)
 
     def _fits(self, stack: Array) -> bool:
-        return stack.shape[1:] == self.size_ and stack.dtype == np.dtype(self.dtype_)
+        """Floats never do, since their scale may differ."""
+        alike = stack.shape[1:] == self.size_ and stack.dtype == np.dtype(self.dtype_)
+        return alike and stack.dtype.kind == "u"
 
     def _resize_stack(self, stack: Array) -> Array:
         if self._fits(stack):

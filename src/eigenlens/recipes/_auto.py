@@ -30,14 +30,15 @@ def _sample(codes: Array, n_labels: int) -> Array:
     return np.concatenate([m[spread_sample(len(m), _SAMPLE // len(chosen))] for m in chosen])
 
 
-def shared_layout(images: Sequence[Array]) -> float:
-    """The mean correlation between two images' coarse edges: near 0 for textures."""
+def shared_layout(images: Sequence[Array], codes: Array) -> float:
+    """The mean correlation of coarse edges between labels: near 0 for textures."""
     logs = np.log(
         np.stack([as_8_bit_floats(resize(image, (32, 32))[None])[0] for image in images]) + 8
     )
     edges = (smooth(logs, 0.7) - smooth(logs, 2))[:, 3:-3, 3:-3].reshape(len(logs), -1)
     rows = unit_rows(edges - edges.mean(1, keepdims=True))
-    return float((rows @ rows.T)[np.triu_indices(len(rows), 1)].mean()) if len(rows) > 1 else 0
+    apart = codes != codes[:, None]
+    return float((rows @ rows.T)[apart].mean()) if apart.any() else 1
 
 
 def likeness_within_labels(crops: Sequence[Array], codes: Array) -> float | None:
@@ -73,7 +74,10 @@ def choose_recipe(
     images = [resize(image, fit_within(image.shape, SAMPLE_SIDE)) for _, image in readable]
     cropper = FaceCrop().fit(images)
     has_faces = cropper.framing_ is not None
-    if not has_faces and len(classes) > 1 and shared_layout(images) < _SHARED_LAYOUT:
+    if (
+        not has_faces
+        and shared_layout(images, np.array([code for code, _ in readable])) < _SHARED_LAYOUT
+    ):
         return "texture", "the images show no faces and share no layout."
     found = cropper.main_crops(images) if cropper.detect_ else images
     kept = [

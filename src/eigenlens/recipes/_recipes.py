@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 import eigenlens as el
+from eigenlens._errors import SettingError
 from eigenlens._progress import note
 from eigenlens._settings import check_choice
 from eigenlens.ops._batches import as_images
@@ -88,6 +89,20 @@ class AutoPipeline(Pipeline):
     def __getitem__(self, key: Any) -> Any:
         return Pipeline(self.steps)[key]  # a slice must not pick again
 
+    def _changed_settings(self) -> dict[str, Any]:
+        """Those that differ from the defaults of the recipe that the steps now are."""
+        present, kind = Pipeline(self.steps).get_params(), type(self.steps[-2][1])
+        options = (
+            recipe(name, detect=self.find_faces) for name in ("faces", "attribute", "texture")
+        )
+        defaults: dict[str, Any] = next(
+            (o.get_params() for o in options if type(o.steps[-2][1]) is kind), {}
+        )
+        own = (
+            key for key in present if "__" in key and key in defaults and key != "detect__detect"
+        )
+        return {key: present[key] for key in own if repr(present[key]) != repr(defaults[key])}
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
         from eigenlens.recipes._auto import choose_recipe
 
@@ -96,9 +111,10 @@ class AutoPipeline(Pipeline):
             check_labels(y, len(images)), lambda chosen: [images[i] for i in chosen]
         )
         note(f"Picked the recipe {name}: {reason}")
-        steps = recipe(name, detect=self.find_faces).steps
-        if [type(step) for _, step in steps] != [type(step) for _, step in self.steps]:
-            self.steps: Any = steps  # otherwise the present ones stay, with any changed settings
+        picked, changes = recipe(name, detect=self.find_faces), self._changed_settings()
+        if foreign := changes.keys() - picked.get_params().keys():
+            raise SettingError(f"auto picked {name}, which has no parameter {min(foreign)}.")
+        self.steps: Any = picked.set_params(**changes).steps
         self.about = {"recipe": name, "picked because": reason}
         return super().fit(images, y, **params)
 

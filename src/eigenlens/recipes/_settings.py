@@ -22,6 +22,10 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
     steps = dict(named_steps(model))
     for key, value in settings.items():
         name, _, parameter = key.partition(".")
+        if parameter == "false_accept_rate" and not hasattr(steps.get(name), parameter):
+            raise SettingError(
+                "Only the recipe 'faces' answers unknown, and has a false-accept rate."
+            )
         if name not in steps:
             raise SettingError(
                 f"{key}: this recipe has no step {name!r}. Its steps: {', '.join(steps)}."
@@ -31,7 +35,9 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
                 f"{key}: the step {name!r} has no parameter {parameter!r}. "
                 f"Its parameters: {', '.join(known) or 'none'}."
             )
-        steps[name].set_params(**{parameter: value})
+        # On a command line, the mapping "none" reads the same as no value.
+        is_word = value is None and isinstance(known[parameter], str)
+        steps[name].set_params(**{parameter: "none" if is_word else value})
     for name, step in steps.items():
         try:
             step.check_settings()

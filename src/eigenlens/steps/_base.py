@@ -40,6 +40,18 @@ class Step(BaseEstimator):
         """Finish loading: check what ``stored`` cannot say, and rebuild what derives from it."""
 
 
+class Retuned(Step):
+    """A step whose `restore` builds on its parameters, and so must follow a change to them."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. A fitted step follows at once, as it would if saved and loaded."""
+        super().set_params(**params)
+        if all(hasattr(self, field) for field in self.stored):
+            self.check_settings()
+            self.restore()
+        return self
+
+
 class ImageStep(TransformerMixin, Step):
     """A transformer of single images. Unless it overrides `fit`, it learns nothing."""
 

@@ -54,7 +54,11 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
 def check_labels(y: Any, n_samples: int) -> Array:
     if y is None:
         raise InputError("This step requires y to be passed, but the target y is None.")
-    labels: Array = column_or_1d(y, warn=True)
+    is_new_text = getattr(getattr(y, "dtype", None), "kind", "") == "T"
+    labels: Array = column_or_1d(y.astype(object) if is_new_text else y, warn=True)
+    for index, label in enumerate(labels if labels.dtype == object else ()):
+        if label is None or (isinstance(label, float) and math.isnan(label)):
+            raise InputError(f"The label at position {index} is missing.")
     if len(labels) != n_samples:
         raise InputError(f"Expected one label for each of {n_samples} samples, got {len(labels)}.")
     # Whole numbers and text are always classes, even when most appear once, as in a gallery.

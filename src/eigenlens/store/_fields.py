@@ -49,7 +49,7 @@ class Arrays:
                 }
             self.by_name[name] = np.ascontiguousarray(value)  # safetensors scrambles other layouts
             return {"array": name}
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | range):
             return {"tuple": self.encode(list(value), name)}
         if isinstance(value, list):
             return [self.encode(item, f"{name}.{index}") for index, item in enumerate(value)]

@@ -8,6 +8,7 @@ from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel
 from eigenlens._types import Array, Size
 from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._quality import fault_of
 from eigenlens.images._read import read_image
 from eigenlens.ops._resize import fit_within, resize
 from eigenlens.preprocess._resize import Resize
@@ -29,6 +30,7 @@ def decoding_size(first_step: Any) -> Size | None:
 class Files:
     paths: Array
     intake: tuple[Any, ...] = ()  # fitted `FaceCrop` and `Resize` steps
+    careful: bool = False  # whether to remark on pictures that cannot show a face
     folder: Path = field(default_factory=Path.cwd)  # what relative paths start from, on workers too
 
     def __len__(self) -> int:
@@ -52,13 +54,17 @@ class Files:
                 image, remark = self.decode(path, shrink_to), None
             except InputError as error:
                 return None, Remark("unreadable", str(error))
+            if self.careful and (fault := fault_of(image)):
+                remark = Remark("doubtful", f"{path}: the picture is {fault}")
             for step in self.intake:
                 if not isinstance(step, FaceCrop):
                     image = step.resize_image(image)
                 elif faces := step.find(image, main_only=True):
                     image = faces[0].crop
                     remark = (
-                        Remark("doubtful", f"{path}: {faces[0].doubt}") if faces[0].doubt else None
+                        Remark("doubtful", f"{path}: {faces[0].doubt}")
+                        if faces[0].doubt
+                        else remark
                     )
                 else:
                     return None, Remark("no face", path)

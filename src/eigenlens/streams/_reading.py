@@ -86,7 +86,7 @@ def read_all(paths: Array, model: Pipeline, skip_bad: bool, n_training: int = 0)
     fixed = list(takewhile(lambda step: not _fit.learns(step), later))
     transforms = [np.asarray] * any(isinstance(step, Resize) for step in intake)
     transforms += [step.transform for step in fixed if _fit.is_active(step)]
-    files = Files(paths, intake)
+    files = Files(paths, intake, getattr(model.steps[-1][1], "knows_strangers", False))
 
     stages: list[Any] = [read_sample(files, 2 * count_jobs(), None)]
     for transform in transforms:

@@ -12,7 +12,7 @@ from eigenlens.ops._eigen import fix_signs, leading_eigenpairs
 from eigenlens.ops._kernel import KERNELS, Kernel, spread_sample
 from eigenlens.ops._moments import Moments, merged
 from eigenlens.ops._pca import check_count
-from eigenlens.steps._base import Mergeable
+from eigenlens.steps._base import Mergeable, Retuned
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows
 from eigenlens.subspace._projection import Projection, shares
 
@@ -21,7 +21,7 @@ _LANDMARKS = 2_000
 _BATCH = 2048
 
 
-class KernelPCA(Projection, Mergeable):
+class KernelPCA(Projection, Mergeable, Retuned):
     """PCA in the feature space of a kernel (Schölkopf, Smola and Müller 1998).
 
     Scores and eigenvalues are scaled as in scikit-learn.

@@ -57,6 +57,8 @@ class PCA(Projection, Incremental):
         "explained_variance_ratio_": "float k",
     }
 
+    _precision: Any = None
+
     def __init__(
         self,
         n_components: float | None = None,
@@ -90,6 +92,15 @@ class PCA(Projection, Incremental):
             self.solve(self.summarise(rows, None))
         return self
 
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Learn from one more batch. The result equals `fit` on all batches so far.
+
+        Every call solves again, so batches should be large. Until there are ``n_components``
+        samples, fewer components are kept.
+        """
+        self._precision = np.float64  # the batches cannot be read again if float32 falls short
+        return super().partial_fit(X, y, classes)
+
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
         self._dtype = working_float(check_rows(self, X, reset=True, keep_on_gpu=True).dtype)
@@ -97,12 +108,15 @@ class PCA(Projection, Incremental):
     def summarise(self, X: Any, y: Any) -> Moments:
         rows = check_rows(self, X, keep_on_gpu=True)
         parts = spans(len(rows), rows_that_fit(4 * rows.shape[1], self.device))
-        return merged(run_on(self.device, Moments.of, rows[part]) for part in parts)
+        return merged(
+            run_on(self.device, Moments.of, rows[part], self._precision) for part in parts
+        )
 
     def solve(self, summary: Moments) -> None:
-        self._keep(
-            axes_from_moments(summary, self.n_components, self._dtype, self.device), summary.count
-        )
+        wanted = self.n_components
+        if wanted is not None and self._summary is not None:
+            wanted = min(wanted, summary.count)
+        self._keep(axes_from_moments(summary, wanted, self._dtype, self.device), summary.count)
 
     def _keep(self, subspace: Subspace, n_samples: int) -> None:
         self.mean_, self.components_ = subspace.mean, subspace.components

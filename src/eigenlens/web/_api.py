@@ -102,10 +102,11 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     predicting, editing = CapacityLimiter(count_jobs()), CapacityLimiter(1)
 
     async def run(limiter: CapacityLimiter, work: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return await to_thread.run_sync(partial(work, *arguments), limiter=limiter)
-        except InputError as error:
-            raise HTTPException(400, str(error)) from None
+        return await to_thread.run_sync(partial(work, *arguments), limiter=limiter)
+
+    @app.exception_handler(InputError)
+    async def explain(_: Request, error: InputError) -> JSONResponse:
+        return _AsciiJSON({"detail": str(error)}, 400)
 
     @app.get("/api/model", response_model=ModelInfo)
     async def describe_model() -> Any:

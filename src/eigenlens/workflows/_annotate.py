@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+import matplotlib
 from PIL import ImageDraw, ImageFont
 
 from eigenlens._files import write_atomically
@@ -13,11 +14,16 @@ from eigenlens.workflows._answers import Answer
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
 
 
+def _font_file() -> Path:
+    """Pillow's own font has only ASCII."""
+    return Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+
+
 def write_annotated(path: str, answers: Sequence[Answer], folder: Path) -> Path:
     """Draw on an upright copy, without the original's metadata. No file is ever replaced."""
     picture = read_colour(path)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 300))
-    font = ImageFont.load_default(max(12, 9 * unit))
+    font = ImageFont.truetype(_font_file(), max(12, 9 * unit))
     for answer in answers:
         x, y, width, height = answer.box or (0, 0, *picture.size)
         colour = _UNNAMED if answer.label is None else _NAMED

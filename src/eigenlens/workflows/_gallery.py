@@ -1,5 +1,6 @@
 """Adds people and photos to a model, and takes them out."""
 
+import itertools
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,6 +77,31 @@ def _main_crop(model: Pipeline, given: Any, name: str) -> Array | str:
     return f"{name}: no face was found."
 
 
+def _sources_of(gallery: Gallery, label: Any) -> list[str]:
+    return [gallery.sources_[index] for index in np.flatnonzero(gallery.rows_of(label))]
+
+
+def _distinct_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """Numbered where they would repeat, so that `remove` can take one photo alone."""
+    used, names = set(taken), []
+    for name in wanted:
+        options = (f"{name} ({number})" if number > 1 else name for number in itertools.count(1))
+        names.append(name and next(option for option in options if option not in used))
+        used.add(names[-1])
+    return names
+
+
+def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequence[str]) -> None:
+    others = [known for known in gallery.classes_.tolist() if known != label]
+    if alike := [known for known in others if str(known).casefold() == str(label).casefold()]:
+        note(f"{label} differs from {alike[0]} only in letter case, and is kept apart.")
+    if gallery.knows_strangers:
+        scores = gallery.class_scores(features)
+        for index in np.flatnonzero(gallery.accepts(features, scores)).tolist():
+            if (taken_for := gallery.classes_[scores[index].argmax()]) != label:
+                note(f"Check {names[index] or f'image {index}'}: it looks like {taken_for}.")
+
+
 def add(
     model: Pipeline, label: Any, images: Iterable[Any], *, names: Sequence[str] | None = None
 ) -> int:
@@ -129,12 +155,15 @@ def add(
     features = np.asarray(
         describe_crops(model, [crop for crop in crops if not isinstance(crop, str)])
     )
-    fresh = np.flatnonzero(~gallery.holds(features, label, sources))
+    fresh = np.flatnonzero(~gallery.holds(features, label))
     if len(fresh) < len(given):
         note(f"Passed over {counted(len(given) - len(fresh), 'photo')} that {label} already has.")
     if len(fresh):
-        keep = np.ones(len(gallery.gallery_), bool)
-        gallery.edit(keep, features[fresh], [label] * len(fresh), [sources[i] for i in fresh])
+        names = _distinct_names([sources[index] for index in fresh], _sources_of(gallery, label))
+        _note_conflicts(gallery, label, features[fresh], names)
+        gallery.edit(
+            np.ones(len(gallery.gallery_), bool), features[fresh], [label] * len(fresh), names
+        )
     return len(fresh)
 
 
@@ -146,6 +175,11 @@ def _tail(path: str) -> tuple[str, ...]:
     )
 
 
+def _are_two_files(first: str, second: str) -> bool:
+    one, other = Path(first), Path(second)
+    return len(one.parts) > 1 and one.exists() and other.exists() and not one.samefile(other)
+
+
 def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     """The photo with this path, or the only one whose path ends as this one does."""
     if wanted in sources:
@@ -155,7 +189,8 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     found = [
         name
         for name in names
-        if any(
+        if not _are_two_files(wanted, name)
+        and any(
             t and (t[-len(_tail(name)) :] == _tail(name) or _tail(name)[-len(t) :] == t)
             for t in tails
         )
@@ -165,6 +200,7 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
         raise InputError(
             f"{wanted}: {problem} of {label}. Choose from: {first_few(found or names, 20)}"
         )
+    note(f"Took {wanted} to mean {found[0]}.")
     return found[0]
 
 
@@ -197,7 +233,7 @@ def remove(model: Pipeline, label: Any, photos: Iterable[PathLike] = ()) -> int:
         raise InputError(
             f"The model has no label {label!r}. It has: {first_few(gallery.classes_.tolist(), 20)}"
         )
-    own = [source for source, is_own in zip(gallery.sources_, leaving, strict=True) if is_own]
+    own = _sources_of(gallery, label)
     given = [photos] if isinstance(photos, str | os.PathLike) else photos
     if wanted := {_find_photo(os.fspath(photo), own, label) for photo in given}:
         leaving &= [source in wanted for source in gallery.sources_]

@@ -10,6 +10,7 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._progress import first_few, note, progress
 from eigenlens._types import Array
+from eigenlens.classify._base import Gallery
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.images._dataset import Dataset, read_dataset
 from eigenlens.recipes._auto import SAMPLE_SIDE, choose_recipe
@@ -108,4 +109,6 @@ def train(
         model.steps[reading.n_steps :], reading.stream, used.labels.astype(str), used.paths.tolist()
     )
     model.about |= {"picked because": reason} if reason else {}
+    if not isinstance(model[-1], Gallery):  # a gallery counts its own, through edits
+        model.about["training images"] = str(len(used))
     return model
