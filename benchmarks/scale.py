@@ -14,6 +14,7 @@ from PIL import Image
 import eigenlens as el
 from benchmarks._data import data_folder, faces, large_image
 from benchmarks._timing import duration, print_header, print_row, timed
+from benchmarks.accuracy import Quiet
 from benchmarks.speed import run_sections
 
 SCRATCH = tempfile.TemporaryDirectory(prefix="eigenlens-scale-")
@@ -53,10 +54,11 @@ def _label_file(rows):
     return file
 
 
-def _train(recipe, copies, route="streaming", prelude=""):
+def _train(recipe, copies, route, prelude=""):
     data, model = _label_file(_listing(copies)), FOLDER / "model"
     cost = _measure(f"{prelude}\nel.save(el.train({str(data)!r}, {recipe!r}), {str(model)!r})")
-    accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
+    with el.listen(Quiet()):
+        accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
     print_row(f"`{recipe}`", f"{10_000 * copies:,}", route, *cost, f"{accuracy:.2%}")
 
 

@@ -172,7 +172,11 @@ def test_rewritten_models_give_an_answer_or_a_clear_error(name, tmp_path):
     assert refused > 75
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "tests/models").glob("*/*.eigenlens")), ids=str)
+@pytest.mark.parametrize(
+    "file",
+    sorted((ROOT / "tests/models").glob("*/*.eigenlens")),
+    ids=lambda f: f"{f.parent.name}-{f.stem}",
+)
 def test_models_of_every_format_still_answer_alike(file):
     expected = json.loads((file.parent / "scores.json").read_text())[file.stem]
     probes = [el.read_image(path) for path in sorted(file.parent.glob("*.png"))]

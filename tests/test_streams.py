@@ -39,6 +39,7 @@ def test_streaming_equals_memory(name, many, monkeypatch):
     expected = scores(el.train(many, name, settings=CASES[name], detect=False))
     monkeypatch.setattr(_fit, "HELD_BYTES", 0)
     monkeypatch.setattr(_stream, "_SUMMARY_BYTES", 0)
+    monkeypatch.setattr(_stream, "_SUMMARY_ROWS", 500)
     for step in (el.PCA, el.TwoDPCA, el.LDA, el.KernelPCA, el.KernelRidge):
         monkeypatch.setattr(step, "fit", None)
     streamed = scores(el.train(many, name, settings=CASES[name], detect=False))

@@ -22,7 +22,7 @@ from eigenlens.ops._ridge import factorise, one_hot, ridge_with_left_out
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
 
-_BATCH = 2048
+_BATCH = 4096
 _CALIBRATION_SAMPLE = 2000
 
 

@@ -18,7 +18,9 @@ from eigenlens.streams._runner import Runner, active_runner
 Transform = Callable[[Any], Any]
 
 _BATCH_BYTES = 1 << 25
-_SUMMARY_BYTES = 1 << 27  # rows for one summary: enough that merging costs less than multiplying
+# The rows for one summary: enough that merging it costs far less than forming it.
+_SUMMARY_BYTES = 1 << 27
+_SUMMARY_ROWS = 4096
 _LARGEST_BATCH = 512
 
 
@@ -127,7 +129,7 @@ class Stream:
     def summarise(self, step: Any, labels: Array, task: str) -> Any:
         """The merged `Mergeable.summarise` of all samples."""
         runner = self._runner
-        block = max(_SUMMARY_BYTES // (4 * self.example.size), 1024)
+        block = max(_SUMMARY_BYTES // (4 * self.example.size), _SUMMARY_ROWS)
         # A worker merges several blocks itself, since a summary is large to send.
         length = min(-(-len(self) // (2 * runner.slots())), 16 * block) if runner.remote else block
         parts = spans(len(self), length)
