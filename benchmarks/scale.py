@@ -57,8 +57,7 @@ def _label_file(rows):
 def _train(recipe, copies, route, prelude=""):
     data, model = _label_file(_listing(copies)), FOLDER / "model"
     cost = _measure(f"{prelude}\nel.save(el.train({str(data)!r}, {recipe!r}), {str(model)!r})")
-    with el.listen(Quiet()):
-        accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
+    accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
     print_row(f"`{recipe}`", f"{10_000 * copies:,}", route, *cost, f"{accuracy:.2%}")
 
 
@@ -127,14 +126,14 @@ def cluster():
             Client(workers) as client,
             el.use_cluster(client),
         ):
-            extract = partial(el.write_features, training, FOLDER / "features.npy", "texture")
+            extract = partial(el.write_features, tests, FOLDER / "features.npy", "texture")
             el.write_features(
-                tests, FOLDER / "features.npy", "texture"
+                tests.take(np.arange(64)), FOLDER / "features.npy", "texture"
             )  # each worker loads its kernels
             times[n_workers] = timed(extract)[0]
             remote = el.train(training, "lbp-pca-svm")
     print_row(
-        "`texture` features of 10,000 images",
+        "`texture` features of 2,000 images",
         *map(duration, times.values()),
         f"{times[1] / times[2]:.2f}x",
     )
@@ -149,6 +148,7 @@ def cluster():
 
 
 if __name__ == "__main__":
-    run_sections(
-        {f.__name__: f for f in (lbp_pca_svm, attribute, gallery, huge_image, cluster)}, __doc__
-    )
+    with el.listen(Quiet()):
+        run_sections(
+            {f.__name__: f for f in (lbp_pca_svm, attribute, gallery, huge_image, cluster)}, __doc__
+        )
