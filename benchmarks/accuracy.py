@@ -94,7 +94,8 @@ def main():
     for name, method, peer, target in SETS:
         folder = data_folder() / name
         strangers = folder / "strangers" if name == "lfw" else None
-        (result,) = el.evaluate(folder / "train", test=folder / "test", strangers=strangers)
+        test = folder / ("test.csv" if name == "fairface" else "test")  # with its other columns
+        (result,) = el.evaluate(folder / "train", test=test, strangers=strangers)
         (training, labels), (tests, truth) = load(f"{name}/train"), load(f"{name}/test")
         theirs = f"{(peer(training, labels, tests) == truth).mean():.1%}"
         cost = (
