@@ -33,10 +33,11 @@ class Canvas(Figure):
         return text.getvalue()
 
 
-def plain(label: object, longest: int = 18) -> str:
+def plain(label: object) -> str:
     """A label that Matplotlib shows as it is, rather than as mathematics."""
     text = "".join(c if c.isprintable() else "?" for c in str(label))
-    return (text if len(text) <= longest else f"{text[: longest - 1]}…").replace("$", r"\$")
+    # Long labels often share a start, so the end is kept too.
+    return (text if len(text) <= 18 else f"{text[:10]}…{text[-7:]}").replace("$", r"\$")
 
 
 def chart(x_label: str, y_label: str, height: float = 3.2) -> tuple[Canvas, Any]:
