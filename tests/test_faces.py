@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import naive
 import numpy as np
 import pytest
+from photos import HEADS, photo
 from PIL import Image
 from skimage import data
 from support import cli, cli_json, people, portrait, write_image
@@ -11,15 +12,7 @@ import eigenlens as el
 from eigenlens.faces._cascade import face_windows
 from eigenlens.faces._detector import detect_faces
 
-ASTRONAUT = np.asarray(Image.fromarray(data.astronaut()).convert("L"))
-HEAD = ASTRONAUT[20:220, 125:325]  # the face's centre is near (100, 95)
-
-
-def photo(places, size=(900, 600)):
-    canvas = Image.fromarray(data.coffee()).convert("L").resize(size)
-    for x, y, side in places:
-        canvas.paste(Image.fromarray(HEAD).resize((side, side)), (x, y))
-    return np.asarray(canvas)
+HEAD = HEADS["astronaut"]
 
 
 def test_the_cascade_equals_the_reference():

@@ -7,6 +7,7 @@ import stat
 import numpy as np
 import pytest
 import safetensors.numpy
+from photos import photo_of
 from safetensors import safe_open
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -174,10 +175,23 @@ def test_rewritten_models_give_an_answer_or_a_clear_error(name, tmp_path):
 
 @pytest.mark.parametrize(
     "file",
-    sorted((ROOT / "tests/models").glob("*/*.eigenlens")),
+    sorted((ROOT / "tests/models").glob("format-?/*.eigenlens")),
     ids=lambda f: f"{f.parent.name}-{f.stem}",
 )
 def test_models_of_every_format_still_answer_alike(file):
     expected = json.loads((file.parent / "scores.json").read_text())[file.stem]
     probes = [el.read_image(path) for path in sorted(file.parent.glob("*.png"))]
     assert np.allclose(el.load(file).decision_function(probes), expected, 5e-3, 5e-3)
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted((ROOT / "tests/models").glob("*-faces/*.eigenlens")),
+    ids=lambda f: f"{f.parent.name}-{f.stem}",
+)
+def test_models_of_every_format_still_find_and_name_faces(file):
+    for person, then in json.loads((file.parent / "answers.json").read_text())[file.stem].items():
+        (answer,) = el.identify(el.load(file), photo_of(person, 9))
+        assert answer.label == then["label"] == person
+        assert np.allclose(answer.box, then["box"], atol=2)
+        assert answer.candidates[0].score == pytest.approx(then["candidates"][0]["score"], rel=0.05)

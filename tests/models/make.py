@@ -1,18 +1,19 @@
-"""Writes a model of each recipe in the present format. Run it once, when that format is new."""
+"""Writes models in the present format, with the answers that they give. Run it when that is new.
+
+A released format's files are never written again, so a folder that exists is passed over.
+"""
 
 import json
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import eigenlens as el
-from eigenlens.store._file import FORMAT_VERSION
 
-if __name__ == "__main__":
-    sys.path.append(str(Path(__file__).parent.parent))
-    from support import RECIPES, people, write_image
 
-    folder = Path(__file__).with_name(f"format-{FORMAT_VERSION}")
-    folder.mkdir()  # a released format's files are never written again
+def of_patterns(folder):
+    """Each recipe, on made-up people that no detector takes for faces."""
     probes, scores = people(range(3), [9])[0], {}
     for index, probe in enumerate(probes):
         write_image(folder / f"{index}.png", probe)
@@ -21,3 +22,37 @@ if __name__ == "__main__":
         el.save(model, folder / f"{name}.eigenlens")
         scores[name] = model.decision_function(probes).tolist()
     (folder / "scores.json").write_text(json.dumps(scores) + "\n")
+
+
+def of_faces(folder):
+    """Models that look for faces, trained on full photos and on crops."""
+    answers = {}
+    for kind, picture, recipes in (
+        ("photos", photo_of, ["faces", "attribute", "lbp-pca-svm", "2dpca", "lbph"]),
+        ("crops", crop_of, ["faces", "eigenfaces"]),
+    ):
+        for person in HEADS:
+            for take in range(3):
+                write_image(Path(kind, person, f"{take}.png"), picture(person, take))
+        for name in recipes:
+            model = el.train(kind, name)
+            el.save(model, folder / f"{name}-of-{kind}.eigenlens")
+            answers[f"{name}-of-{kind}"] = {
+                person: el.identify(model, photo_of(person, 9))[0].to_json() for person in HEADS
+            }
+    (folder / "answers.json").write_text(json.dumps(answers) + "\n")
+
+
+if __name__ == "__main__":
+    here = Path(__file__).resolve().parent
+    sys.path.append(str(here.parent))
+    from photos import HEADS, crop_of, photo_of
+    from support import RECIPES, people, write_image
+
+    version = sys.modules[el.save.__module__].FORMAT_VERSION
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for suffix, write in (("", of_patterns), ("-faces", of_faces)):
+            if not (folder := here / f"format-{version}{suffix}").exists():
+                folder.mkdir()
+                write(folder)
