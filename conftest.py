@@ -17,7 +17,7 @@ os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 @pytest.fixture(scope="session", autouse=True)
 def _docstring_samples(doctest_namespace, tmp_path_factory):
     import eigenlens as el
-    from eigenlens.images._samples import write_textures
+    from eigenlens.io._samples import write_textures
 
     folder = tmp_path_factory.mktemp("textures")
     write_textures(folder, 128)

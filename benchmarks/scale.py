@@ -69,7 +69,7 @@ def lbp_pca_svm():
         "lbp-pca-svm",
         10,
         "all in memory",
-        "import eigenlens.streams._fit as f; f.HELD_BYTES = 1 << 40",
+        "import eigenlens.model.streams._fit as f; f.HELD_BYTES = 1 << 40",
     )
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 from skimage import data
 
 import eigenlens as el
-from eigenlens.workflows._evidence import evidence_colours
+from eigenlens.tasks._evidence import evidence_colours
 
 colour = Image.fromarray(data.astronaut()[:300, 100:340])
 others = [np.kron(face, np.ones((4, 4))) for face in np.uint8(255 * data.lfw_subset()[:20])]

@@ -12,7 +12,7 @@ from support import ROOT, cli, cli_json, people, run_python
 
 import eigenlens as el
 from eigenlens import _device
-from eigenlens.ops import _tiles
+from eigenlens.ops.pixels import _tiles
 
 
 @pytest.fixture

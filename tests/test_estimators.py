@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import RECIPES, people, portrait
 
 import eigenlens as el
-from eigenlens.store._steps import STEP_NAMES
+from eigenlens.model.store._steps import STEP_NAMES
 
 
 @pytest.mark.filterwarnings("ignore")

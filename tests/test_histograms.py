@@ -5,7 +5,7 @@ import pytest
 import zarr
 
 import eigenlens as el
-from eigenlens.ops import _tiles
+from eigenlens.ops.pixels import _tiles
 
 
 def noise(*shape):

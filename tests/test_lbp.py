@@ -10,7 +10,7 @@ from skimage.feature import local_binary_pattern
 from support import run_python
 
 import eigenlens as el
-from eigenlens.ops._operator import make_operator
+from eigenlens.ops.patterns._operator import make_operator
 
 OPERATORS = [(8, 1), (8, 2), (16, 2), (24, 3), (32, 4.3), (12, 1.5), (5, 0.4), (1, 1)]
 

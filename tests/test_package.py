@@ -14,17 +14,18 @@ SOURCE = ROOT / "src/eigenlens"
 LAYERS = [
     "kernels",
     "ops",
+    "ops.pixels",
+    "ops.linalg",
+    "ops.patterns",
     "steps",
-    "preprocess",
-    "features",
-    "subspace",
-    "classify",
-    "images",
+    "steps.preprocess",
+    "steps.features",
+    "steps.subspace",
+    "steps.classify",
     "faces",
-    "store",
-    "recipes",
-    "streams",
-    "workflows",
+    "io",
+    "model",
+    "tasks",
     "evaluation",
     "report",
     "plots",
@@ -44,16 +45,15 @@ def imports_of(file):
 
 
 def test_imports_point_downward():
-    def height(part):
-        return -1 if part.startswith("_") else LAYERS.index(part.removesuffix(".py"))
+    def height(parts):
+        names = [".".join(parts[:2]), parts[0]]
+        return -1 if parts[0][0] == "_" else LAYERS.index(next(n for n in names if n in LAYERS))
 
     for file in set(SOURCE.rglob("*.py")) - {SOURCE / "__main__.py"}:
-        own = height(file.relative_to(SOURCE).parts[0])
+        own = height(file.relative_to(SOURCE).with_suffix("").parts)
         for module in imports_of(file):
-            assert not module.startswith("eigenlens.") or height(module.split(".")[1]) <= own, (
-                file,
-                module,
-            )
+            if module.startswith("eigenlens."):
+                assert height(module.split(".")[1:]) <= own, (file, module)
             assert own >= LAYERS.index("steps") or not module.startswith("sklearn"), file
             assert module != "cv2"
 

@@ -7,8 +7,8 @@ from support import people
 
 import eigenlens as el
 from eigenlens.kernels._patches import normalise_patches, pool_responses
-from eigenlens.ops._grey import blur_reach, smooth
-from eigenlens.ops._views import turned_views
+from eigenlens.ops.pixels._grey import blur_reach, smooth
+from eigenlens.ops.pixels._views import turned_views
 
 
 def test_equalisation_equals_opencv():

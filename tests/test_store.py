@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from support import RECIPES, ROOT, people, portrait
 
 import eigenlens as el
-from eigenlens.store._file import checksum
+from eigenlens.model.store._file import checksum
 
 
 def read_parts(path):

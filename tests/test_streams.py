@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from support import cli, cli_json, people, write_people
 
 import eigenlens as el
-from eigenlens.streams import _fit, _stream
+from eigenlens.model.streams import _fit, _stream
 
 SMALL = {"resize.size": 8}
 CASES = {

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import chi2_kernel
 from support import people
 
 import eigenlens as el
-from eigenlens.ops import _eigen
+from eigenlens.ops.linalg import _eigen
 
 
 def decaying(n_rows, n_columns, power=0.8, seed=0):

@@ -20,7 +20,7 @@ def demo(jobs: options.Jobs = None) -> None:
     """Train, evaluate and predict on real images that come with scikit-image."""
     with running(jobs) as reporter:
         from eigenlens.evaluation._tables import comparison, overview
-        from eigenlens.images._samples import write_faces, write_textures
+        from eigenlens.io._samples import write_faces, write_textures
 
         root = Path(tempfile.mkdtemp(prefix="eigenlens-demo-"))
         write_faces(root / "faces")

@@ -72,9 +72,9 @@ def predict(
     options.at_most_one({"--json": as_json, "--csv": as_csv})
     failed = False
     with running(jobs, cluster, device) as reporter:
-        from eigenlens.recipes._settings import apply_settings
-        from eigenlens.workflows._answers import classifier_of
-        from eigenlens.workflows._tables import csv_line
+        from eigenlens.io._csv import csv_line
+        from eigenlens.model.recipes._settings import apply_settings
+        from eigenlens.tasks._identify import classifier_of
 
         loaded = el.use_device(el.load(model), device)
         apply_settings(loaded, options.parse_settings(None, false_accept_rate))
@@ -100,7 +100,7 @@ def predict(
                 failed = True
                 reporter.note(f"Error: {answers[0].error}")
             elif annotate:
-                from eigenlens.workflows._annotate import write_annotated
+                from eigenlens.tasks._annotate import write_annotated
 
                 write_annotated(str(path), answers, annotate)
     raise Exit(1 if failed else 0)

@@ -29,7 +29,7 @@ def train(
     """Learn the labels of DATA, and save a model."""
     start, changes = perf_counter(), options.parse_settings(settings, false_accept_rate)
     with running(jobs, cluster, device):
-        from eigenlens.store._file import check_model_target
+        from eigenlens.model.store._file import check_model_target
 
         check_model_target(output)
         model = el.train(

@@ -11,13 +11,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array
-from eigenlens.classify._base import Classifier
 from eigenlens.evaluation._result import TRIAL
-from eigenlens.images._dataset import Dataset
-from eigenlens.streams._fit import fit_steps, is_active
-from eigenlens.streams._reading import read_all
-from eigenlens.workflows._answers import classifier_of
-from eigenlens.workflows._training import require_labels
+from eigenlens.io._dataset import Dataset
+from eigenlens.model.streams._fit import fit_steps, is_active
+from eigenlens.model.streams._reading import read_all
+from eigenlens.steps.classify._base import Classifier
+from eigenlens.tasks._identify import classifier_of
+from eigenlens.tasks._train import require_labels
 
 
 @contextmanager

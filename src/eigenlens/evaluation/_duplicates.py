@@ -11,9 +11,9 @@ from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._progress import progress
 from eigenlens._types import Array
-from eigenlens.ops._resize import resize
-from eigenlens.streams._files import Files
-from eigenlens.streams._runner import active_runner
+from eigenlens.io._runner import active_runner
+from eigenlens.model.streams._files import Files
+from eigenlens.ops.pixels._resize import resize
 
 _SIDE = 16
 _TOLERANCE = 0.02  # distance between thumbnails of unit length; a second JPEG save gives 0.01

@@ -13,17 +13,17 @@ from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike
 from eigenlens._progress import counted, first_few, note, progress
 from eigenlens._types import Array
-from eigenlens.classify._base import Gallery
 from eigenlens.evaluation._bench import Bench, timed
 from eigenlens.evaluation._plan import Plan, make_plan
 from eigenlens.evaluation._result import Evaluation, OpenSet
 from eigenlens.evaluation._splits import Split
-from eigenlens.images._dataset import Dataset, read_dataset
-from eigenlens.recipes._recipes import recipe as make_recipe
-from eigenlens.recipes._settings import apply_settings, named_steps
-from eigenlens.store._file import stored_bytes
-from eigenlens.workflows._answers import classifier_of
-from eigenlens.workflows._training import pick_recipe, start_model
+from eigenlens.io._dataset import Dataset, read_dataset
+from eigenlens.model.recipes._recipes import recipe as make_recipe
+from eigenlens.model.recipes._settings import apply_settings, named_steps
+from eigenlens.model.store._file import stored_bytes
+from eigenlens.steps.classify._base import Gallery
+from eigenlens.tasks._identify import classifier_of
+from eigenlens.tasks._train import pick_recipe, start_model
 
 _FEWEST_PEOPLE = 5  # to hold a fifth of them out as strangers
 

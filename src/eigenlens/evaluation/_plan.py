@@ -10,8 +10,8 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
 from eigenlens.evaluation._duplicates import duplicate_groups, merge_groups
 from eigenlens.evaluation._splits import Split
-from eigenlens.images._dataset import Dataset, text_array
-from eigenlens.images._find import find_images
+from eigenlens.io._dataset import Dataset, text_array
+from eigenlens.io._find import find_images
 
 
 @dataclass(frozen=True)

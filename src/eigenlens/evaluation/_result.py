@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array
 from eigenlens.evaluation._rates import Rate, rate
-from eigenlens.images._dataset import Dataset
-from eigenlens.ops._moments import class_members
+from eigenlens.io._dataset import Dataset
+from eigenlens.ops.linalg._moments import class_members
 
 TRIAL = np.dtype(
     [

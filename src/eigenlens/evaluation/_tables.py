@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from eigenlens.evaluation._rates import Rate
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.images._find import natural_order
+from eigenlens.io._find import natural_order
 
 
 class Table(NamedTuple):

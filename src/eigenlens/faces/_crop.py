@@ -13,9 +13,9 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._detection import Detection, Detector
-from eigenlens.ops._batches import as_images
-from eigenlens.ops._kernel import spread_sample
-from eigenlens.ops._resize import cast_pixels, fit_within, resize, to_depth
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, to_depth
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -197,7 +197,7 @@ class FaceCrop(ImageStep):
         lower: float = 0,
         growth: float = 0,
     ) -> Array:
-        from eigenlens.ops._views import turned_views
+        from eigenlens.ops.pixels._views import turned_views
 
         x, y, side = (
             face.x + across * face.side,

@@ -11,8 +11,8 @@ from eigenlens._types import Array
 from eigenlens.faces._cascade import face_windows
 from eigenlens.faces._detection import Detection
 from eigenlens.kernels._cascade import WINDOW
-from eigenlens.ops._resize import cast_pixels, fit_within, resize
-from eigenlens.ops._views import turned_views
+from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
+from eigenlens.ops.pixels._views import turned_views
 
 
 class _Search(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.ops._resize import own_white
+from eigenlens.ops.pixels._resize import own_white
 
 _SMALLEST_SIDE = 24
 

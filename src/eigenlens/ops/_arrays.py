@@ -59,3 +59,8 @@ def as_image(image: Any) -> Array:
 def working_float(dtype: Any) -> Any:
     """float32 where it holds every value of ``dtype``, else float64."""
     return np.promote_types(dtype, np.float32)
+
+
+def spread_sample(n_total: int, n_wanted: int) -> Array:
+    """Sorted indices of a fixed pseudo-random sample, or of all if there are no more than that."""
+    return np.sort(np.random.default_rng(0).permutation(n_total)[:n_wanted])

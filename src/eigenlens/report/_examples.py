@@ -7,10 +7,10 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.ops._kernel import spread_sample
-from eigenlens.recipes._settings import named_steps
-from eigenlens.streams._files import Files
-from eigenlens.streams._reading import intake_steps
+from eigenlens.model.recipes._settings import named_steps
+from eigenlens.model.streams._files import Files
+from eigenlens.model.streams._reading import intake_steps
+from eigenlens.ops._arrays import spread_sample
 
 
 def steps_of(model: Any, *kinds: type) -> list[tuple[str, Any]]:

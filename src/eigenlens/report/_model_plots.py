@@ -9,17 +9,17 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array, Images
-from eigenlens.ops._batches import as_images
-from eigenlens.ops._resize import fit_within, resize
+from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.report._canvas import ACCENT, CONTRAST, chart, picture_grid, plain
 from eigenlens.report._examples import steps_of
 from eigenlens.report._outcome_plots import NotApplicableError
-from eigenlens.subspace._kernel_pca import KernelPCA
-from eigenlens.subspace._lda import LDA
-from eigenlens.subspace._pca import PCA
-from eigenlens.subspace._twodpca import TwoDPCA
-from eigenlens.workflows._answers import classifier_of, describe_crops
-from eigenlens.workflows._evidence import evidence_colours, evidence_map
+from eigenlens.steps.subspace._kernel_pca import KernelPCA
+from eigenlens.steps.subspace._lda import LDA
+from eigenlens.steps.subspace._pca import PCA
+from eigenlens.steps.subspace._twodpca import TwoDPCA
+from eigenlens.tasks._evidence import evidence_colours, evidence_map
+from eigenlens.tasks._identify import classifier_of, describe_crops
 
 
 def components(model: Any, count: int = 7) -> Figure:

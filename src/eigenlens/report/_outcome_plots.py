@@ -10,16 +10,16 @@ from sklearn.pipeline import FeatureUnion
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array
-from eigenlens.classify._base import Gallery
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.images._dataset import text_array
-from eigenlens.images._find import natural_order
+from eigenlens.io._dataset import text_array
+from eigenlens.io._find import natural_order
+from eigenlens.model.store._steps import members
+from eigenlens.model.streams._files import Files
+from eigenlens.model.streams._reading import intake_steps
 from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
 from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
-from eigenlens.store._steps import members
-from eigenlens.streams._files import Files
-from eigenlens.streams._reading import intake_steps
-from eigenlens.workflows._answers import classifier_of, describe_crops
+from eigenlens.steps.classify._base import Gallery
+from eigenlens.tasks._identify import classifier_of, describe_crops
 
 _MOST_LABELS = 16
 

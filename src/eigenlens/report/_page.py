@@ -15,8 +15,8 @@ from eigenlens.evaluation._result import Evaluation
 from eigenlens.report import _model_plots, _outcome_plots
 from eigenlens.report._examples import crops_of, fitted_on, held_out, steps_of
 from eigenlens.report._outcome_plots import NotApplicableError
-from eigenlens.subspace._pca import PCA
-from eigenlens.subspace._twodpca import TwoDPCA
+from eigenlens.steps.subspace._pca import PCA
+from eigenlens.steps.subspace._twodpca import TwoDPCA
 
 _LABELS_SHOWN = 10
 _HEAD = """<!doctype html>

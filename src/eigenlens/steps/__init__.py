@@ -1,1 +1,1 @@
-"""What every estimator shares: its base class and the checks on its input."""
+"""The scikit-learn estimators, with their base classes and the checks on their input."""

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Images
-from eigenlens.ops._batches import as_images
-from eigenlens.ops._kernel import spread_sample
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.pixels._batches import as_images
 
 
 class Step(BaseEstimator):

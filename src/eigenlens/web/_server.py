@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 import uvicorn
 
 from eigenlens._errors import InputError, SettingError
+from eigenlens.tasks._identify import warm_up
 from eigenlens.web._api import create_app
 from eigenlens.web._guard import is_loopback
 from eigenlens.web._service import Service
-from eigenlens.workflows._answers import warm_up
 
 
 def run_server(

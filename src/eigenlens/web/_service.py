@@ -11,16 +11,16 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._files import file_error
 from eigenlens._types import Array
-from eigenlens.classify._base import Gallery
-from eigenlens.images._read import read_image
-from eigenlens.ops._grey import normalize
-from eigenlens.ops._resize import cast_pixels, fit_within, resize
-from eigenlens.store._file import load
-from eigenlens.streams._files import decoding_size
-from eigenlens.workflows._answers import classifier_of, identify
-from eigenlens.workflows._evidence import evidence_colours, evidence_map
-from eigenlens.workflows._gallery import add, edit, remove
-from eigenlens.workflows._summary import summarize
+from eigenlens.io._read import read_image
+from eigenlens.model.store._file import load
+from eigenlens.model.streams._files import decoding_size
+from eigenlens.ops.pixels._grey import normalize
+from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
+from eigenlens.steps.classify._base import Gallery
+from eigenlens.tasks._enrol import add, edit, remove
+from eigenlens.tasks._evidence import evidence_colours, evidence_map
+from eigenlens.tasks._identify import classifier_of, identify
+from eigenlens.tasks._summary import summarize
 
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
 

@@ -1,0 +1,1 @@
+"""Pictures and labels in, tables out, and where batches run."""

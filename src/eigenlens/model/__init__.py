@@ -1,0 +1,1 @@
+"""The one route from a picture to answers; recipes; model files; streamed fitting."""

@@ -1,0 +1,101 @@
+"""Picks a recipe from a small sample of the training images."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from eigenlens._types import Array
+from eigenlens.faces._crop import FaceCrop
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.linalg._distances import unit_rows
+from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._grey import smooth
+from eigenlens.ops.pixels._resize import as_8_bit_floats, fit_within, resize
+from eigenlens.steps.features._face import FaceDescriptor
+
+SAMPLE_SIDE = 640
+_SAMPLE = 48
+_MOST_LABELS = 8
+_SHARED_LAYOUT = 0.04
+_MANY_LABELS = 15
+
+
+def _sample(codes: Array, n_labels: int) -> Array:
+    """A few images of each of a few labels, preferring labels that have two or more."""
+    members = class_members(codes, n_labels)
+    members = (
+        [m for m in members if len(m) > 1] if sum(len(m) > 1 for m in members) > 1 else members
+    )
+    chosen = [members[i] for i in spread_sample(len(members), _MOST_LABELS)]
+    return np.concatenate([m[spread_sample(len(m), _SAMPLE // len(chosen))] for m in chosen])
+
+
+def shared_layout(images: Sequence[Array], codes: Array) -> float:
+    """The mean correlation of coarse edges between labels: near 0 for textures."""
+    logs = np.log(
+        np.stack([as_8_bit_floats(resize(image, (32, 32))[None])[0] for image in images]) + 8
+    )
+    edges = (smooth(logs, 0.7) - smooth(logs, 2))[:, 3:-3, 3:-3].reshape(len(logs), -1)
+    rows = unit_rows(edges - edges.mean(1, keepdims=True))
+    apart = codes != codes[:, None]
+    return float((rows @ rows.T)[apart].mean()) if apart.any() else 1
+
+
+def likeness_within_labels(crops: Sequence[Array], codes: Array) -> float | None:
+    """How often two faces of one label are more alike than two of different labels.
+
+    Near 1 if labels are people. Near a half if each label holds many people, even repeated ones.
+    """
+    rows = FaceDescriptor().transform(
+        [as_8_bit_floats(resize(crop, (80, 64))[None])[0] for crop in crops]
+    )
+    pairs = np.triu_indices(len(rows), 1)
+    cosines, same = (rows @ rows.T)[pairs], (codes == codes[:, None])[pairs]
+    return (
+        float((cosines[same][:, None] > cosines[~same]).mean())
+        if 0 < same.sum() < len(same)
+        else None
+    )
+
+
+def choose_recipe(
+    labels: Array, read: Callable[[Array], Sequence[Array | None]]
+) -> tuple[str, str]:
+    """A recipe's name, and why. ``read`` gives the images at some indices, or None for bad ones."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    chosen = _sample(codes, len(classes))
+    readable = [
+        (code, image)
+        for code, image in zip(codes[chosen], read(chosen), strict=True)
+        if image is not None
+    ]
+    if not readable:
+        return "faces", "none of the sampled images could be read."
+    images = [resize(image, fit_within(image.shape, SAMPLE_SIDE)) for _, image in readable]
+    cropper = FaceCrop().fit(images)
+    has_faces = cropper.framing_ is not None
+    if (
+        not has_faces
+        and shared_layout(images, np.array([code for code, _ in readable])) < _SHARED_LAYOUT
+    ):
+        return "texture", "the images show no faces and share no layout."
+    found = cropper.main_crops(images) if cropper.detect_ else images
+    kept = [
+        (code, crop) for (code, _), crop in zip(readable, found, strict=True) if crop is not None
+    ]
+    likeness = likeness_within_labels(
+        [crop for _, crop in kept], np.array([code for code, _ in kept])
+    )
+    seen = "the images show faces" if has_faces else "the images share a layout"
+    if likeness is None:
+        return "faces", f"{seen}, with one label or one image a label."
+    measure = (
+        f"two of one label are more alike than two of different labels in {likeness:.0%} of cases"
+    )
+    many = len(classes) >= _MANY_LABELS
+    like_a_gallery = many or np.median(np.bincount(codes)) <= 5
+    if likeness >= (0.6 if like_a_gallery else 0.68) and (has_faces or many):
+        return "faces", f"{seen}, and the labels look like people: {measure}."
+    if not has_faces:
+        return "attribute", f"{seen}, but show no clear faces."
+    return "attribute", f"{seen}, but the labels look like traits, not people: {measure}."

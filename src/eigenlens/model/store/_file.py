@@ -1,0 +1,139 @@
+"""Saves and loads a model as one safetensors file."""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from eigenlens._errors import InputError
+from eigenlens._files import PathLike, check_writable, file_error, write_atomically
+from eigenlens._types import Array
+from eigenlens.model.store._fields import Arrays
+from eigenlens.model.store._steps import describe_step, plan_step
+
+FORMAT_VERSION = 1
+_KEY = "eigenlens"
+
+
+class _NewerFormatError(Exception):
+    pass
+
+
+def checksum(content: dict[str, Any], arrays: dict[str, Array]) -> int:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    value = zlib.crc32(json.dumps([content, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        value = zlib.crc32(arrays[name].data, value)
+    return value
+
+
+def stored_bytes(model: Any) -> int:
+    """Very nearly the size of the model's file."""
+    arrays = Arrays()
+    description = json.dumps(describe_step(model, "model", arrays))
+    return len(description) + sum(array.nbytes + 100 for array in arrays.by_name.values())
+
+
+def _begins_as_model(path: PathLike) -> bool:
+    try:
+        with Path(path).open("rb") as file:
+            return f'"{_KEY}":'.encode() in file.read(4096)[8:]
+    except OSError as error:
+        raise file_error(path, error) from None
+
+
+def check_model_target(path: PathLike) -> None:
+    """Refuse a path that cannot be written, or that holds something other than a model."""
+    check_writable(path)
+    if Path(path).exists() and Path(path).stat().st_size and not _begins_as_model(path):
+        raise InputError(
+            f"{path}: exists and is not a model, so it was left alone. Choose another name."
+        )
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to a file of arrays and JSON, readable by its owner only.
+
+    The file is replaced in one step, so a failed save leaves the old model whole. A file that is
+    not a model is never replaced.
+
+    Parameters
+    ----------
+    model : Pipeline or estimator
+        Made of eigenlens's steps, ``Pipeline`` and ``FeatureUnion``.
+    path : path
+
+    Examples
+    --------
+    >>> import tempfile, eigenlens as el
+    >>> model = el.NearestNeighbor().fit([[0], [9]], ["dark", "light"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     el.save(model, f"{folder}/tones.eigenlens")
+    ...     el.load(f"{folder}/tones.eigenlens").predict([[8]]).tolist()
+    ['light']
+    """
+    check_model_target(path)
+    arrays = Arrays()
+    content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
+    header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
+    data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
+    with write_atomically(path) as file:
+        file.write(data)
+
+
+def _read(path: PathLike) -> Any:
+    with safe_open(Path(path), "numpy") as file:
+        content = json.loads(file.metadata()[_KEY])
+        version = content.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise _NewerFormatError(version)
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if version != FORMAT_VERSION or content.pop("checksum") != checksum(content, arrays):
+        raise InputError("its checksum does not match")
+    model = plan_step(content["model"], Arrays(arrays))()
+    model.about = {key: str(text) for key, text in content["about"].items()}
+    return model
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote. It answers exactly as the saved one did.
+
+    No code in the file is run, and nothing that it names is imported.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, cut short, damaged, not a model, or from a newer eigenlens.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.load("missing.eigenlens")
+    Traceback (most recent call last):
+    eigenlens._errors.InputError: missing.eigenlens: No such file or directory.
+    """
+    if not _begins_as_model(path):
+        cause = "is not an eigenlens model" if Path(path).stat().st_size else "is empty"
+        raise InputError(f"{path}: {cause}. 'eigenlens train' makes a model.")
+    try:
+        return _read(path)
+    except _NewerFormatError as version:
+        raise InputError(
+            f"{path}: was saved by a newer eigenlens, in format {version}; this one reads format "
+            f"{FORMAT_VERSION}. Upgrade eigenlens."
+        ) from None
+    except SafetensorError as error:
+        raise InputError(f"{path}: the model is cut short or damaged ({error}).") from None
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{path}: the model is damaged ({cause.rstrip('.')}).") from None

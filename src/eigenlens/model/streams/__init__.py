@@ -1,0 +1,1 @@
+"""Fitting on more pictures than memory holds."""

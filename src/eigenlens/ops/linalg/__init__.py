@@ -1,0 +1,1 @@
+"""Eigenproblems, ridge systems and distances."""

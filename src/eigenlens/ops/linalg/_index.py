@@ -1,0 +1,75 @@
+"""Picks the distance index for a metric and a device."""
+
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from eigenlens._device import rows_that_fit, run_on, to_device
+from eigenlens._parallel import spans
+from eigenlens._types import Array
+from eigenlens.ops.linalg._distances import CosineIndex, EuclideanIndex
+
+METRICS = ("euclidean", "cosine", "chi2", "columns")
+_MOST_ROWS = 8_000_000  # that one launch of the chi-square kernel can take
+
+
+class DistanceIndex(Protocol):
+    """Gallery rows, laid out for one metric on first use."""
+
+    def distances(self, probes: Array) -> Array:
+        """``(n_probes, n_rows)`` floats."""
+
+
+def _plain_index(rows: Array, metric: str, n_columns: int, device: str) -> Any:
+    if metric == "chi2":
+        # Imported here, so that the other metrics need not wait for Numba.
+        from eigenlens.ops.linalg._chi_square import ChiSquareIndex
+
+        return ChiSquareIndex(rows, device)
+    rows = to_device(rows, device)
+    return CosineIndex(rows) if metric == "cosine" else EuclideanIndex(rows, n_columns)
+
+
+class _GpuIndex:
+    """Keeps the gallery on the GPU if it fits, and else sends it through in parts."""
+
+    def __init__(self, rows: Array, metric: str, n_columns: int) -> None:
+        self.rows, self.metric, self.n_columns = rows, metric, n_columns
+
+    @cached_property
+    def _parts(self) -> list[slice]:
+        # A row takes its own bytes, as floats but for chi-square, and 1,024 probes' distances.
+        row_bytes = self.rows[0].nbytes if self.metric == "chi2" else 4 * self.rows.shape[1]
+        return spans(len(self.rows), min(rows_that_fit(row_bytes + 4096, "cuda"), _MOST_ROWS))
+
+    @cached_property
+    def _resident(self) -> Any:
+        return _plain_index(self.rows, self.metric, self.n_columns, "cuda")
+
+    def distances(self, probes: Array) -> Array:
+        found = []
+        for part in self._parts:
+            whole = len(self._parts) == 1
+            index = (
+                self._resident
+                if whole
+                else _plain_index(self.rows[part], self.metric, self.n_columns, "cuda")
+            )
+            found.append(
+                index.distances(probes)
+                if self.metric == "chi2"
+                else run_on("cuda", index.distances, probes)
+            )
+        return np.hstack(found)
+
+
+def make_index(rows: Array, metric: str, n_columns: int = 1, device: str = "cpu") -> DistanceIndex:
+    """With "columns", each row is a flattened matrix with ``n_columns`` columns."""
+    n_columns = n_columns if metric == "columns" else 1
+    index: DistanceIndex = (
+        _GpuIndex(rows, metric, n_columns)
+        if device == "cuda"
+        else _plain_index(rows, metric, n_columns, device)
+    )
+    return index

@@ -1,0 +1,1 @@
+"""Local patterns, and the descriptors that count them."""

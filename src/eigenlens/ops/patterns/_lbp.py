@@ -1,0 +1,168 @@
+"""Local binary pattern codes."""
+
+import math
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from eigenlens._device import check_device, is_on_gpu, namespace, run_on
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
+from eigenlens._parallel import count_jobs, map_parallel, spans
+from eigenlens._types import Array
+from eigenlens.kernels._compile import readonly
+from eigenlens.kernels._lbp import compute_codes
+from eigenlens.kernels._sampling import WEIGHT_SUM
+from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape
+from eigenlens.ops.patterns._operator import MAPPINGS, Operator, make_operator
+from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
+from eigenlens.ops.pixels._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
+
+
+def lbp(
+    images: Any,
+    n_points: int = 8,
+    radius: float = 1,
+    mapping: str = "none",
+    n_jobs: int | None = None,
+    *,
+    sampling: str = "circle",
+    ties: str = "set",
+    out: Any = None,
+    device: str = "cpu",
+) -> Any:
+    """Compute the local binary pattern of every pixel.
+
+    Sample p lies at angle 2πp/P, anticlockwise from east, and has weight 2**p. Past the image's
+    edge the nearest pixel repeats (scikit-image pads with zeros, and OpenCV crops). A code depends
+    on its neighbourhood alone: not on position, brightness, dtype, thread count or processor.
+
+    Parameters
+    ----------
+    images : array, shape (height, width) or (n_images, height, width)
+        Grey values: uint8, uint16, or finite floats. A memory-mapped or Zarr array is read
+        tile by tile, and a Dask array gives a lazy Dask array.
+    n_points : int, default 8
+        Samples round each pixel, 1 to 32.
+    radius : float, default 1
+        Their distance in pixels, above 0 and at most 1000.
+    mapping : {"none", "ri", "u2", "riu2"}, default "none"
+        "ri" ignores rotation: it gives the least of a code's rotations. "u2" numbers the codes
+        that are edges, corners or spots and pools the rest, as scikit-image's "nri_uniform".
+        "riu2" does both, as scikit-image's "uniform" (Ojala, Pietikäinen and Mäenpää 2002).
+    n_jobs : int, optional
+        Threads. The default is every core, or the limit set by `use_jobs`.
+    sampling : {"circle", "square"}, default "circle"
+        "square" is the original operator: the 8 neighbours, with no interpolation.
+    ties : {"set", "strict"}, default "set"
+        Whether a sample equal to the centre sets its bit, or only a brighter one does.
+    out : array, optional
+        Where to write the codes, tile by tile: a memory-mapped or Zarr array, say.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where to compute. A CuPy or PyTorch array on a GPU is computed there, and gives CuPy's.
+
+    Returns
+    -------
+    array, the shape of ``images``
+        Codes, in the smallest unsigned dtype that holds them all.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> int(el.lbp([[0, 9, 0], [0, 5, 9], [0, 0, 0]], sampling="square")[1, 1])  # east and north
+    5
+    """
+    operator = make_operator(n_points, radius, mapping, sampling, ties)
+    check_device(device)
+    if is_on_gpu(images) and out is not None:
+        raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
+    if out is not None or is_lazy(images) or (device == "cuda" and not is_on_gpu(images)):
+        return _tiled_codes(
+            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs, device
+        )
+    stack, shape = as_stack(images)
+    return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
+
+
+def _block_codes(operator: Operator, device: str, block: Array) -> Array:
+    stack = as_pixels(block).reshape(-1, *block.shape[-2:])
+    return run_on(device, stack_codes, stack, operator, 0.0, 1).reshape(block.shape)
+
+
+def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, device: str) -> Any:
+    check_image_shape(images.shape)
+    reach = operator.samples.reach
+    if out is not None:
+        if out.shape != images.shape or not np.can_cast(operator.dtype, out.dtype):
+            raise InputError(
+                f"Expected out of shape {images.shape} and type {operator.dtype}, "
+                f"got {out.shape} and {out.dtype}."
+            )
+        both_arrays = isinstance(out, np.ndarray) and isinstance(images, np.ndarray)
+        if out is images or (both_arrays and np.may_share_memory(out, images)):
+            raise InputError(
+                "out must not be the images themselves: each tile reads its neighbours."
+            )
+    if is_dask(images):
+        depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
+        empty = np.empty((0,) * images.ndim, operator.dtype)
+        codes = images.map_overlap(
+            partial(_block_codes, operator, device), depth, "none", meta=empty
+        )
+        if out is None:
+            return codes
+        codes.store(out)
+        return out
+    if out is None:
+        n_bytes = math.prod(images.shape) * operator.dtype.itemsize
+        require_memory(n_bytes, "These codes", "Pass a memory-mapped array as out=.")
+        out = np.empty(images.shape, operator.dtype)
+
+    def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
+        return run_on(device, stack_codes, stack, operator, 0.0, n_jobs)[tile.inner]
+
+    for tile, values in map_tiles(inner_codes, images, reach):
+        write_tile(out, tile, values)
+    return out
+
+
+def comparison_bars(thresholds: Any, strict: bool, whole: bool) -> Array:
+    """For each threshold, the least pixel step and the least weighted difference that pass it."""
+    bars = np.asarray(thresholds, np.float64).reshape(-1, 1) * (1, WEIGHT_SUM)
+    if whole:
+        least = np.floor(bars) + 1 if strict else np.ceil(bars)
+        return np.asarray(np.clip(least, -(2**31), 2**31 - 1), np.int32)
+    return np.asarray(np.nextafter(bars, np.inf) if strict else bars)
+
+
+_shared_bars = lru_cache(maxsize=64)(comparison_bars)
+
+
+def stack_codes(
+    stack: Array, operator: Operator, threshold: float | Array = 0.0, n_jobs: int | None = None
+) -> Array:
+    """Codes of a checked stack. A bit says that sample - centre reaches the image's threshold."""
+    find_bars: Any = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
+    bars = find_bars(threshold, operator.strict, stack.dtype.kind == "u")
+    out: Array = namespace(stack).empty(stack.shape, operator.dtype)
+    mapping = MAPPINGS[operator.mapping]
+    if is_on_gpu(stack):
+        from eigenlens.kernels import _cuda_launch
+
+        if stack.size:
+            _cuda_launch.compute_codes(stack, operator.samples, bars[0], mapping, out)
+        return out
+    pixels = readonly(stack)
+
+    def fill(rows: slice) -> None:
+        compute_codes(pixels, rows.start, rows.stop, *operator.samples, bars, mapping, out)
+
+    n_rows = len(stack) * stack.shape[1]
+    if stack.size <= PIXELS_PER_BATCH and n_jobs is None:
+        fill(slice(0, n_rows))
+    else:
+        # Few, long tasks, so that threads seldom queue for the GIL or fault on the same page.
+        share = min(stack.size // (2 * count_jobs(n_jobs)) + stack.shape[2], 1 << 24)
+        map_parallel(fill, spans(n_rows, max(share, PIXELS_PER_BATCH) // stack.shape[2]), n_jobs)
+    return out

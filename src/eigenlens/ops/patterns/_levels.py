@@ -1,0 +1,133 @@
+"""The levels of a histogram descriptor: which pattern is counted, over which grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenlens._device import check_device
+from eigenlens._errors import SettingError
+from eigenlens._settings import (
+    check_choice,
+    check_flag,
+    check_list,
+    check_number,
+    check_pair,
+    is_list,
+)
+from eigenlens._types import Array, Size
+from eigenlens.ops.patterns._lbp import stack_codes
+from eigenlens.ops.patterns._operator import Operator, make_operator
+from eigenlens.ops.patterns._variants import completed_codes, contrast, ternary_codes
+from eigenlens.ops.pixels._grey import blur_reach, smooth
+
+MAX_BINS = 1 << 20
+MAX_FEATURES = 1 << 23
+_MAX_LEVELS = 32
+_VARIANCE_EDGES = 2.0 ** np.arange(-5, 2)  # in units of the image's mean local variance
+
+
+@dataclass(frozen=True)
+class Coder:
+    """Turns images into bin numbers."""
+
+    operator: Operator
+    pattern: str
+    smoothing: float
+    threshold: float
+
+    @property
+    def n_bins(self) -> int:
+        codes = self.operator.n_bins
+        joined = {"completed": 2 * codes, "variance": len(_VARIANCE_EDGES) + 1}
+        return codes * joined.get(self.pattern, 1)
+
+    @property
+    def n_channels(self) -> int:
+        return 2 if self.pattern == "ternary" else 1
+
+    @property
+    def halo(self) -> int | None:
+        """How far a pixel's bin depends on others; None if it depends on the whole image."""
+        local = self.pattern in ("binary", "ternary")
+        return self.operator.samples.reach + blur_reach(self.smoothing) if local else None
+
+    def check_runs_on(self, device: str) -> None:
+        check_device(device)
+        if device == "cuda" and (self.pattern != "binary" or self.smoothing):
+            raise SettingError("A GPU counts only pattern='binary', without smoothing.")
+
+    def bins(self, stack: Array) -> list[Array]:
+        """One stack of bin numbers for each channel."""
+        stack, operator = smooth(stack, self.smoothing, exact=True), self.operator
+        if self.pattern == "binary":
+            return [operator.to_bins(stack_codes(stack, operator))]
+        if self.pattern == "ternary":
+            return [operator.to_bins(c) for c in ternary_codes(stack, operator, self.threshold)]
+        if self.pattern == "completed":
+            sign, magnitude, centre = completed_codes(stack, operator)
+            detail: Array = operator.to_bins(magnitude).astype(np.uint32) * 2 + centre
+        else:
+            sign, variance = stack_codes(stack, operator), contrast(stack, operator, variance=True)
+            typical = variance.mean((1, 2), keepdims=True)
+            detail = np.searchsorted(_VARIANCE_EDGES, variance / np.where(typical, typical, 1))
+        per_code = np.uint32(self.n_bins // operator.n_bins)
+        return [operator.to_bins(sign) * per_code + detail.astype(np.uint32, copy=False)]
+
+
+@dataclass(frozen=True)
+class Level:
+    coder: Coder
+    grid: Size
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        """(channels, rows, columns, bins) of this level's histograms."""
+        return self.coder.n_channels, *self.grid, self.coder.n_bins
+
+    @property
+    def size(self) -> int:
+        channels, rows, columns, bins = self.shape
+        return channels * rows * columns * bins
+
+
+def _grids(grid: Any, pyramid: bool) -> list[Size]:
+    check_flag("pyramid", pyramid)
+    if isinstance(grid, list | tuple) and any(isinstance(entry, list | tuple) for entry in grid):
+        if pyramid:
+            raise SettingError("With pyramid, grid must be one (rows, columns), not a list.")
+        return [check_pair("grid", entry) for entry in grid]
+    rows, columns = check_pair("grid", grid)
+    return [(1, 1), (rows, columns), (2 * rows, 2 * columns)] if pyramid else [(rows, columns)]
+
+
+def make_levels(grid: Any, pyramid: bool, **options: Any) -> list[Level]:
+    """Check the settings of `lbp_histograms`, where any option may list one value a level."""
+    grids = _grids(grid, pyramid)
+    lists = {name: value for name, value in options.items() if is_list(value)}
+    lists |= {"grid": grids} if len(grids) > 1 else {}
+    for name, value in lists.items():
+        check_list(name, value, _MAX_LEVELS)
+    if len(lengths := {len(value) for value in lists.values()}) > 1:
+        counts = ", ".join(f"{len(value)} for {name}" for name, value in lists.items())
+        raise SettingError(f"Expected one value for each level, got {counts}.")
+    shared: dict[str, Any] = {"grid": grids[0]} | options
+    levels = [
+        _make_level(**shared | {k: v[index] for k, v in lists.items()})
+        for index in range(max(lengths, default=1))
+    ]
+    widest, length = max(level.coder.n_bins for level in levels), sum(lv.size for lv in levels)
+    if widest > MAX_BINS or length > MAX_FEATURES:
+        raise SettingError(
+            f"These histograms would have {widest:,} bins a cell and {length:,} values an image; "
+            f"the limits are {MAX_BINS:,} and {MAX_FEATURES:,}. "
+            "Use mapping='u2' or 'riu2', fewer points or a coarser grid."
+        )
+    return levels
+
+
+def _make_level(grid: Size, pattern: str, smoothing: float, threshold: float, **lbp: Any) -> Level:
+    check_choice("pattern", pattern, ("binary", "ternary", "completed", "variance"))
+    check_number("smoothing", smoothing, 100, zero=True)
+    check_number("threshold", threshold, zero=True)
+    return Level(Coder(make_operator(**lbp), pattern, smoothing, threshold), grid)

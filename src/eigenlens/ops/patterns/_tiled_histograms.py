@@ -1,0 +1,137 @@
+"""Histograms of images that are counted tile by tile."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eigenlens._device import is_on_gpu, like, namespace, to_device
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
+from eigenlens._parallel import limit_threads
+from eigenlens._settings import check_choice
+from eigenlens._types import Array, Size
+from eigenlens.ops._arrays import check_image_shape
+from eigenlens.ops.patterns._describe import (
+    NORMS,
+    check_grids,
+    check_mask,
+    hide_masked,
+    normalize_counts,
+)
+from eigenlens.ops.patterns._levels import Coder, Level
+from eigenlens.ops.pixels._cells import add_counts, cell_of_pixel, count_dtype
+from eigenlens.ops.pixels._tiles import Tile, is_lazy, map_tiles
+
+Cells = tuple[Coder, Array, Array]
+"""What to count, and the cell of each row and of each column."""
+
+
+def _count_tile(
+    plan: Sequence[Cells], device: str, stack: Array, tile: Tile, mask: Array | None
+) -> list[Array]:
+    """For each level, counts (images, channels, rows, columns, bins) of the cells that are met."""
+    results, given = [], stack
+    stack = to_device(stack, device)
+    mask = None if mask is None else like(mask, stack)
+    coded: dict[Coder, list[Array]] = {}
+    for coder, row_cells, column_cells in plan:
+        if coder not in coded:
+            coded = {coder: [bins[tile.inner] for bins in coder.bins(stack)]}
+        rows, columns = (c - c[0] for c in (row_cells[tile.place[1]], column_cells[tile.place[2]]))
+        shape = len(stack), int(rows[-1]) + 1, int(columns[-1]) + 1, coder.n_bins + 1
+        counts = namespace(stack).zeros((coder.n_channels, *shape), np.uint32)
+        for bins, channel in zip(coded[coder], counts, strict=True):
+            add_counts(
+                bins if mask is None else hide_masked(bins, mask, coder.n_bins),
+                rows,
+                columns,
+                channel,
+            )
+        results.append(like(counts[..., :-1].swapaxes(0, 1), given))
+    return results
+
+
+def _counted_parts(images: Any, plan: Sequence[Cells], mask: Any, device: str) -> Any:
+    halos = [coder.halo for coder, _, _ in plan]
+    if None not in halos:
+        return map_tiles(
+            partial(_count_tile, plan, device), images, max(filter(None, halos), default=0), mask
+        )
+    require_memory(
+        32 * math.prod(images.shape[-2:]),
+        "A pattern that uses means of the whole image",
+        "Use pattern='binary' or 'ternary', which work tile by tile.",
+    )
+    return map_tiles(partial(_count_tile, plan, device), images, 0, mask, images.shape[-2:])
+
+
+def _count(
+    images: Any,
+    plan: Sequence[Cells],
+    dtype: Any,
+    norm: str,
+    mask: Any,
+    n_jobs: int | None,
+    device: str,
+) -> list[Array]:
+    check_choice("norm", norm, NORMS)
+    for coder, _, _ in plan:
+        coder.check_runs_on("cuda" if is_on_gpu(images) else device)
+    if mask is not None:
+        mask = to_device(mask, "cpu") if is_lazy(mask) or is_on_gpu(mask) else np.asarray(mask)
+        check_mask(mask, images.shape)
+    n_images = math.prod(images.shape[:-2])
+    shapes = [
+        (n_images, c.n_channels, int(rows[-1]) + 1, int(columns[-1]) + 1, c.n_bins)
+        for c, rows, columns in plan
+    ]
+    require_memory(
+        12 * sum(map(math.prod, shapes)), "These histograms", "Use larger cells or mapping='riu2'."
+    )
+    totals = [namespace(images).zeros(shape, dtype) for shape in shapes]
+    with limit_threads(n_jobs):
+        for tile, results in _counted_parts(images, plan, mask, device):
+            for total, counts, (_, rows, columns) in zip(totals, results, plan, strict=True):
+                top, left = int(rows[tile.place[1].start]), int(columns[tile.place[2].start])
+                cells = total[
+                    tile.place[0], :, top : top + counts.shape[2], left : left + counts.shape[3]
+                ]
+                cells += counts.astype(dtype)
+    return [normalize_counts(total, norm) for total in totals]
+
+
+def describe_tiled(
+    images: Any, levels: Sequence[Level], norm: str, mask: Any, n_jobs: int | None, device: str
+) -> Array:
+    check_image_shape(images.shape)
+    height, width = images.shape[-2:]
+    check_grids((height, width), levels)
+    plan = [
+        (lv.coder, cell_of_pixel(height, lv.grid[0]), cell_of_pixel(width, lv.grid[1]))
+        for lv in levels
+    ]
+    dtype = np.result_type(*(count_dtype(images.shape, level.grid) for level in levels))
+    parts = _count(images, plan, dtype, norm, mask, n_jobs, device)
+    return np.concatenate([part.reshape(*images.shape[:-2], -1) for part in parts], -1)
+
+
+def describe_patches(
+    image: Any,
+    patch: Size,
+    levels: Sequence[Level],
+    norm: str,
+    mask: Any,
+    n_jobs: int | None,
+    device: str,
+) -> Array:
+    if len(image.shape) != 2 or 0 in image.shape:
+        raise InputError(f"Expected one grey image (height, width), got shape {image.shape}.")
+    rows, columns = (
+        np.arange(n, dtype=np.uint64) // side for n, side in zip(image.shape, patch, strict=True)
+    )
+    plan = [(level.coder, rows, columns) for level in levels]
+    parts = _count(image, plan, np.min_scalar_type(patch[0] * patch[1]), norm, mask, n_jobs, device)
+    return np.concatenate([channel for part in parts for channel in part[0]], -1)

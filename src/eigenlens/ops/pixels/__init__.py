@@ -1,0 +1,1 @@
+"""Sizes, grey values, tiles and views of images."""

@@ -1,0 +1,106 @@
+"""Changes to grey values: depth, equalisation, normalisation and smoothing."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from eigenlens._types import Array
+from eigenlens.kernels._compile import readonly
+from eigenlens.kernels._pixels import blur_padded, look_up
+from eigenlens.ops.pixels._cells import count_cells
+from eigenlens.ops.pixels._resize import white_level
+
+
+def _equalising_table(counts: Array, white: float) -> Array:
+    """The new value of each level, in float32 as OpenCV computes it. Needs two levels in use."""
+    darkest = np.take_along_axis(counts, (counts > 0).argmax(-1)[..., None], -1).astype(np.int64)
+    above = np.maximum(counts.cumsum(-1, dtype=np.int64) - darkest, 0).astype(np.float32)
+    return np.asarray(above * (np.float32(white) / np.maximum(above[..., -1:], 1)))
+
+
+def equalize(stack: Array) -> Array:
+    """Spread each image's grey levels evenly from black to white; a flat image stays as it is."""
+    if stack.dtype != np.uint8:
+        return np.stack([_equalize_by_rank(image) for image in stack])
+    counts = count_cells(stack, 256, (1, 1)).reshape(-1, 256)
+    tables = np.rint(_equalising_table(counts, 255)).astype(np.uint8)
+    tables[counts.max(1) == stack[0].size] = np.arange(256)
+    out = np.empty_like(stack)
+    look_up(readonly(stack.reshape(len(stack), -1)), tables, out.reshape(len(stack), -1))
+    return out
+
+
+def _equalize_by_rank(image: Array) -> Array:
+    _, levels, counts = np.unique(image, return_inverse=True, return_counts=True)
+    if len(counts) == 1:
+        return image
+    whole = image.dtype.kind == "u"
+    table = _equalising_table(counts, white_level(image) if whole else 1)
+    return np.asarray((np.rint(table) if whole else table)[levels], image.dtype)
+
+
+def normalize(stack: Array, method: str) -> Array:
+    """Scale each image to 0..1 ("range") or to mean 0 and deviation 1 ("standard")."""
+    values = stack.astype(np.promote_types(stack.dtype, np.float32))
+    values -= values.min((1, 2), keepdims=True)  # first, so that a flat image is exactly zero
+    if method == "range":
+        spread = values.max((1, 2), keepdims=True)
+    else:
+        values -= values.mean((1, 2), keepdims=True)
+        spread = values.std((1, 2), keepdims=True)
+    values /= np.where(spread > 0, spread, 1)
+    return values
+
+
+@lru_cache(maxsize=64)
+def _gaussian(sigma: float, exact: bool) -> Array:
+    weights = np.exp(-0.5 * (np.arange(blur_reach(sigma) + 1) / sigma) ** 2)
+    weights /= 2 * weights.sum() - 1
+    if exact:
+        weights = np.floor(weights * 2**18) / 2**18
+        weights[0] = 1 - 2 * weights[1:].sum()
+    return np.asarray(weights, np.float64 if exact else np.float32)
+
+
+def blur_reach(sigma: float) -> int:
+    return math.ceil(3 * sigma)
+
+
+@lru_cache(maxsize=256)
+def _with_border(length: int, reach: int) -> Any:
+    return np.clip(np.arange(-reach, length + reach), 0, length - 1)
+
+
+def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
+    """Gaussian blur in float32, cut at 3 sigma. Past the edge, the nearest pixel repeats.
+
+    ``exact`` takes float64 and 18-bit weights, with which 16-bit pixels meet no rounding at all:
+    ties stay ties, whatever the brightness.
+    """
+    if not sigma:
+        return stack
+    n_images, height, width = stack.shape
+    reach, weights = blur_reach(sigma), _gaussian(sigma, exact)
+    padded = np.empty((n_images, height + 2 * reach, width + 2 * reach), weights.dtype)
+    rows = stack.take(_with_border(height, reach), 1)
+    padded[:, :, :reach], padded[:, :, -reach:] = rows[:, :, :1], rows[:, :, -1:]
+    padded[:, :, reach:-reach] = rows
+    out = np.empty(stack.shape, weights.dtype)
+    blur_padded(padded, weights, out)
+    return out
+
+
+def tan_triggs(stack: Array, gamma: float, inner: float, outer: float) -> Array:
+    """Gamma, a difference of Gaussians and contrast equalisation; values end within ±10."""
+    power, limit = np.float32(0.1), 10
+    values = np.maximum(stack, 0, dtype=np.float32) ** np.float32(gamma)
+    values -= values.min((1, 2), keepdims=True)  # a flat image becomes exactly zero
+    values = smooth(values, inner) - smooth(values, outer)
+    sizes = np.abs(values) ** power
+    tiny = np.float32(1e-3)  # its tenth power is still a float32
+    first = np.maximum(sizes.mean((1, 2), keepdims=True), tiny)
+    second = np.minimum(sizes / first, limit**power).mean((1, 2), keepdims=True)
+    values /= np.maximum(first * second, tiny) ** (1 / power) * limit
+    return np.asarray(limit * np.tanh(values))

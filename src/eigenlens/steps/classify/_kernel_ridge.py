@@ -1,0 +1,261 @@
+"""The classifier of the ``attribute`` and ``texture`` recipes."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from scipy.special import softmax
+
+from eigenlens._device import check_device, run_on
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
+from eigenlens._parallel import spans
+from eigenlens._settings import check_flag, check_list, check_number, check_whole, is_list
+from eigenlens._types import Array
+from eigenlens.ops.linalg._moments import class_members, merged
+from eigenlens.ops.linalg._ridge import factorise, one_hot, ridge_with_left_out
+from eigenlens.steps._base import Mergeable
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
+from eigenlens.steps.classify._base import Classifier
+from eigenlens.steps.classify._calibration import Softmax, fit_softmax
+from eigenlens.steps.classify._landmarks import Landmarks
+from eigenlens.steps.classify._nystroem import NormalEquations, solve_with_left_out
+
+_BATCH = 4096
+_CALIBRATION_SAMPLE = 2000
+
+
+def _balanced_sample(labels: Array, size: int) -> Array:
+    """As many of each class as there are, up to an equal share: a rare class must be there."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    order, rng = np.empty(len(codes)), np.random.default_rng(0)
+    for members in class_members(codes, len(classes)):
+        order[members] = rng.permutation(len(members))
+    return np.sort(np.argsort(order, kind="stable")[: max(size, 2 * len(classes))])
+
+
+class KernelRidge(Classifier, Mergeable):
+    """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
+
+    The penalty and the calibration come from leave-one-out scores, in closed form.
+
+    Parameters
+    ----------
+    gamma : float, default 0.3
+        The kernel's sharpness, for rows scaled to a total variance of 1.
+    regularization : float or list of float, default (0.015, 0.1, 0.6)
+        The penalty, or several to choose from.
+    balanced : bool, default True
+        Give a rare class the same say as a common one. Probabilities then hold where the classes
+        are equally common; with False they hold for the training set's mix.
+    mirrored : bool, default False
+        The second half of a row is negated by a mirror, and a mirror must not change the answer.
+    n_views : int, default 1
+        A row is this many descriptors of one sample, end to end. Each trains, all are left out
+        together, and their scores are averaged.
+    n_landmarks : int, default 10000
+        Up to this many samples the solution is exact. Past it, that many serve as landmarks
+        (Nyström's approximation), and time grows in step with the number of samples.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the projections and the ridge system are solved. A model file does not keep it.
+
+    Attributes
+    ----------
+    classes_ : array, shape (n_classes,)
+    regularization_ : float
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> model = el.KernelRidge().fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"))
+    >>> (model.predict_proba([[1], [8]]) > 0.75).tolist()
+    [[True, False], [False, True]]
+    """
+
+    score_kind = "probability"
+    stored: ClassVar = INPUT_FIELDS | {
+        "classes_": "labels c",
+        "dual_coef_": "float m c",
+        "intercept_": "float c",
+        "regularization_": "number",
+        "mean_": "float w",
+        "scale_": "number",
+        "n_even_": "count",
+        "axes_": "values? k w",
+        "axis_steps_": "float? k",
+        "points_": "values m k",
+        "point_steps_": "float m",
+        "lengths_": "float m",
+    }
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.3,
+        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
+        balanced: bool = True,
+        mirrored: bool = False,
+        n_views: int = 1,
+        n_landmarks: int = 10_000,
+        device: str = "cpu",
+    ) -> None:
+        self.gamma = gamma
+        self.regularization = regularization
+        self.balanced = balanced
+        self.mirrored = mirrored
+        self.n_views = n_views
+        self.n_landmarks = n_landmarks
+        self.device = device
+
+    def _penalties(self) -> Any:
+        return list(given) if is_list(given := cast(Any, self.regularization)) else [given]
+
+    def check_settings(self) -> None:
+        check_device(self.device)
+        check_number("gamma", self.gamma, 100)
+        check_list("regularization", self._penalties(), 32)
+        for penalty in self._penalties():
+            check_number("regularization", penalty, 1e6)
+        check_flag("balanced", self.balanced)
+        check_flag("mirrored", self.mirrored)
+        check_whole("n_views", self.n_views, 1, 64)
+        check_whole("n_landmarks", self.n_landmarks, 2)
+
+    def restore(self) -> None:
+        self._landmarks = Landmarks(
+            *(getattr(self, f"{field.name}_") for field in fields(Landmarks))
+        )
+        width, kept = len(self._landmarks.mean), self._landmarks.points.shape[1]
+        whole = self._landmarks.axes is None or self._landmarks.axis_steps is None
+        view = width * (1 + self.mirrored)
+        if view * self.n_views != self.n_features_in_ or (whole and kept != view):
+            raise InputError("the landmarks do not match the features")
+
+    def choose_sample(self, labels: Array) -> Array:
+        return _balanced_sample(labels, self.n_landmarks)
+
+    def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
+        return (
+            np.inf if n_samples <= self.n_landmarks else 4 * (self.n_views * self.n_landmarks) ** 2
+        )
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        return n_samples * (
+            6 * example.size + 8 * self.n_views**2 * min(n_samples, self.n_landmarks)
+        )
+
+    def _weights(self, codes: Array) -> Array:
+        counts = np.bincount(codes)
+        return counts.mean() / counts if self.balanced else np.ones(len(counts))
+
+    def _views(self, rows: Array) -> Array:
+        return rows.reshape(len(rows) * self.n_views, -1)
+
+    def _targets(self, codes: Array) -> Array:
+        return one_hot(codes, len(self.classes_)) - np.float32(1 / len(self.classes_))
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from rows ``(n, n_features)`` and their labels."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        self.classes_, codes = encode_labels(y, len(rows))
+        require_classes(self.classes_)
+        if len(rows) <= self.n_landmarks:
+            self._fit_exactly(rows, codes)
+            return self
+        labels, chosen = self.classes_[codes], self.choose_sample(codes)
+        self.prepare(rows[chosen], labels[chosen], labels)
+        parts = spans(len(rows), _BATCH)
+        self.solve(merged(self.summarise(rows[part], labels[part]) for part in parts))
+        check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
+        return self
+
+    def _fit_exactly(self, rows: Array, codes: Array) -> None:
+        if rows.shape[1] % (n_parts := self.n_views * (1 + self.mirrored)):
+            raise InputError(f"Expected rows of {n_parts} equal parts, got {rows.shape[1]} values.")
+        rows, sample_codes, codes = self._views(rows), codes, np.repeat(codes, self.n_views)
+        require_memory(
+            8 * len(rows) ** 2, f"A kernel of {len(rows):,} samples", "Set n_landmarks lower."
+        )
+        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored, self.device)
+        self.__dict__.update(
+            {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
+        )
+        weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []
+        for penalty in self._penalties():
+            matrix, lost = self._landmarks.own_kernel()
+            dual, errors = run_on(
+                self.device,
+                ridge_with_left_out,
+                matrix,
+                lost + penalty / weights,
+                targets,
+                self.n_views,
+            )
+            left_out = targets[:: self.n_views] - errors
+            calibration = fit_softmax(left_out, sample_codes, weights[:: self.n_views])
+            trials.append((calibration, penalty, dual))
+            del matrix
+        calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
+        self._keep(dual, calibration)
+
+    def _keep(self, dual: Array, calibration: Softmax) -> None:
+        self.dual_coef_: Array = np.ascontiguousarray(calibration.scale * dual, np.float32)
+        self.intercept_ = calibration.biases
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        """Fit exactly on the sample, which gives the landmarks and the penalty."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        self.classes_, codes = encode_labels(y, len(rows), classes)
+        require_classes(self.classes_)
+        self._fit_exactly(rows, codes)
+        every = encode_labels(classes, len(np.asarray(classes)))[1]
+        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
+        self._landmark_codes = codes
+        matrix, lost = self._landmarks.own_kernel()
+        self._penalty = self.regularization_ + float(lost.mean())
+        self._factor = run_on(
+            self.device, factorise, matrix, 2e-7 * len(matrix)
+        )  # just above float32's noise
+
+    def summarise(self, X: Any, y: Any) -> NormalEquations:
+        rows = check_rows(self, X)
+        codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
+        kernel = self._landmarks.kernel(self._views(rows))
+        return run_on(
+            self.device,
+            NormalEquations.of,
+            self._factor,
+            kernel,
+            self._class_weights[codes],
+            self._targets(codes),
+        )
+
+    def solve(self, summary: NormalEquations) -> None:
+        chosen = _balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
+        codes, rows = (
+            self._landmark_codes[chosen],
+            chosen[:, None] * self.n_views + np.arange(self.n_views),
+        )
+        system = summary.scatter, summary.moments, self._penalty, self._factor
+        left_out = rows, self._targets(codes), self._class_weights[codes]
+        dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
+        # Each stands for its share of its class.
+        weights = (self._class_weights * self._class_sizes / np.bincount(codes))[codes]
+        self._keep(
+            dual, fit_softmax(self._targets(codes) - errors, codes, weights / weights.mean())
+        )
+        del self._factor, self._landmark_codes
+
+    def _class_scores(self, rows: Array) -> Array:
+        scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_
+        return np.asarray(scores.reshape(len(rows), self.n_views, -1).mean(1) + self.intercept_)
+
+    def calibrate(self, raw_scores: Array) -> Array:
+        return np.asarray(softmax(raw_scores, 1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape ``(n, n_classes)``, in the order of ``classes_``."""
+        return self.class_scores(X)

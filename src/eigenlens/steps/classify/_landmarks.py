@@ -1,0 +1,128 @@
+"""An RBF kernel against stored training rows, optionally blind to mirroring."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from eigenlens._device import run_on
+from eigenlens._parallel import spans
+from eigenlens._types import Array
+from eigenlens.ops.linalg._compact import from_bytes, leading_basis, to_bytes
+
+INTERCEPT = 0.1  # a constant in the kernel stands for a lightly penalised intercept
+_EVEN_AXES, _ODD_AXES = 1536, 384
+_ODD_WEIGHT = 2**0.5  # asymmetry is faint, and counts double
+
+
+@dataclass
+class Landmarks:
+    """Rows are split into an even part and, if mirrored, an odd part that a mirror negates.
+
+    Each part is projected on its leading axes. Products use the projections, while lengths are
+    those of the whole rows: otherwise new samples would score higher than left-out ones.
+    """
+
+    mean: Array  # (width of a part,) of the even part
+    scale: float
+    n_even: int
+    axes: Array | None  # int8 (k, width of a part): even axes, then odd ones
+    axis_steps: Array | None
+    points: Array  # int8 (n, k)
+    point_steps: Array
+    lengths: Array  # (n,) squared
+
+    @classmethod
+    def of(cls, rows: Array, gamma: float, mirrored: bool, device: str) -> "Landmarks":
+        width = rows.shape[1] // (1 + mirrored)
+        mean = rows[:, :width].mean(0, dtype=np.float64).astype(np.float32)
+        even = np.subtract(rows[:, :width], mean, dtype=np.float32)
+        spread = float(np.einsum("ij,ij->i", even, even).mean(dtype=np.float64)) or 1.0
+        axes: tuple[Any, Any] = None, None
+        n_even = width
+        if width > _EVEN_AXES:
+            parts = [run_on(device, leading_basis, even, _EVEN_AXES)]
+            parts += (
+                [
+                    run_on(
+                        device,
+                        leading_basis,
+                        rows[:, width:].astype(np.float32, copy=False),
+                        _ODD_AXES,
+                    )
+                ]
+                if mirrored
+                else []
+            )
+            axes, n_even = to_bytes(np.concatenate(parts)), len(parts[0])
+        del even
+        self = cls(mean, (gamma / spread) ** 0.5, n_even, *axes, *[np.empty(0)] * 3)
+        points, self.lengths = self.project(rows)
+        self.points, self.point_steps = to_bytes(points)
+        return self
+
+    @cached_property
+    def _axes(self) -> Array | None:
+        return (
+            None
+            if self.axes is None or self.axis_steps is None
+            else from_bytes(self.axes, self.axis_steps)
+        )
+
+    @cached_property
+    def _points(self) -> Array:
+        return from_bytes(self.points, self.point_steps)
+
+    def project(self, rows: Array) -> tuple[Array, Array]:
+        """Rows in the landmarks' coordinates, and their whole squared lengths."""
+        width, points, lengths = len(self.mean), [], []
+        for part in spans(len(rows), 1024):
+            values = rows[part].astype(np.float32)
+            values[:, :width] -= self.mean
+            values[:, width:] *= _ODD_WEIGHT
+            values *= self.scale
+            lengths.append(np.einsum("ij,ij->i", values, values))
+            if self._axes is not None:
+                even = values[:, :width] @ self._axes[: self.n_even].T
+                odd = (
+                    values[:, width:] @ self._axes[self.n_even :].T
+                    if values.shape[1] > width
+                    else even[:, :0]
+                )
+                values = np.hstack([even, odd])
+            points.append(values)
+        return np.concatenate(points), np.concatenate(lengths)
+
+    def _compare(self, points: Array, lengths: Array, which: slice, rows: Array) -> None:
+        """Fill the columns ``which`` of ``rows``."""
+        own, split, out = self._points[which], self.n_even, rows[:, which]
+        exponents = (2 * points[:, :split]) @ own[:, :split].T
+        exponents -= self.lengths[which]
+        exponents -= lengths[:, None]
+        if points.shape[1] > split:  # the mean of the kernel to a landmark and to its mirror image
+            odd = (2 * points[:, split:]) @ own[:, split:].T
+            out[:] = (np.exp(exponents + odd) + np.exp(exponents - odd)) / 2
+        else:
+            np.exp(exponents, out=out)
+        out += INTERCEPT
+
+    def kernel(self, rows: Array) -> Array:
+        """``(n_rows, n_landmarks)`` float32."""
+        out = np.empty((len(rows), len(self.points)), np.float32)
+        for part in spans(len(rows), 512):
+            self._compare(*self.project(rows[part]), slice(None), out[part])
+        return out
+
+    def own_kernel(self) -> tuple[Array, Array]:
+        """The lower half of the landmarks' own kernel matrix, and what its diagonal lacks.
+
+        That is what the projection lost. It acts as a ridge penalty of its own.
+        """
+        out = np.zeros((len(self.points),) * 2, np.float32)
+        for part in spans(len(out), 512):
+            self._compare(
+                self._points[part], self.lengths[part], slice(part.start, None), out[part]
+            )
+        odd = np.square(self._points[:, self.n_even :]).sum(1)
+        return out.T, np.maximum((1 + np.exp(-4 * odd)) / 2 + INTERCEPT - out.diagonal(), 0)

@@ -1,0 +1,99 @@
+"""The step that makes images alike."""
+
+from collections import Counter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._memory import require_memory
+from eigenlens._settings import check_pair, check_whole
+from eigenlens._types import Array, Images, Size
+from eigenlens.ops.pixels._batches import as_images, map_images
+from eigenlens.ops.pixels._resize import MAX_SIDE, fit_within, own_white, resize, to_depth
+from eigenlens.steps._base import ImageStep
+from eigenlens.steps._validation import require_fitted
+
+
+class Resize(ImageStep):
+    """Bring images to one size, and to the bit depth of the training images.
+
+    Parameters
+    ----------
+    size : int or (height, width), optional
+        The default is the commonest size of the training images, or else their median size.
+    max_side : int, default 256
+        A size taken from the images is shrunk until no side is longer than this.
+
+    Attributes
+    ----------
+    size_ : (height, width)
+    dtype_ : str
+        That of the output. 8-bit and 16-bit images convert so that white stays white.
+    white_ : int
+        The value of white in the output.
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> el.Resize((4, 3)).fit_transform([np.ones((9, 9)), np.ones((2, 7))]).shape
+    (2, 4, 3)
+    """
+
+    stored: ClassVar = {"size_": "shape", "dtype_": "dtype", "white_": "count"}
+
+    def __init__(self, size: int | Size | None = None, *, max_side: int = 256) -> None:
+        self.size = size
+        self.max_side = max_side
+
+    def check_settings(self) -> None:
+        check_whole("max_side", self.max_side, 1, MAX_SIDE)
+        if self.size is not None:
+            check_pair("size", self.size, MAX_SIDE)
+
+    def restore(self) -> None:
+        check_pair("size_", self.size_, MAX_SIDE)
+        if self.white_ not in (1, 255, 1023, 4095, 65535):
+            raise InputError(f"white_ is {self.white_}")
+
+    def fit(self, X: Images, y: Any = None) -> Self:
+        """Choose the size and the depth."""
+        self.check_settings()
+        images = as_images(X)
+        parts = [images] if isinstance(images, np.ndarray) else images
+        self.dtype_: str = np.result_type(*{part.dtype for part in parts}).name
+        alike = [part for part in parts if part.dtype == self.dtype_] or parts
+        self.white_: int = max(map(own_white, alike))
+        if self.size is not None:
+            self.size_: Size = check_pair("size", self.size)
+        else:
+            shapes = [part.shape[-2:] for part in parts]
+            ((shape, count),) = Counter(shapes).most_common(1)
+            typical = shape if 2 * count > len(shapes) else tuple(np.median(shapes, 0).tolist())
+            self.size_ = fit_within(typical, self.max_side)
+        return self
+
+    def _apply(self, images: Images) -> Images:
+        require_fitted(self, "size_")
+        if isinstance(images, np.ndarray) and self._fits(images):
+            return images
+        require_memory(
+            2 * len(images) * self.size_[0] * self.size_[1] * np.dtype(self.dtype_).itemsize,
+            f"{len(images):,} images of {self.size_[0]} x {self.size_[1]}",
+            "Choose a smaller size.",
+        )
+        return map_images(self._resize_stack, images)
+
+    def _fits(self, stack: Array) -> bool:
+        """Floats never do, since their scale may differ."""
+        alike = stack.shape[1:] == self.size_ and stack.dtype == np.dtype(self.dtype_)
+        return alike and stack.dtype.kind == "u"
+
+    def _resize_stack(self, stack: Array) -> Array:
+        if self._fits(stack):
+            return stack
+        return np.stack([self.resize_image(image) for image in stack])
+
+    def resize_image(self, image: Array) -> Array:
+        """`transform` for one image that needs no checking."""
+        return resize(to_depth(image, self.dtype_, self.white_), self.size_)

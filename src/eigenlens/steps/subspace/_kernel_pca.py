@@ -1,0 +1,194 @@
+"""Kernel principal component analysis."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from eigenlens._memory import require_memory
+from eigenlens._parallel import spans
+from eigenlens._settings import check_choice, check_components, check_number, check_whole, is_whole
+from eigenlens._types import Array
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.linalg._eigen import fix_signs, leading_eigenpairs
+from eigenlens.ops.linalg._kernel import KERNELS, Kernel
+from eigenlens.ops.linalg._moments import Moments, merged
+from eigenlens.ops.linalg._pca import check_count
+from eigenlens.steps._base import Mergeable, Retuned
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows
+from eigenlens.steps.subspace._projection import Projection, shares
+
+_EXACT_UP_TO = 10_000
+_LANDMARKS = 2_000
+_BATCH = 2048
+
+
+class KernelPCA(Projection, Mergeable, Retuned):
+    """PCA in the feature space of a kernel (Schölkopf, Smola and Müller 1998).
+
+    Scores and eigenvalues are scaled as in scikit-learn.
+
+    Parameters
+    ----------
+    n_components : int or float, optional
+        A count, or a share of the variance in feature space. The default keeps all that have any.
+    kernel : {"rbf", "linear", "poly", "chi2"}, default "rbf"
+        exp(-gamma |a-b|²); a·b, which gives plain PCA; (gamma a·b + coef0)**degree; or, for
+        histograms, exp(-gamma Σ(a-b)²/(a+b)).
+    gamma : float, optional
+        The default is scaled from the data, so that what gamma multiplies averages 1.
+    degree : int, default 3
+    coef0 : float, default 1
+    n_landmarks : int, optional
+        Compare with only this many training samples (Nyström's approximation). The default is
+        exact up to 10,000 samples, and takes 2,000 landmarks past that.
+
+    Attributes
+    ----------
+    X_fit_ : array, shape (n_landmarks, n_features)
+    eigenvalues_, explained_variance_ratio_ : arrays, shape (n_components_,)
+    eigenvectors_ : array, shape (n_landmarks, n_components_)
+    gamma_ : float
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> el.KernelPCA(2).fit_transform(np.random.default_rng(0).random((30, 5))).shape
+    (30, 2)
+    """
+
+    stored: ClassVar = INPUT_FIELDS | {
+        "X_fit_": "values m d",
+        "kernel_mean_": "float m",
+        "eigenvectors_": "float m k",
+        "eigenvalues_": "float k",
+        "explained_variance_ratio_": "float k",
+        "gamma_": "number",
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1,
+        n_landmarks: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_landmarks = n_landmarks
+
+    def check_settings(self) -> None:
+        check_components("n_components", self.n_components)
+        check_choice("kernel", self.kernel, KERNELS)
+        check_whole("degree", self.degree, 1, 20)
+        check_number("coef0", self.coef0, zero=True)
+        if self.gamma is not None:
+            check_number("gamma", self.gamma)
+        if self.n_landmarks is not None:
+            check_whole("n_landmarks", self.n_landmarks, 1)
+
+    def restore(self) -> None:
+        self._use_landmarks(self.X_fit_, self.gamma_)
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.eigenvalues_)
+
+    def _use_landmarks(self, landmarks: Array, gamma: float | None) -> None:
+        self._kernel = Kernel(landmarks, self.kernel, gamma, self.degree, self.coef0)
+        self.X_fit_: Array = landmarks
+        self.gamma_: float = float(self._kernel.gamma)
+
+    def _own_kernel(self, landmarks: Array) -> tuple[Array, float]:
+        """The landmarks' kernel matrix, and the size below which its eigenvalues are noise."""
+        size = len(landmarks)
+        require_memory(16 * size**2, f"A {size:,} x {size:,} kernel", "Set n_landmarks lower.")
+        self._use_landmarks(landmarks, self.gamma)
+        matrix = self._kernel(landmarks)
+        return matrix, float(np.finfo(matrix.dtype).eps * matrix.diagonal().sum(dtype=np.float64))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the components of rows ``(n, n_features)`` or a stack ``(n, height, width)``."""
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        if len(rows) > (self.n_landmarks or _EXACT_UP_TO):
+            self.prepare(X, None, None)
+            self.solve(
+                merged(self.summarise(rows[part], None) for part in spans(len(rows), _BATCH))
+            )
+            return self
+        check_count(self.n_components, len(rows), f"{len(rows)} sample(s)")
+        matrix, noise = self._own_kernel(rows.copy())
+        self.kernel_mean_ = matrix.mean(0, dtype=np.float64).astype(matrix.dtype)
+        matrix -= self.kernel_mean_
+        matrix -= (self.kernel_mean_ - self.kernel_mean_.mean())[:, None]
+        vectors = self._decompose(matrix, noise)
+        # Vectors that sum to zero centre a new sample's kernel row for free.
+        self.eigenvectors_ = fix_signs(vectors - vectors.mean(1, keepdims=True)).T.copy()
+        return self
+
+    @property
+    def sample_size(self) -> int:
+        return self.n_landmarks or _LANDMARKS
+
+    def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
+        exact = n_samples <= (self.n_landmarks or _EXACT_UP_TO)
+        return np.inf if exact else 8 * self.sample_size**2
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        matrix, noise = self._own_kernel(rows[spread_sample(len(rows), self.sample_size)])
+        values, vectors = leading_eigenpairs(matrix, None)
+        self._unmixer = vectors / np.sqrt(np.where(values > 10 * noise, values, np.inf))[:, None]
+        self._unmixer = self._unmixer.astype(matrix.dtype)
+        self._mixer = vectors.T * np.sqrt(values)
+
+    def summarise(self, X: Any, y: Any) -> Moments:
+        return Moments.of(self._kernel(check_rows(self, X)) @ self._unmixer.T)
+
+    def solve(self, summary: Moments) -> None:
+        check_count(self.n_components, len(self.X_fit_), f"{len(self.X_fit_)} landmarks")
+        scatter = summary.scatter
+        vectors = self._decompose(scatter, float(np.finfo(scatter.dtype).eps * scatter.trace()))
+        weights = (vectors @ self._unmixer) * np.sqrt(self.eigenvalues_)[:, None]
+        self.eigenvectors_ = fix_signs(weights.astype(scatter.dtype)).T.copy()
+        self.kernel_mean_ = (self._mixer @ summary.mean).astype(scatter.dtype)
+        del self._mixer, self._unmixer
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit, and give the training scores, which the exact route knows already."""
+        if len(self.fit(X).X_fit_) < len(check_rows(self, X)):
+            return self.transform(X)
+        return np.asarray(self.eigenvectors_ * np.sqrt(self.eigenvalues_), self.eigenvectors_.dtype)
+
+    def _decompose(self, matrix: Array, noise: float) -> Array:
+        values, vectors = leading_eigenpairs(matrix, self.n_components)
+        values = np.where(values > noise, values, 0)
+        kept = slice(
+            len(values) if is_whole(self.n_components) else max(np.count_nonzero(values), 1)
+        )
+        self.eigenvalues_: Array = values[kept]
+        self.explained_variance_ratio_ = shares(values[kept], float(matrix.trace(dtype=np.float64)))
+        return vectors[kept]
+
+    def transform(self, X: Any) -> Array:
+        """Scores, of shape ``(n, n_components_)``."""
+        rows = check_rows(self, X)
+        parts = [
+            (self._kernel(rows[part]) - self.kernel_mean_) @ self.eigenvectors_
+            for part in spans(len(rows), _BATCH)
+        ]
+        scores = np.concatenate(parts)
+        scores /= np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
+        return scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.kernel == "chi2"
+        return tags

@@ -1,0 +1,234 @@
+"""Two-dimensional principal component analysis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+
+from eigenlens._device import (
+    check_device,
+    is_on_gpu,
+    like,
+    rows_that_fit,
+    run_on,
+    to_device,
+    to_host,
+)
+from eigenlens._errors import InputError
+from eigenlens._parallel import map_parallel, spans
+from eigenlens._settings import check_choice, check_components, check_flag
+from eigenlens._types import Array
+from eigenlens.ops._arrays import working_float
+from eigenlens.ops.linalg._eigen import Eigenpairs, Wanted, fix_signs, solve_whole
+from eigenlens.ops.linalg._moments import ClassMoments, Moments, class_sums, merged
+from eigenlens.ops.linalg._pca import check_count, without_noise
+from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH, as_images
+from eigenlens.steps._base import Incremental
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_fitted
+from eigenlens.steps.subspace._projection import shares
+
+
+@dataclass(frozen=True)
+class _Sides:
+    """Statistics of the images and, for the two-directional form, of their transposes."""
+
+    sides: list[Any]
+
+    def __add__(self, other: "_Sides") -> "_Sides":
+        return _Sides([mine + theirs for mine, theirs in zip(self.sides, other.sides, strict=True)])
+
+
+class TwoDPCA(TransformerMixin, Incremental):
+    """Project each image's rows on the axes of the image covariance (Yang et al. 2004).
+
+    An image A, of shape (height, width), becomes the feature matrix AX, of shape (height, d).
+
+    Parameters
+    ----------
+    n_components : int or float, default 0.8
+        The number of axes d, or the share of the eigenvalues that they must reach. None keeps all.
+    scatter : {"total", "within"}, default "total"
+        Measure spread round the mean image, or round each class's own mean (needs labels).
+    two_directional : bool, default False
+        Project the columns too, for a much smaller feature matrix (Zhang and Zhou 2005).
+    n_row_components : int or float, optional
+        The same as ``n_components`` for that second projection, and equal to it by default.
+    flatten : bool, default False
+        Give rows in place of matrices, for estimators of other libraries.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the scatter and the projection are computed. A model file does not keep it.
+
+    Attributes
+    ----------
+    components_ : array, shape (n_components_, width)
+    row_components_ : array, shape (n_row_components_, height), or None
+    mean_ : array, shape (height, width)
+    explained_variance_, explained_variance_ratio_ : arrays, shape (n_components_,)
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> images = np.random.default_rng(0).random((10, 12, 9))
+    >>> el.TwoDPCA(3).fit_transform(images).shape
+    (10, 12, 3)
+    """
+
+    stored: ClassVar = INPUT_FIELDS | {
+        "mean_": "float h w",
+        "components_": "float k w",
+        "row_components_": "float? r h",
+        "explained_variance_": "float k",
+        "explained_variance_ratio_": "float k",
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = 0.8,
+        *,
+        scatter: str = "total",
+        two_directional: bool = False,
+        n_row_components: float | None = None,
+        flatten: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.n_components = n_components
+        self.scatter = scatter
+        self.two_directional = two_directional
+        self.n_row_components = n_row_components
+        self.flatten = flatten
+        self.device = device
+
+    def check_settings(self) -> None:
+        check_device(self.device)
+        check_components("n_components", self.n_components)
+        check_components("n_row_components", self.n_row_components)
+        check_choice("scatter", self.scatter, ("total", "within"))
+        check_flag("two_directional", self.two_directional)
+        check_flag("flatten", self.flatten)
+
+    def restore(self) -> None:
+        if self.mean_.shape != self.image_shape_:
+            raise InputError("mean_ does not have the images' shape")
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.components_)
+
+    @property
+    def n_row_components_(self) -> int:
+        return len(self.mean_ if self.row_components_ is None else self.row_components_)
+
+    def _stack(self, X: Any, *, reset: bool = False) -> Array:
+        rows = check_rows(self, as_images(X, keep_on_gpu=True), reset=reset, keep_on_gpu=True)
+        return rows.reshape(len(rows), *self.image_shape_)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the axes of a stack ``(n, height, width)``."""
+        self._forget_batches()
+        self.prepare(X, y, None)
+        self.solve(self.summarise(X, y))
+        return self
+
+    def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
+        return 16 * max(shape) ** 2
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        self.check_settings()
+        stack = self._stack(X, reset=True)
+        self._dtype = working_float(stack.dtype)
+        if self.scatter == "within":
+            self._classes = encode_labels(y, len(stack), classes)[0]
+
+    def summarise(self, X: Any, y: Any) -> _Sides:
+        stack, within = self._stack(X), self.scatter == "within"
+        codes = encode_labels(y, len(stack), self._classes)[1] if within else None
+
+        def of_part(part: slice) -> _Sides:
+            views = [stack[part], stack[part].transpose(0, 2, 1)][: 1 + self.two_directional]
+            # The within-class scatter is a difference of large sums, hence float64.
+            dtype = np.float64 if within else None
+            return _Sides([run_on(self.device, Moments.of, view, dtype) for view in views])
+
+        summary: _Sides = merged(self._map_parts(of_part, stack))
+        if codes is not None:
+            counts = np.bincount(codes, minlength=len(self._classes))
+            sums = class_sums(to_host(stack), codes, len(counts))
+            turned = sums, sums.transpose(0, 2, 1)
+            return _Sides(
+                [
+                    ClassMoments(side, counts, s)
+                    for side, s in zip(summary.sides, turned, strict=False)
+                ]
+            )
+        return summary
+
+    def _map_parts(self, work: Callable[[slice], Any], stack: Array) -> list[Any]:
+        """In parts that fit the cache, on our threads; or in large ones for a GPU."""
+        if self.device == "cuda" or is_on_gpu(stack):
+            return [
+                work(part) for part in spans(len(stack), rows_that_fit(8 * stack[0].size, "cuda"))
+            ]
+        return map_parallel(
+            work, spans(len(stack), PIXELS_PER_BATCH // stack[0].size), uses_blas=True
+        )
+
+    def solve(self, summary: _Sides) -> None:
+        within = self.scatter == "within"
+        if within and summary.sides[0].counts.max() < 2:
+            raise InputError(
+                "Within-class scatter needs two images of a label. Use scatter='total'."
+            )
+        overall = summary.sides[0].overall if within else summary.sides[0]
+        scatters = [side.within_scatter() if within else side.scatter for side in summary.sides]
+        values, self.components_ = self._axes(scatters[0], self.n_components, "n_components")
+        self.explained_variance_ = values / overall.count
+        self.explained_variance_ratio_ = shares(values, float(scatters[0].trace(dtype=np.float64)))
+        self.mean_: Array = overall.mean.astype(self._dtype)
+        self.row_components_: Array | None = None
+        if self.two_directional:
+            wanted = self.n_row_components or self.n_components
+            self.row_components_ = self._axes(scatters[1], wanted, "n_row_components").vectors
+
+    def _axes(self, scatter: Array, wanted: Wanted, name: str) -> Eigenpairs:
+        check_count(wanted, len(scatter), f"{len(scatter)} pixels a side", name)
+        values, vectors = solve_whole(scatter.astype(np.float64), wanted)
+        return Eigenpairs(without_noise(values), fix_signs(vectors).astype(self._dtype))
+
+    def _project(self, stack: Array) -> Array:
+        dtype = np.promote_types(stack.dtype, self.components_.dtype)
+
+        def of_part(part: slice) -> Any:
+            images = to_device(stack[part], self.device)
+            lines = images.reshape(-1, images.shape[2]).astype(dtype, copy=False)
+            scores = lines @ like(np.array(self.components_.T, dtype, order="C"), images)
+            matrices = scores.reshape(len(images), -1, self.n_components_)
+            if self.row_components_ is not None:
+                matrices = like(self.row_components_, images) @ matrices
+            return like(matrices, stack)
+
+        return np.concatenate(self._map_parts(of_part, stack))
+
+    def transform(self, X: Any) -> Array:
+        """Feature matrices, of shape ``(n, n_row_components_, n_components_)``."""
+        matrices = self._project(self._stack(X))
+        return matrices.reshape(len(matrices), -1) if self.flatten else matrices
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Rebuild images. What the axes do not span is taken from the mean image."""
+        require_fitted(self)
+        matrices, shape = np.asarray(to_host(X)), (self.n_row_components_, self.n_components_)
+        if matrices.shape[1:] not in (shape, (shape[0] * shape[1],)):
+            raise InputError(
+                f"Expected feature matrices of shape {shape}, got {matrices.shape[1:]}."
+            )
+        change = matrices.reshape(-1, *shape) - self._project(self.mean_[None])
+        if self.row_components_ is not None:
+            change = self.row_components_.T @ change
+        return np.asarray(self.mean_ + change @ self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags

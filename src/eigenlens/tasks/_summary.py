@@ -1,0 +1,70 @@
+"""Says what is in a model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from eigenlens.model.recipes._settings import named_steps
+from eigenlens.steps.classify._base import Classifier, Gallery
+from eigenlens.tasks._enrol import learned_bases
+
+_FINDINGS = ("size_", "detect_", "n_components_", "n_row_components_", "gamma_", "threshold_")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return f"array {' x '.join(map(str, value.shape))}"
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _holdings(model: Pipeline, last: Any) -> str:
+    parts = []
+    if isinstance(last, Gallery):
+        parts.append("the label, the path and a descriptor of every enrolled photo")
+    elif isinstance(last, Classifier):
+        parts.append("the labels, and weights learned from all training images")
+    if bases := [name for name in learned_bases(model) if name != "classify"]:
+        parts.append(
+            f"what {', '.join(bases)} learned from the first training images, which keeps traces "
+            "of them even after 'remove'"
+        )
+    return (
+        f"This file holds {'; and '.join(parts) or 'only settings'}. "
+        "If the images show faces, this is biometric data, which can partly reveal them."
+    )
+
+
+def summarize(model: Pipeline) -> dict[str, Any]:
+    """Describe a fitted model, as ``eigenlens info --json`` does.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.summarize(el.train(sample_folder / "train", "lbph"))["photos_per_label"]
+    {'brick': 8, 'grass': 8, 'gravel': 8}
+    """
+    steps = list(named_steps(model))
+    last = steps[-1][1] if steps else None
+    summary: dict[str, Any] = {"recipe": None, **getattr(model, "about", {})}
+    if isinstance(last, Classifier):
+        summary |= {"labels": last.classes_.tolist(), "score": last.score_kind}
+        summary["answers_unknown"] = last.knows_strangers
+    if isinstance(last, Gallery):
+        counts = np.bincount(last.gallery_classes_).tolist()
+        summary |= {
+            "n_photos": sum(counts),
+            "photos_per_label": dict(zip(summary["labels"], counts, strict=True)),
+        }
+    summary["steps"] = [
+        {
+            "name": name,
+            "type": type(step).__name__,
+            "settings": {key: _plain(value) for key, value in step.get_params().items()},
+            "learned": {
+                key[:-1]: _plain(getattr(step, key)) for key in _FINDINGS if hasattr(step, key)
+            },
+        }
+        for name, step in steps
+    ]
+    return summary | {"contents": _holdings(model, last)}

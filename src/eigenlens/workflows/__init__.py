@@ -1,1 +1,0 @@
-"""From files to models and answers."""
