@@ -15,8 +15,10 @@ from .io._dataset import Dataset as Dataset
 from .io._dataset import read_dataset as read_dataset
 from .io._read import read_image as read_image
 from .io._read import read_images as read_images
+from .model._answer import Answer as Answer
 from .model.recipes._recipes import recipe as recipe
 from .model.recipes._settings import use_device as use_device
+from .model.store._file import edit as edit
 from .model.store._file import load as load
 from .model.store._file import save as save
 from .ops.patterns._histograms import histogram_map as histogram_map
@@ -43,11 +45,9 @@ from .steps.subspace._lda import LDA as LDA
 from .steps.subspace._pca import PCA as PCA
 from .steps.subspace._twodpca import TwoDPCA as TwoDPCA
 from .tasks._enrol import add as add
-from .tasks._enrol import edit as edit
 from .tasks._enrol import remove as remove
 from .tasks._evidence import evidence_map as evidence_map
 from .tasks._features import write_features as write_features
-from .tasks._identify import Answer as Answer
 from .tasks._identify import identify as identify
 from .tasks._identify import predict_files as predict_files
 from .tasks._summary import summarize as summarize

@@ -2,14 +2,19 @@
 
 import os
 import secrets
+import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 from eigenlens._errors import InputError
+from eigenlens._progress import note
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -27,16 +32,36 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"{path}: its folder does not exist.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"{path}: its folder is not writable.")
+    # The superuser may write anywhere, but a file that nobody may write is meant to stay.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise InputError(f"{path}: is read-only, so it was left alone.")
+
+
+def lock_for(path: PathLike) -> "BaseFileLock":
+    """The lock on replacing a file: an empty hidden one beside it. A thread may take it twice."""
+    from filelock import FileLock
+
+    target = Path(path).resolve()
+    # Whoever may write the file must be able to open the lock, no matter who made that.
+    return FileLock(target.with_name(f".{target.name}.lock"), mode=0o666, is_singleton=True)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    if hasattr(os, "chown"):
+        status = source.stat()
+        try:
+            os.chown(target, status.st_uid, status.st_gid)
+        except PermissionError:
+            os.chown(target, -1, status.st_gid)
+            note(f"{source} now belongs to you, since only the superuser can give a file away.")
+    shutil.copystat(source, target)
 
 
 def unfinished_files(path: PathLike) -> list[Path]:
     """What killed writes to ``path`` left behind."""
     target = Path(path).resolve()
-    return [
-        sibling
-        for sibling in target.parent.glob(".*.partial")
-        if sibling.name.rsplit(".", 2)[0] == f".{target.name}"
-    ]
+    siblings = target.parent.glob(".*.partial")
+    return [other for other in siblings if other.name.rsplit(".", 2)[0] == f".{target.name}"]
 
 
 @contextmanager
@@ -53,20 +78,25 @@ def _interrupt_raises() -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def _open_privately(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)
+
+
 @contextmanager
-def write_atomically(path: PathLike) -> Iterator[BinaryIO]:
+def write_atomically(path: PathLike, *, keep_access: bool = False) -> Iterator[BinaryIO]:
     """Open a file that replaces ``path`` when the block ends well.
 
     Only the owner can read it, since all that eigenlens writes may show or describe a face.
+    With ``keep_access``, it has the owner and the permissions of the file that it replaces.
     """
     check_writable(path)
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     with _interrupt_raises():
         try:
-            with open(
-                partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
-            ) as file:
+            with open(partial, "xb", opener=_open_privately) as file:
+                if keep_access:
+                    _copy_access(target, partial)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from eigenlens._errors import SettingError
+from eigenlens._machine import count_cores
 from eigenlens._settings import is_whole
 
 Item = TypeVar("Item")
@@ -23,10 +24,7 @@ def count_jobs(n_jobs: int | None = None) -> int:
     if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
         raise SettingError(f"n_jobs must be a count, -1 for every core, or None, got {n_jobs!r}.")
     wanted = n_jobs or _job_limit.get() or -1
-    if wanted > 0:
-        return wanted
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + wanted)
+    return wanted if wanted > 0 else max(1, count_cores() + 1 + wanted)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import typer
 
 import eigenlens as el
 from eigenlens._errors import InputError, SettingError
+from eigenlens._machine import cpu_quota
 from eigenlens._progress import Listener, listen
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -64,12 +65,8 @@ class Reporter(Listener):
         from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
 
         console = Console(stderr=True)
-        columns = (
-            SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-        )
+        text = TextColumn("{task.description}", markup=False)
+        columns = SpinnerColumn(), text, BarColumn(), TaskProgressColumn()
         bar = Progress(
             *columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
         )
@@ -116,7 +113,9 @@ def running(
 
                 check_device(device)
                 cupy()
-            stack.enter_context(el.use_jobs(jobs))
+            stack.enter_context(
+                el.use_jobs(-1 if jobs is None and cpu_quota() else jobs)
+            )  # BLAS sees no quota
             if cluster is not None:
                 stack.enter_context(el.use_cluster(cluster))
             yield reporter

@@ -40,6 +40,6 @@ def demo(jobs: options.Jobs = None) -> None:
             print_table(*comparison(results))
             print(f"\nAnswers of {file}:")
             for answer in answers:
-                print_answer(answer, model[-1].score_kind)
+                print_answer(answer, model.head.score_kind)
             print(f"\nReport: {report}")
     print(_NEXT_STEPS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -26,11 +26,7 @@ def print_results(results: Sequence["Evaluation"]) -> None:
         print_table(*identification)
         print(tables.stranger_note(results))
     header, rows = tables.per_class(results)
-    print(
-        f"\nThe {_LABELS_SHOWN} weakest of {len(rows):,} labels:"
-        if len(rows) > _LABELS_SHOWN
-        else ""
-    )
+    print(f"\nThe {_LABELS_SHOWN} weakest of {len(rows):,} labels:" * (len(rows) > _LABELS_SHOWN))
     print_table(header, rows[:_LABELS_SHOWN])
     for table in tables.per_column(results):
         print()
@@ -83,16 +79,8 @@ def evaluate(
     device: options.Device = "cpu",
 ) -> None:
     """Measure recipes, or a saved model, on images that they were not trained on."""
-    options.at_most_one(
-        {
-            "--test": test,
-            "--folds": folds,
-            "--splits": splits,
-            "--first": first,
-            "--leave-one-out": leave_one_out,
-            "--model": model,
-        }
-    )
+    protocols = {"--test": test, "--folds": folds, "--splits": splits, "--first": first}
+    options.at_most_one(protocols | {"--leave-one-out": leave_one_out, "--model": model})
     if test_share is not None and not splits:
         raise BadParameter("--test-share goes with --splits.")
     options.refuse_with_model(model, recipe, settings, detect)
@@ -102,47 +90,21 @@ def evaluate(
             from eigenlens.report._page import check_report_target
 
             check_report_target(report)
+        shared: dict[str, Any] = {
+            "group": group,
+            "by": by or (),
+            "strangers": strangers,
+            "skip_bad": skip_bad,
+        }
         if model:
-            results = [
-                el.evaluate_model(
-                    el.use_device(el.load(model), device),
-                    data,
-                    group=group,
-                    by=by or (),
-                    strangers=strangers,
-                    skip_bad=skip_bad,
-                )
-            ]
+            results = [el.evaluate_model(el.use_device(el.load(model), device), data, **shared)]
         else:
-            kind = (
-                "random"
-                if splits
-                else "first"
-                if first
-                else "leave-one-out"
-                if leave_one_out
-                else "folds"
-            )
-            results = el.evaluate(
-                data,
-                recipe or ["auto"],
-                test=test,
-                split=None
-                if test
-                else el.Split(
-                    kind,
-                    splits or first or folds or 5,
-                    0.5 if test_share is None else test_share,
-                    seed,
-                ),
-                group=group,
-                by=by or (),
-                strangers=strangers,
-                settings=changes,
-                detect=detect,
-                device=device,
-                skip_bad=skip_bad,
-            )
+            kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
+            kind = next((name for name, given in kinds.items() if given), "folds")
+            share = 0.5 if test_share is None else test_share
+            split = None if test else el.Split(kind, splits or first or folds or 5, share, seed)
+            shared |= {"settings": changes, "detect": detect, "device": device}
+            results = el.evaluate(data, recipe or ["auto"], test=test, split=split, **shared)
         reporter.clear()
         if as_json:
             for result in results:

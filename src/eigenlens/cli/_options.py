@@ -96,22 +96,13 @@ def parse_settings(
 
 def at_most_one(given: dict[str, Any]) -> None:
     """Refuse options that exclude each other."""
-    if (
-        len(
-            names := [
-                name for name, value in given.items() if value is not None and value is not False
-            ]
-        )
-        > 1
-    ):
+    names = [name for name, value in given.items() if value is not None and value is not False]
+    if len(names) > 1:
         raise BadParameter(f"{' and '.join(names)} cannot be used together.")
 
 
 def refuse_with_model(model: Path | None, recipe: Any, settings: Any, detect: bool | None) -> None:
     """A saved model has its recipe and its settings already."""
-    for name, value in {
-        "--recipe": recipe,
-        "--set": settings,
-        "--detect": detect is not None,
-    }.items():
+    given = {"--recipe": recipe, "--set": settings, "--detect": detect is not None}
+    for name, value in given.items():
         at_most_one({"--model": model, name: value})

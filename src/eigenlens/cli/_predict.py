@@ -43,14 +43,8 @@ def _csv_header(top: int) -> list[str]:
 def _csv_cells(answer: "Answer", top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
     box = answer.box or (None,) * 4
-    return [
-        answer.path,
-        answer.label,
-        *(v for c in candidates for v in c),
-        *box,
-        answer.reason,
-        answer.error,
-    ]
+    values = (value for candidate in candidates for value in candidate)
+    return [answer.path, answer.label, *values, *box, answer.reason, answer.error]
 
 
 def predict(
@@ -73,12 +67,12 @@ def predict(
     failed = False
     with running(jobs, cluster, device) as reporter:
         from eigenlens.io._csv import csv_line
+        from eigenlens.model._model import Model
         from eigenlens.model.recipes._settings import apply_settings
-        from eigenlens.tasks._identify import classifier_of
 
-        loaded = el.use_device(el.load(model), device)
+        loaded = el.use_device(Model.of(el.load(model)), device)
         apply_settings(loaded, options.parse_settings(None, false_accept_rate))
-        classifier = classifier_of(loaded)
+        classifier = loaded.head
         top = min(top, len(classifier.classes_))
         if annotate:
             annotate.mkdir(parents=True, exist_ok=True)

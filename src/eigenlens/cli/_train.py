@@ -36,7 +36,7 @@ def train(
             data, recipe, settings=changes, detect=detect, skip_bad=skip_bad, device=device
         )
         el.save(model, output)
-    learned = f"{model.about['recipe']}, {counted(len(model.classes_), 'label')}"
+    learned = f"{model.name}, {counted(len(model.classes_), 'label')}"
     print(f"Saved {printable(output)} ({learned}) in {perf_counter() - start:.1f} s.")
 
 

@@ -9,10 +9,9 @@ from scipy.spatial import KDTree
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel, spans
-from eigenlens._progress import progress
 from eigenlens._types import Array
-from eigenlens.io._runner import active_runner
-from eigenlens.model.streams._files import Files
+from eigenlens.io._pictures import Pictures
+from eigenlens.model.streams._stream import join
 from eigenlens.ops.pixels._resize import resize
 
 _SIDE = 16
@@ -20,12 +19,12 @@ _TOLERANCE = 0.02  # distance between thumbnails of unit length; a second JPEG s
 _NEIGHBOURS = 8
 
 
-def _thumbnails(_: None, files: Files) -> Array:
+def _thumbnails(_: None, pictures: Pictures) -> Array:
     """Unit-length thumbnails; NaN for a bad or flat file, which is then nobody's copy."""
 
-    def thumbnail(path: str) -> Array:
+    def thumbnail(index: int) -> Array:
         try:
-            image = files.decode(path, (6 * _SIDE, 6 * _SIDE))
+            image = pictures.decode(index, (6 * _SIDE, 6 * _SIDE))
         except InputError:
             return np.full(_SIDE**2, np.nan, np.float32)
         if max(image.shape) > 32 * _SIDE:  # large pictures shrink in their own type, to save memory
@@ -34,7 +33,7 @@ def _thumbnails(_: None, files: Files) -> Array:
         values = values - values.mean()
         return np.asarray(values / (np.linalg.norm(values) or np.nan))
 
-    return np.stack(map_parallel(thumbnail, files.paths.tolist()))
+    return np.stack(map_parallel(thumbnail, range(len(pictures))))
 
 
 def merge_groups(n_items: int, first: Sequence[Array], second: Sequence[Array]) -> Array:
@@ -46,14 +45,8 @@ def merge_groups(n_items: int, first: Sequence[Array], second: Sequence[Array]) 
 
 def duplicate_groups(paths: Array) -> Array:
     """A group number for each file; copies of one picture share theirs."""
-    files, runner = Files(paths), active_runner.get()
-    runner.check_paths(paths.tolist())
-    parts, thumbnails = spans(len(paths), 256), np.empty((len(paths), _SIDE**2), np.float32)
-    for part, batch in zip(
-        parts, runner.run(_thumbnails, None, [files[p] for p in parts]), strict=True
-    ):
-        thumbnails[part] = batch
-        progress("Looking for duplicates", part.stop, len(paths))
+    batches = Pictures.of(paths).in_batches("Looking for duplicates", _thumbnails, None, 256)
+    thumbnails = join(batches, len(paths))
     valid = np.flatnonzero(np.isfinite(thumbnails[:, 0]))
     if not len(valid):
         return np.arange(len(paths))

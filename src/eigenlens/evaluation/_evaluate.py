@@ -1,7 +1,7 @@
 """Evaluates recipes and saved models."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,25 +18,26 @@ from eigenlens.evaluation._plan import Plan, make_plan
 from eigenlens.evaluation._result import Evaluation, OpenSet
 from eigenlens.evaluation._splits import Split
 from eigenlens.io._dataset import Dataset, read_dataset
-from eigenlens.model.recipes._recipes import recipe as make_recipe
-from eigenlens.model.recipes._settings import apply_settings, named_steps
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._model import Model
+from eigenlens.model._structure import all_steps
+from eigenlens.model.recipes._blueprint import Blueprint
+from eigenlens.model.recipes._recipes import AutoModel
+from eigenlens.model.recipes._settings import apply_settings
 from eigenlens.model.store._file import stored_bytes
-from eigenlens.steps.classify._base import Gallery
-from eigenlens.tasks._identify import classifier_of
-from eigenlens.tasks._train import pick_recipe, start_model
+from eigenlens.model.streams._reading import read_all
 
 _FEWEST_PEOPLE = 5  # to hold a fifth of them out as strangers
 
 
-def _share_settings(recipes: Sequence[str], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _share_settings(drafts: Sequence[Model], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Each recipe's settings. In a comparison, one goes to the recipes that have its parameter."""
     shares = []
-    for name in recipes:
-        model = make_recipe(name, detect="auto")
-        known = {f"{key}.{p}" for key, step in named_steps(model) for p in step.get_params()}
-        takes_all = name == "auto" or len(recipes) == 1
+    for model in drafts:
+        known = {f"{key}.{p}" for key, step in all_steps(model) for p in step.get_params()}
+        takes_all = isinstance(model, AutoModel) or len(drafts) == 1
         shares.append({key: value for key, value in settings.items() if takes_all or key in known})
-        if name != "auto":
+        if not isinstance(model, AutoModel):
             apply_settings(model, shares[-1])
     if unused := [key for key in settings if not any(key in share for share in shares)]:
         raise SettingError(f"None of these recipes has the parameter {first_few(unused)}.")
@@ -44,10 +45,10 @@ def _share_settings(recipes: Sequence[str], settings: Mapping[str, Any]) -> list
 
 
 def _open_set(
-    bench: Bench, plan: Plan, model: Pipeline, trained: Array, trials: Array
+    bench: Bench, plan: Plan, model: Model, trained: Array, trials: Array
 ) -> OpenSet | None:
     """Strangers against known people: those given, or else a fifth of the people held out."""
-    has_threshold = classifier_of(model).knows_strangers
+    has_threshold = model.knows_strangers
     if len(plan.strangers):
         return OpenSet(
             trials, bench.test(model, plan.strangers), "the strangers given", has_threshold
@@ -57,76 +58,64 @@ def _open_set(
     if len(people) < _FEWEST_PEOPLE:
         return None
     if len(tested) < len(people):  # leave-one-out: its last round is too small to say anything
-        tested = (
-            Split().test_sets(labels[plan.pool], plan.groups[plan.pool])[0]
-            if tested[0] in plan.pool
-            else tested
-        )
+        if tested[0] in plan.pool:
+            tested = Split().test_sets(labels[plan.pool], plan.groups[plan.pool])[0]
         trained = np.setdiff1d(plan.pool, tested)
     absent = set(np.random.default_rng(0).permutation(people)[: len(people) // _FEWEST_PEOPLE])
     is_absent = np.array([label in absent for label in labels])
     if is_absent[tested].all():
         return None
-    smaller = bench.fit(trained[~is_absent[trained]])
+    try:
+        smaller = bench.fit(trained[~is_absent[trained]])
+    except InputError as error:  # settings that suit all the people need not suit fewer
+        note(f"Strangers were not tested, since a fit without some of the people failed: {error}")
+        return None
     known, strangers = (
         bench.test(smaller, i) for i in (tested[~is_absent[tested]], np.flatnonzero(is_absent))
     )
     return OpenSet(known, strangers, f"{len(absent)} of the people, held out", has_threshold)
 
 
-def _conclude(name: str, plan: Plan, trials: Array, model: Pipeline, **facts: Any) -> Evaluation:
+def _conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -> Evaluation:
     if not len(trials):
         raise InputError("None of the test images can be read.")
-    if len(plan.strangers) and not isinstance(classifier_of(model), Gallery):
+    if len(plan.strangers) and not model.gallery:
         note(f"{name} keeps no gallery, so it is not tested on the strangers.")
     seen = np.array([guess is not None for guess in trials["guess"]])
     if unseen := sorted(set(plan.data.labels[trials["image"][seen & np.isinf(trials["rank"])]])):
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
-    return Evaluation(
-        name,
-        plan.protocol,
-        plan.data,
-        plan.groups,
-        trials,
-        model,
-        baseline=Counter(plan.data.labels[trials["image"]]).most_common(1)[0][1] / len(trials),
-        model_bytes=stored_bytes(model),
-        identifies=isinstance(classifier_of(model), Gallery),
-        n_crossing=plan.n_crossing,
-        **facts,
-    )
+    commonest = Counter(plan.data.labels[trials["image"]]).most_common(1)[0][1]
+    facts |= {"baseline": commonest / len(trials), "model_bytes": stored_bytes(model)}
+    facts |= {"identifies": bool(model.gallery), "n_crossing": plan.n_crossing}
+    return Evaluation(name, plan.protocol, plan.data, plan.groups, trials, model, **facts)
 
 
-def _evaluate_recipe(name: str, plan: Plan, open_bench: Callable[[str], Bench]) -> Evaluation:
-    benches: dict[str, Bench] = {}
+def _evaluate_recipe(blueprint: Blueprint, plan: Plan, skip_bad: bool) -> Evaluation:
+    benches: dict[str | None, Bench] = {}
     seconds: dict[str, float] = {}
-    rounds, sizes = [], []
+    name, pictures, rounds, sizes = blueprint.draft().name, Pictures.of(plan.data.paths), [], []
     for trained, tested in plan.rounds():
         with timed(seconds, "training"):
-            picked, reason = pick_recipe(name, plan.data.take(trained))
-        if picked not in benches:
-            if reason:
-                note(f"Picked the recipe {picked}: {reason}")
+            pick = blueprint.pick(pictures[trained], plan.data.labels[trained])
+        if (picked := pick.recipe if pick else None) not in benches:
             with timed(seconds, "reading"):
-                benches[picked] = open_bench(picked)
+                model = blueprint.start(pictures[plan.pool], pick)
+                reading = read_all(model, plan.data, skip_bad, model.chain, len(trained))
+                benches[picked] = Bench(model, reading)
         bench = benches[picked]
         with timed(seconds, "training"):
             model = bench.fit(trained)
         with timed(seconds, "testing"):
             rounds.append(bench.test(model, tested))
-        sizes.append(len(bench.usable(trained)))
+        sizes.append(len(bench.reading.usable(trained)))
         progress(f"Evaluating {name}", len(rounds), len(plan.test_sets))
     seconds["training"] /= len(rounds)
-    result = _conclude(
-        name,
-        plan,
-        np.concatenate(rounds),
-        model,
-        trained=bench.usable(trained),
-        n_train=round(sum(sizes) / len(sizes)),
-        seconds=seconds,
-        picked=tuple(benches) if name == "auto" else (),
-    )
+    facts: dict[str, Any] = {
+        "trained": bench.reading.usable(trained),
+        "n_train": round(sum(sizes) / len(sizes)),
+    }
+    facts |= {"seconds": seconds, "picked": tuple(filter(None, benches))}
+    result = _conclude(name, plan, np.concatenate(rounds), model, **facts)
     if result.identifies and len(rounds[-1]):
         return replace(result, open_set=_open_set(bench, plan, model, result.trained, rounds[-1]))
     return result
@@ -134,7 +123,7 @@ def _evaluate_recipe(name: str, plan: Plan, open_bench: Callable[[str], Bench]) 
 
 def evaluate(
     data: PathLike | Dataset,
-    recipes: Sequence[str] = ("auto",),
+    recipes: Sequence[str | Pipeline] = ("auto",),
     *,
     test: PathLike | Dataset | None = None,
     split: Split | None = None,
@@ -144,7 +133,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     detect: bool | None = None,
     skip_bad: bool = False,
-    device: str = "cpu",
+    device: str | None = None,
 ) -> list[Evaluation]:
     """Train and test recipes on the same divisions of labelled image files.
 
@@ -155,7 +144,8 @@ def evaluate(
     ----------
     data, settings, detect, skip_bad, device
         As for `train`.
-    recipes : list of str, default ["auto"]
+    recipes : list of str or Pipeline, default ["auto"]
+        Names, or your own pipelines, of which clones are fitted.
     test : path or Dataset, optional
         Train on all of ``data``, and test on this.
     split : Split, optional
@@ -177,23 +167,16 @@ def evaluate(
     >>> [result.n_test for result in el.evaluate(sample_folder / "train", ["lbph", "texture"])]
     [24, 24]
     """
-    recipes = [recipes] if isinstance(recipes, str) else recipes
+    recipes = [recipes] if isinstance(recipes, str | Pipeline) else recipes
     if test is not None and split is not None:
         raise SettingError("Give a test set or a way to split the data, not both.")
-    shares = _share_settings(recipes, settings or {})
+    shares = _share_settings([Blueprint(r, detect=detect).draft() for r in recipes], settings or {})
     training, testing = read_dataset(data), None if test is None else read_dataset(test)
     for column in by:
         (testing or training).column(column)
     plan = make_plan(training, testing, split or Split(), group, strangers)
-    results = []
-    for name, share in zip(recipes, shares, strict=True):
-
-        def open_bench(picked: str, share: Mapping[str, Any] = share) -> Bench:
-            model = start_model(picked, training.paths, share, detect, device)
-            return Bench(model, plan.data, skip_bad, len(training))
-
-        results.append(replace(_evaluate_recipe(name, plan, open_bench), columns=by))
-    return results
+    blueprints = (Blueprint(r, s, detect, device) for r, s in zip(recipes, shares, strict=True))
+    return [replace(_evaluate_recipe(b, plan, skip_bad), columns=by) for b in blueprints]
 
 
 def evaluate_model(
@@ -214,22 +197,24 @@ def evaluate_model(
     >>> el.evaluate_model(model, sample_folder / "test").n_test
     24
     """
-    classifier, testing = classifier_of(model), read_dataset(data)
+    model, testing = Model.of(model), read_dataset(data)
     for column in by:
         testing.column(column)
     plan = make_plan(None, testing, Split(), group, strangers)
     seconds: dict[str, float] = {}
     with timed(seconds, "reading"):
-        bench = Bench(model, plan.data, skip_bad, 0)
+        bench = Bench(model, read_all(model, plan.data, skip_bad))
     with timed(seconds, "testing"):
         trials = bench.test(model, plan.test_sets[0])
-    about, open_set = getattr(model, "about", {}), None
-    n_train = int(count) if (count := about.get("training images", "")).isdecimal() else None
-    if not isinstance(classifier, Gallery):
+    count, open_set = model.facts.get("training images", ""), None
+    n_train = int(count) if count.isdecimal() else None
+    if not model.gallery:
         note("This model keeps no list of its training images. Be sure that these are others.")
-    if isinstance(classifier, Gallery):
-        n_train = len(classifier.gallery_)
-        sources = {Path(source).resolve() for source in classifier.sources_ if "\0" not in source}
+    else:
+        n_train = len(model.gallery.sources_)
+        sources = {
+            Path(source).resolve() for source in model.gallery.sources_ if "\0" not in source
+        }
         if enrolled := [path for path in testing.paths if Path(path).resolve() in sources]:
             note(
                 f"Enrolled photos flatter the result: "
@@ -237,6 +222,5 @@ def evaluate_model(
             )
         if len(plan.strangers):
             open_set = _open_set(bench, plan, model, plan.pool, trials)
-    name = about.get("recipe", "model")
     facts = {"trained": plan.pool, "n_train": n_train, "seconds": seconds, "open_set": open_set}
-    return _conclude(name, plan, trials, model, columns=by, **facts)
+    return _conclude(model.name, plan, trials, model, columns=by, **facts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
@@ -30,12 +31,9 @@ class Plan:
 
 def _join(parts: list[Dataset]) -> Dataset:
     names = dict.fromkeys(name for part in parts for name in part.columns)
-    columns = {
-        name: np.concatenate(
-            [part.columns.get(name, text_array([""] * len(part))) for part in parts]
-        )
-        for name in names
-    }
+    blanks = [text_array([""] * len(part)) for part in parts]
+    pairs = list(zip(parts, blanks, strict=True))
+    columns = {n: np.concatenate([p.columns.get(n, blank) for p, blank in pairs]) for n in names}
     return Dataset(
         np.concatenate([p.paths for p in parts]), np.concatenate([p.labels for p in parts]), columns
     )
@@ -93,4 +91,10 @@ def make_plan(
                 f"A {group} of the training set is also in "
                 f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
             )
-    return Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing))
+    plan = Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing))
+    labels = data.labels
+    if n_pool and all(
+        set(labels[tested]).isdisjoint(labels[rest]) for rest, tested in plan.rounds()
+    ):
+        raise InputError("Nothing can be tested: no test image has a label that is in training.")
+    return plan

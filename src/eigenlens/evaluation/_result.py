@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array
 from eigenlens.evaluation._rates import Rate, rate
 from eigenlens.io._dataset import Dataset
+from eigenlens.model._model import Model
 from eigenlens.ops.linalg._moments import class_members
 
 TRIAL = np.dtype(
@@ -97,12 +97,12 @@ class Evaluation:
     data: Dataset
     groups: Array
     trials: Array
-    model: Pipeline
+    model: Model
     trained: Array
     n_train: int | None
     baseline: float
     seconds: dict[str, float]
-    model_bytes: int
+    model_bytes: int | None
     identifies: bool
     picked: Sequence[str] = ()
     open_set: OpenSet | None = None

@@ -60,6 +60,11 @@ class Split:
         by_label: dict[Any, list[list[int]]] = defaultdict(list)
         for indices in members.values():
             by_label[Counter(labels[indices]).most_common(1)[0][0]].append(indices)
+        if len(set(zip(labels, groups, strict=True))) == len(set(labels)):
+            raise InputError(
+                "Each label has only one distinct image or group, so none can be both learned and "
+                "tested. Add a second of each, or give a separate test set with --test."
+            )
         rng = np.random.default_rng(self.seed)
         if self.kind == "folds":
             rounds = _folds(list(by_label.values()), min(self.count, len(members)), rng)

@@ -7,6 +7,8 @@ from eigenlens.evaluation._rates import Rate
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.io._find import natural_order
 
+_STAGES = "reading", "training", "testing"
+
 
 class Table(NamedTuple):
     header: list[str]
@@ -29,19 +31,11 @@ def overview(results: Sequence[Evaluation]) -> str:
 
 def comparison(results: Sequence[Evaluation]) -> Table:
     header = ["Recipe", "Accuracy", "Balanced", "Read", "Fit", "Test", "Size"]
-    rows = [
-        [
-            title(r),
-            str(r.accuracy),
-            str(r.balanced_accuracy),
-            *(
-                f"{r.seconds[k]:.1f} s" if k in r.seconds else "-"
-                for k in ("reading", "training", "testing")
-            ),
-            f"{r.model_bytes / 1e6:,.1f} MB",
-        ]
-        for r in results
-    ]
+    rows = []
+    for r in results:
+        times = (f"{r.seconds[k]:.1f} s" if k in r.seconds else "-" for k in _STAGES)
+        size = f"{r.model_bytes / 1e6:,.1f} MB" if r.model_bytes else "-"
+        rows.append([title(r), str(r.accuracy), str(r.balanced_accuracy), *times, size])
     return Table(header, rows)
 
 
@@ -78,21 +72,11 @@ def identification(results: Sequence[Evaluation]) -> Table | None:
         if result.identifies and len(result.model.classes_) > 2:
             found = result.open_set.to_json() if result.open_set else {}
             points = [found.get("trade_off", [None])[0], found.get("at_threshold")]
-            texts = [
-                f"{p['known_missed']:.1%} missed, {p['strangers_accepted']:.1%} accepted"
-                if p
-                else "-"
-                for p in points
-            ]
+            form = "{known_missed:.1%} missed, {strangers_accepted:.1%} accepted"
+            texts = [form.format(**point) if point else "-" for point in points]
             rows.append([title(result), f"{result.rank(3):.1%}", f"{result.rank(5):.1%}", *texts])
-    return (
-        Table(
-            ["Recipe", "Rank 3", "Rank 5", "Threshold set on these strangers", "Own threshold"],
-            rows,
-        )
-        if rows
-        else None
-    )
+    header = ["Recipe", "Rank 3", "Rank 5", "Threshold set on these strangers", "Own threshold"]
+    return Table(header, rows) if rows else None
 
 
 def stranger_note(results: Sequence[Evaluation]) -> str:

@@ -1,9 +1,8 @@
 """The step that cuts the face out of a photo."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._detection import Detection, Detector
+from eigenlens.faces._region import Box, Region
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, to_depth
@@ -23,20 +23,10 @@ _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in s
 _CROP_WIDTH = 96
 
 
-class Box(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
-
-
-class Face(NamedTuple):
-    crop: Array
-    box: Box | None = None  # None where the whole image is the crop
-    doubt: str | None = None
-    # Set where the training crops were cut by other means, so that no one framing matches them
-    # all. It cuts again, moved across and down and enlarged by these shares of the face's side.
-    recut: Callable[[float, float, float], Array] | None = None
+def note_used_whole(indices: list[int]) -> None:
+    if indices:
+        count = counted(len(indices), "image")
+        note(f"No face was found in {count}, used whole: {first_few(indices)}")
 
 
 def _box(face: Detection, shape: tuple[int, ...]) -> Box:
@@ -83,6 +73,8 @@ class FaceCrop(ImageStep):
     (132, 96)
     """
 
+    learns = True
+    sample_size = 12
     stored: ClassVar = {"detect_": "flag", "framing_": "float? f", "crop_size_": "shape"}
 
     def __init__(
@@ -92,8 +84,9 @@ class FaceCrop(ImageStep):
         self.detector = detector
 
     @property
-    def sample_size(self) -> int:
-        return 12
+    def learned_crops(self) -> bool:
+        require_fitted(self, "detect_")
+        return not self.detect_ and self.framing_ is not None
 
     def check_settings(self) -> None:
         check_choice("detect", self.detect, ("auto", True, False))
@@ -155,18 +148,20 @@ class FaceCrop(ImageStep):
         kind = "look like face crops" if self.framing_ is not None else "show no clear faces"
         return f"The images {kind}, so they are used whole. --detect looks for a face in each."
 
-    def find(self, image: Array, *, main_only: bool = False) -> list[Face]:
-        """The faces of one image, each as (crop, box, doubt), with the main one first."""
+    def find(self, image: Array, *, main_only: bool = False) -> list[Region]:
+        """The faces of one image, each with its ``crop`` and ``box``, and the main one first."""
         require_fitted(self, "detect_")
         if self.framing_ is None or self._is_surely_a_crop(image):
-            return [Face(image)]
+            return [Region(image)]
         faces = self._detect(image)
         if self.crop_size_ and self._is_large_crop(image, faces, self.framing_, self.crop_size_):
-            return [Face(image)]
+            return [Region(image)]
         return [
-            Face(
+            Region(
                 self._cut(image, face, self.framing_),
                 _box(face, image.shape),
+                face.landmarks,
+                None,
                 None if index else _doubt(faces),
                 None if self.detect_ else partial(self._cut, image, face, self.framing_),
             )
@@ -199,11 +194,8 @@ class FaceCrop(ImageStep):
     ) -> Array:
         from eigenlens.ops.pixels._views import turned_views
 
-        x, y, side = (
-            face.x + across * face.side,
-            face.y + lower * face.side,
-            face.side * (1 + growth),
-        )
+        x, y = face.x + across * face.side, face.y + lower * face.side
+        side = face.side * (1 + growth)
         width, height, down = framing * side
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
         x, y = x - math.sin(face.angle) * down, y + math.cos(face.angle) * down
@@ -212,14 +204,7 @@ class FaceCrop(ImageStep):
             turned_views(image, x, y, width / columns, face.angle, shape)[0], image.dtype
         )
 
-    def main_crops(self, images: Images) -> list[Array | None]:
-        """Each image's main face, or None where it has none."""
-        found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))
-        return [faces[0].crop if faces else None for faces in found]
-
     def _apply(self, images: Images) -> Images:
-        crops = self.main_crops(images)
-        if missed := [index for index, crop in enumerate(crops) if crop is None]:
-            count = counted(len(missed), "image")
-            note(f"No face was found in {count}, used whole: {first_few(missed)}")
-        return [image if crop is None else crop for crop, image in zip(crops, images, strict=True)]
+        found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))
+        note_used_whole([index for index, faces in enumerate(found) if not faces])
+        return [f[0].crop if f else image for f, image in zip(found, images, strict=True)]  # type: ignore[misc]

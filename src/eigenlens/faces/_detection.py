@@ -18,6 +18,7 @@ class Detection(NamedTuple):
         The head's clockwise tilt, in radians.
     strength : float
         1 or more for a sure face, and less for a doubtful one.
+    landmarks : array, shape (n_points, 2), optional
 
     Examples
     --------
@@ -32,6 +33,7 @@ class Detection(NamedTuple):
     side: float
     angle: float = 0
     strength: float = 1
+    landmarks: Array | None = None
 
 
 Detector: TypeAlias = Callable[[Array], list[Detection]]

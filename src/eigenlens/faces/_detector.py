@@ -107,7 +107,7 @@ def _refine(image: Array, face: Detection, search: _Search) -> Detection:
 
 
 def _overlap(first: Detection, second: Detection) -> bool:
-    return math.dist(first[:2], second[:2]) < 0.5 * max(first.side, second.side)
+    return math.dist((first.x, first.y), (second.x, second.y)) < 0.5 * max(first.side, second.side)
 
 
 def detect_faces(image: Array) -> list[Detection]:

@@ -1,16 +1,25 @@
 """Pictures that must never be given a name, whatever they score."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from eigenlens._types import Array
 from eigenlens.ops.pixels._resize import own_white
 
-_SMALLEST_SIDE = 24
+SMALLEST_SIDE = 24
+_SMALLEST_EVER = 16
 
 
-def fault_of(crop: Array) -> str | None:
+def smallest_side_for(training: Sequence[Array]) -> int | None:
+    """A lower limit than usual, for a set whose crops are all tiny, as in textbooks."""
+    typical = int(np.median([min(image.shape) for image in training]))
+    return max(typical, _SMALLEST_EVER) if typical < SMALLEST_SIDE else None
+
+
+def fault_of(crop: Array, smallest_side: int) -> str | None:
     """ "too small", "blank", "noise", or None for a picture that could show a face."""
-    if min(crop.shape) < _SMALLEST_SIDE:
+    if min(crop.shape) < smallest_side:
         return "too small"
     values = crop[:: max(len(crop) // 64, 1)].astype(np.float32)
     spread = float(values.var())

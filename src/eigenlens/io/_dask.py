@@ -4,7 +4,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,9 @@ class _Box:
         self.value = value
 
 
-def _run_on_worker(work: Callable[[Any, Any], Any], shared: Any, item: _Box) -> Any:
+def _run_on_worker(work: Callable[..., Any], shared: Any, item: _Box) -> Any:
     with use_jobs(1):  # Dask already runs one task on each core
-        return work(shared, item.value)
+        return work(shared, *item.value)
 
 
 class DaskRunner(Runner):
@@ -63,9 +63,7 @@ class DaskRunner(Runner):
                     "themselves, so mount the folder at the same path on each."
                 )
 
-    def run(
-        self, work: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
-    ) -> Iterator[Any]:
+    def run(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
         with warnings.catch_warnings():
             # Dask advises scattering a large value, but a scattered value dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -84,22 +82,20 @@ class DaskRunner(Runner):
         from distributed.client import FutureCancelledError
 
         last_worker_seen = time.monotonic()
-        try:
-            while time.monotonic() - last_worker_seen < _ABANDONED_SECONDS:
-                try:
+        # A task can raise any of these itself. Only its status tells the two cases apart.
+        with suppress(FutureCancelledError, OSError, KilledWorker):
+            while future.status != "error" and self.client.status == "running":
+                with suppress(TimeoutError):
                     return future.result(timeout=1)
-                except TimeoutError:
-                    if self.client.status != "running":
-                        break
-                    if self.client.nthreads():
-                        last_worker_seen = time.monotonic()
-        except KilledWorker:
-            raise InputError(
-                "Workers keep dying on the same batch. Give them more memory."
-            ) from None
-        except (FutureCancelledError, OSError):
-            pass
-        raise InputError("The cluster lost its scheduler or all its workers during the job.")
+                if self.client.nthreads():
+                    last_worker_seen = time.monotonic()
+                elif time.monotonic() - last_worker_seen > _ABANDONED_SECONDS:
+                    break
+        if future.status != "error":
+            raise InputError("The cluster lost its scheduler or all its workers during the job.")
+        if isinstance(error := future.exception(), KilledWorker):
+            raise InputError("Workers keep dying on the same batch. Give them more memory.")
+        raise error.with_traceback(future.traceback())
 
 
 @contextmanager

@@ -189,6 +189,8 @@ def read_colour(path: PathLike | BinaryIO) -> Image.Image:
 def read_images(paths: Iterable[PathLike], size: int | Size) -> Array:
     """Read image files on several threads, into one stack of a given size.
 
+    Large JPEGs are decoded smaller, so pixels differ a little from a resized `read_image`.
+
     Parameters
     ----------
     paths : list of paths

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from eigenlens._types import Array
 
 WIDTH = 5.2  # inches: narrow enough to read on a phone
-ACCENT, CONTRAST, MUTED = "#1f5fa8", "#b3401f", "#5b6572"
+ACCENT, CONTRAST = "#1f5fa8", "#b3401f"
 
 
 class Canvas(Figure):
@@ -24,12 +24,8 @@ class Canvas(Figure):
             warnings.filterwarnings(
                 "ignore", "Glyph .* missing|Matplotlib currently does not support"
             )
-            self.savefig(
-                text,
-                format="svg",
-                dpi=110,
-                metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")),
-            )
+            unsaid = dict.fromkeys(("Date", "Creator", "Type", "Format"))
+            self.savefig(text, format="svg", dpi=110, metadata=unsaid)
         return text.getvalue()
 
 

@@ -1,24 +1,15 @@
 """Pictures and features of an evaluation's images, read again as the model saw them."""
 
-from typing import Any
-
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.model.recipes._settings import named_steps
-from eigenlens.model.streams._files import Files
-from eigenlens.model.streams._reading import intake_steps
+from eigenlens.io._pictures import Pictures
 from eigenlens.ops._arrays import spread_sample
 
 
-def steps_of(model: Any, *kinds: type) -> list[tuple[str, Any]]:
-    return [(name, step) for name, step in named_steps(model) if isinstance(step, kinds)]
-
-
-def crops_of(model: Pipeline, paths: Array) -> list[Array]:
-    return Files(paths, intake_steps(model)).images()
+def crops_of(result: Evaluation, images: Array, *, tested: bool = True) -> list[Array]:
+    return result.model.intake(answering=tested).crops(Pictures.of(result.data.paths[images]))
 
 
 def answered(result: Evaluation) -> Array:

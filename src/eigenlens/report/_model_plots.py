@@ -9,17 +9,17 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.pipeline import Pipeline
 
 from eigenlens._types import Array, Images
+from eigenlens.model._model import Model
+from eigenlens.model._structure import own_steps
 from eigenlens.ops.pixels._batches import as_images
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.report._canvas import ACCENT, CONTRAST, chart, picture_grid, plain
-from eigenlens.report._examples import steps_of
 from eigenlens.report._outcome_plots import NotApplicableError
 from eigenlens.steps.subspace._kernel_pca import KernelPCA
 from eigenlens.steps.subspace._lda import LDA
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
-from eigenlens.tasks._identify import classifier_of, describe_crops
 
 
 def components(model: Any, count: int = 7) -> Figure:
@@ -31,7 +31,7 @@ def components(model: Any, count: int = 7) -> Figure:
     >>> plots.components(sample_result.model).axes[0].get_title()
     'Mean'
     """
-    for _, step in steps_of(model, PCA, LDA, TwoDPCA):
+    for _, step in own_steps(model, PCA | LDA | TwoDPCA):
         if step.image_shape_:
             mean, axes = step.mean_.reshape(step.image_shape_), step.components_[:count]
             is_2d = isinstance(step, TwoDPCA)
@@ -52,7 +52,7 @@ def variance(model: Any) -> Figure:
     >>> len(plots.variance(sample_result.model).axes[0].lines)
     1
     """
-    if not (steps := steps_of(model, PCA, TwoDPCA, KernelPCA, LDA)):
+    if not (steps := own_steps(model, PCA | TwoDPCA | KernelPCA | LDA)):
         raise NotApplicableError("This model has no projection.")
     figure, axes = chart("Components", "Share of the variance")
     axes.set_prop_cycle(color=[ACCENT, CONTRAST])
@@ -100,7 +100,7 @@ def codes(model: Pipeline, crop: Array) -> Figure:
     >>> len(el.plots.codes(el.recipe("lbph"), np.eye(32)).axes)
     2
     """
-    for _, step in steps_of(model, object):
+    for _, step in own_steps(model):
         if hasattr(step, "code_images"):
             image = resize(crop, fit_within(crop.shape, 512))
             return picture_grid([("Input", image), *step.code_images(image)][:8])[0]
@@ -120,12 +120,10 @@ def evidence(model: Pipeline, crops: Sequence[Array]) -> Figure:
     """
     if not len(crops):
         raise NotApplicableError("There are no pictures to explain.")
-    guesses = classifier_of(model).predict(describe_crops(model, crops))
-    pictures = [
-        (text, crop)
-        for guess, crop in zip(guesses, crops, strict=True)
-        for text in (plain(guess), "Evidence")
-    ]
+    model = Model.of(model)
+    guesses = model.head.predict(model.describe(crops))
+    pairs = zip(guesses, crops, strict=True)
+    pictures = [(text, crop) for guess, crop in pairs for text in (plain(guess), "Evidence")]
     figure, panels = picture_grid(pictures)
     for panel, crop in zip(panels[1::2], crops, strict=True):
         panel.imshow(evidence_colours(evidence_map(model, crop)))

@@ -6,20 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import clone
-from sklearn.pipeline import FeatureUnion
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.io._dataset import text_array
 from eigenlens.io._find import natural_order
-from eigenlens.model.store._steps import members
-from eigenlens.model.streams._files import Files
-from eigenlens.model.streams._reading import intake_steps
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._structure import chain, members
 from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
 from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
-from eigenlens.steps.classify._base import Gallery
-from eigenlens.tasks._identify import classifier_of, describe_crops
 
 _MOST_LABELS = 16
 
@@ -53,13 +48,9 @@ def confusion(result: Evaluation) -> Figure:
     names = [plain(label) for label in labels]
     axes.set_yticks(range(len(names)), names, fontsize=9)
     across = [*names, "(others)"][: counts.shape[1]]
+    slant, end = (45, "right") if len(across) > 3 else (0, "center")
     axes.set_xticks(
-        range(len(across)),
-        across,
-        fontsize=9,
-        rotation=45 * (len(across) > 3),
-        ha="right" if len(across) > 3 else "center",
-        rotation_mode="anchor",
+        range(len(across)), across, fontsize=9, rotation=slant, ha=end, rotation_mode="anchor"
     )
     axes.set(xlabel="Taken for", ylabel="True label")
     if len(every) > len(labels):
@@ -75,12 +66,11 @@ def confusion(result: Evaluation) -> Figure:
 
 def _look_alike(result: Evaluation, path: str, crop: Array, guess: str) -> str | None:
     """The closest training photo of the guessed label, or else any example of it."""
-    classifier = classifier_of(result.model)
-    (codes,) = np.nonzero(classifier.classes_.astype(str) == guess)
-    if isinstance(classifier, Gallery) and len(codes):
-        closest = classifier.closest_photos(describe_crops(result.model, [crop]), codes[None])[0][0]
-        if closest and closest != path:
-            return closest
+    model = result.model
+    (match,) = model.head.match(model.describe([crop]), len(model.head.classes_))
+    for label, photo in zip(match.labels, match.photos, strict=True):
+        if str(label) == guess and photo and photo != path:
+            return photo
     return next((p for p in result.data.paths[result.data.labels == guess] if p != path), None)
 
 
@@ -99,10 +89,10 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
     worst = {trial["image"]: trial["guess"] for trial in wrong[np.argsort(-wrong["lead"])]}
     pictures = []
     for image, guess in list(worst.items())[:count]:
-        (crop,) = crops_of(result.model, result.data.paths[[image]])
+        (crop,) = crops_of(result, np.array([image]))
         other = _look_alike(result, result.data.paths[image], crop, guess)
         # A saved model's training photos may be gone.
-        partner = Files(text_array([other or ""]), intake_steps(result.model)).read()[0][0]
+        partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
         pictures.append((f"This is\n{plain(result.data.labels[image])}", crop))
         pictures.append(
             (f"Taken for\n{plain(guess)}", np.zeros_like(crop) if partner is None else partner)
@@ -151,30 +141,21 @@ def accuracy_by_components(result: Evaluation) -> Figure:
     'Components'
     """
     model, training, testing = result.model, fitted_on(result, 2000), held_out(result, 1000)
-    last = model.steps[-2][1] if len(model.steps) > 1 else None
-    branches = (
-        [(members(b) or [(name, b)])[-1][1] for name, b in members(last)]
-        if isinstance(last, FeatureUnion)
-        else [last]
-    )
-    counts = [getattr(branch, "n_components_", 0) for branch in branches]
-    if (
-        min(counts) < 1
-        or sum(counts) < 2
-        or len(set(result.data.labels[training])) < 2
-        or len(testing) < 10
-    ):
+    last = model.describers[-1][1] if model.describers else None
+    ends = [link for member in members(last) for link in chain(*member)[-1:]] or [("", last)]
+    counts = [getattr(step, "n_components_", 0) for _, step in ends]
+    few = len(set(result.data.labels[training])) < 2 or len(testing) < 10
+    if min(counts) < 1 or sum(counts) < 2 or few:
         raise NotApplicableError(
             "This needs a projection before the classifier, and 10 test images."
         )
-    known, probes = (
-        describe_crops(model, crops_of(model, result.data.paths[i])) for i in (training, testing)
-    )
+    known = model.describe(crops_of(result, training, tested=False))
+    probes = model.describe(crops_of(result, testing))
     accuracies = {}
     for share in np.geomspace(1 / max(counts), 1, 10):
         kept = np.concatenate([np.arange(count) < max(1, round(share * count)) for count in counts])
         columns = np.resize(kept, known.shape[-1])  # flattened 2DPCA repeats its axes in each row
-        classifier = clone(model.steps[-1][1]).fit(
+        classifier = clone(model.chain[-1][1]).fit(
             known[..., columns], result.data.labels[training]
         )
         accuracies[kept.sum()] = classifier.score(probes[..., columns], result.data.labels[testing])

@@ -9,11 +9,12 @@ from typing import Any
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._progress import progress
+from eigenlens._progress import note, progress
 from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
+from eigenlens.model._structure import own_steps
 from eigenlens.report import _model_plots, _outcome_plots
-from eigenlens.report._examples import crops_of, fitted_on, held_out, steps_of
+from eigenlens.report._examples import crops_of, fitted_on, held_out
 from eigenlens.report._outcome_plots import NotApplicableError
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
@@ -52,7 +53,7 @@ def _table(table: tables.Table) -> str:
 
 def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]:
     model = result.model
-    crops = crops_of(model, result.data.paths[held_out(result, 4)])
+    crops = crops_of(result, held_out(result, 4))
     yield "Confusion", "Shading is the share of each row.", lambda: _outcome_plots.confusion(result)
     yield (
         "Worst mistakes",
@@ -83,16 +84,13 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
         "Measured on test images, so a count chosen from it needs new ones to check it.",
         lambda: _outcome_plots.accuracy_by_components(result),
     )
-    if (
-        crops
-        and len(result.trained) > 1
-        and any(s.image_shape_ for _, s in steps_of(model, PCA, TwoDPCA))
-    ):
+    of_pixels = any(step.image_shape_ for _, step in own_steps(model, PCA | TwoDPCA))
+    if crops and len(result.trained) > 1 and of_pixels:
         yield (
             "Reconstructions",
             "A test image rebuilt from that many components of up to 400 training images.",
             lambda: _model_plots.reconstructions(
-                crops_of(model, result.data.paths[fitted_on(result, 400)]), crops[0]
+                crops_of(result, fitted_on(result, 400), tested=False), crops[0]
             ),
         )
 
@@ -104,6 +102,9 @@ def _section(result: Evaluation, number: int) -> Iterator[str]:
         try:
             picture = base64.b64encode(draw()._repr_svg_().encode()).decode()
         except NotApplicableError:
+            continue
+        except InputError as error:
+            note(f"The report leaves out {heading.lower()} for {result.recipe}: {error}")
             continue
         yield (
             f"<figure><h3>{heading}</h3>"
@@ -150,9 +151,6 @@ def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> 
     check_report_target(path)
     body = "\n".join(_body([results] if isinstance(results, Evaluation) else results))
     style = files(__package__).joinpath("report.css").read_text()
+    page = f"{_HEAD}<style>{style}</style>\n<main>{body}</main>\n"
     with write_atomically(path) as file:
-        file.write(
-            f"{_HEAD}<style>{style}</style>\n<main>{body}</main>\n".encode(
-                errors="backslashreplace"
-            )
-        )
+        file.write(page.encode(errors="backslashreplace"))

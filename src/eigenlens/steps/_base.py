@@ -3,12 +3,17 @@
 import math
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Images
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
+
+
+def float_bytes(n_samples: int, example: Array) -> int:
+    return n_samples * example.size * max(example.itemsize, 4)
 
 
 class Step(BaseEstimator):
@@ -19,11 +24,20 @@ class Step(BaseEstimator):
     """
 
     stored: ClassVar[dict[str, str]] = {}
+    learns: ClassVar[bool] = True
+    """Whether `fit` looks at the data. If not, the step is never fitted, whatever it stores."""
+    fixed_by_fit: ClassVar[tuple[str, ...]] = ()
+    """The parameters that answers read, and that the fitted attributes hold only for."""
+    sample_size = 32
+    """How many samples of a stream to give an `ImageStep`'s fit, or `Mergeable.prepare`."""
 
-    @property
-    def sample_size(self) -> int:
-        """How many samples of a stream to give an `ImageStep`'s fit, or `Mergeable.prepare`."""
-        return 32
+    def __sklearn_clone__(self) -> Any:
+        twin = super().__sklearn_clone__()
+        if not self.learns:  # what it stores came with it
+            vars(twin).update(
+                {key: value for key, value in vars(self).items() if key in self.stored}
+            )
+        return twin
 
     def choose_sample(self, labels: Array) -> Array:
         """The indices of those samples."""
@@ -31,7 +45,11 @@ class Step(BaseEstimator):
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:
         """Roughly the memory that `fit` takes, its input included."""
-        return 2 * n_samples * example.size * max(example.itemsize, 4)
+        return 2 * float_bytes(n_samples, example)
+
+    def least_output(self, n_samples: int, example: Array) -> Array:
+        """The smallest that a sample can come out after `fit`, to check later steps' memory."""
+        return np.zeros(1, np.float32)
 
     def check_settings(self) -> None:
         """Raise `SettingError` if a parameter makes no sense."""
@@ -40,20 +58,10 @@ class Step(BaseEstimator):
         """Finish loading: check what ``stored`` cannot say, and rebuild what derives from it."""
 
 
-class Retuned(Step):
-    """A step whose `restore` builds on its parameters, and so must follow a change to them."""
-
-    def set_params(self, **params: Any) -> Self:
-        """Change parameters. A fitted step follows at once, as it would if saved and loaded."""
-        super().set_params(**params)
-        if all(hasattr(self, field) for field in self.stored):
-            self.check_settings()
-            self.restore()
-        return self
-
-
 class ImageStep(TransformerMixin, Step):
-    """A transformer of single images. Unless it overrides `fit`, it learns nothing."""
+    """A transformer of single images. Most learn nothing."""
+
+    learns = False
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
@@ -70,7 +78,7 @@ class ImageStep(TransformerMixin, Step):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = bool(self.stored)
+        tags.requires_fit = self.learns
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 

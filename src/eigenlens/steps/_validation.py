@@ -20,6 +20,14 @@ INPUT_FIELDS = {"n_features_in_": "count d", "image_shape_": "shape d"}
 def require_fitted(step: Any, attribute: str = "n_features_in_") -> None:
     if not hasattr(step, attribute):
         raise NotFittedError(f"This {type(step).__name__} is not fitted yet. Call fit first.")
+    for name, value in vars(step).get("_fitted_with", {}).items():
+        if getattr(step, name) != value:
+            then = f"This {type(step).__name__} was fitted with {name}={value!r}."
+            raise NotFittedError(f"{then} Fit it again, or set that back.")
+
+
+def mark_fitted(step: Any) -> None:
+    step._fitted_with = {name: getattr(step, name) for name in step.fixed_by_fit}
 
 
 def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = False) -> Array:
@@ -48,6 +56,7 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
     rows = validate_data(step, X, reset=reset)
     if reset:
         step.image_shape_ = shape
+        mark_fitted(step)
     return np.asarray(rows, np.uint8 if rows.dtype == bool else None)
 
 

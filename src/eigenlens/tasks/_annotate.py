@@ -9,7 +9,7 @@ from PIL import ImageDraw, ImageFont
 
 from eigenlens._files import write_atomically
 from eigenlens.io._read import read_colour
-from eigenlens.tasks._identify import Answer
+from eigenlens.model._answer import Answer
 
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
 

@@ -3,8 +3,7 @@
 import itertools
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,35 +11,23 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike, file_error, unfinished_files
-from eigenlens._parallel import map_parallel
+from eigenlens._files import PathLike
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
-from eigenlens.io._dataset import clean_label
+from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
-from eigenlens.io._read import read_image
-from eigenlens.model.recipes._settings import named_steps
-from eigenlens.model.store._file import check_model_target, load, save
-from eigenlens.model.streams._files import decoding_size
-from eigenlens.ops._arrays import as_image
-from eigenlens.steps._base import Mergeable
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._intake import complaint, crops_in, report
+from eigenlens.model._model import Model
 from eigenlens.steps.classify._base import Gallery
-from eigenlens.tasks._identify import classifier_of, describe_crops, find_subjects
 
 
-def gallery_of(model: Pipeline) -> Gallery:
-    classifier = classifier_of(model)
-    if not isinstance(classifier, Gallery):
-        name = getattr(model, "about", {}).get("recipe", type(classifier).__name__)
+def _gallery_of(model: Model) -> Gallery:
+    if not model.gallery:
         raise InputError(
-            f"A model of the recipe {name} keeps no gallery to edit. Train it again instead."
+            f"A model of the recipe {model.name} keeps no gallery to edit. Train it again instead."
         )
-    return classifier
-
-
-def learned_bases(model: Pipeline) -> list[str]:
-    """The steps that were learned from the first training photos, and that edits leave alone."""
-    return [name for name, step in named_steps(model) if isinstance(step, Mergeable)]
+    return model.gallery
 
 
 def _as_class(label: Any, gallery: Gallery) -> Any:
@@ -57,24 +44,6 @@ def _as_class(label: Any, gallery: Gallery) -> Any:
         raise InputError(
             f"This model's labels are whole numbers, and {label!r} is not one."
         ) from None
-
-
-def _main_crop(model: Pipeline, given: Any, name: str) -> Array | str:
-    """The crop to enrol, or why there is none."""
-    try:
-        is_file = isinstance(given, str)
-        image = (
-            read_image(given, shrink_to=decoding_size(model.steps[0][1]))
-            if is_file
-            else as_image(given)
-        )
-    except InputError as error:
-        return str(error)
-    for face, fault in find_subjects(model, image, main_only=True):
-        if face.doubt:
-            note(f"Check the face that was taken from {name}: {face.doubt}")
-        return f"{name}: the picture is {fault}." if fault else face.crop
-    return f"{name}: no face was found."
 
 
 def _sources_of(gallery: Gallery, label: Any) -> list[str]:
@@ -96,10 +65,9 @@ def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequen
     if alike := [known for known in others if str(known).casefold() == str(label).casefold()]:
         note(f"{label} differs from {alike[0]} only in letter case, and is kept apart.")
     if gallery.knows_strangers:
-        scores = gallery.class_scores(features)
-        for index in np.flatnonzero(gallery.accepts(features, scores)).tolist():
-            if (taken_for := gallery.classes_[scores[index].argmax()]) != label:
-                note(f"Check {names[index] or f'image {index}'}: it looks like {taken_for}.")
+        for index, match in enumerate(gallery.match(features, 1)):
+            if match.accepted and match.labels[0] != label:
+                note(f"Check {names[index] or f'image {index}'}: it looks like {match.labels[0]}.")
 
 
 def add(
@@ -130,7 +98,7 @@ def add(
     >>> el.add(model, "wall", [sample_folder / "test/brick/0.png"])
     1
     """
-    gallery = gallery_of(model)
+    gallery = _gallery_of(model := Model.of(model))
     label = _as_class(label, gallery)
     given = [images] if isinstance(images, str | os.PathLike) else list(images)
     given = [
@@ -143,18 +111,16 @@ def add(
         raise InputError(
             f"Expected images, and as many names, got {len(given)} and {len(sources)}."
         )
-    crops = map_parallel(
-        lambda i: _main_crop(model, given[i], sources[i] or f"image {i}"), range(len(given))
+    pictures = Pictures.of(given)
+    called = text_array(
+        source or name for source, name in zip(sources, pictures.names, strict=True)
     )
-    if faults := [crop for crop in crops if isinstance(crop, str)]:
-        raise InputError(
-            "\n  ".join(
-                [f"Nothing was added. Cannot use {counted(len(faults), 'image')}:", *faults]
-            )
-        )
-    features = np.asarray(
-        describe_crops(model, [crop for crop in crops if not isinstance(crop, str)])
-    )
+    regions = model.intake().main_regions(pictures)
+    if faults := [complaint(n, r) for n, r in zip(called, regions, strict=True) if r.fault]:
+        heading = f"Nothing was added. Cannot use {counted(len(faults), 'image')}:"
+        raise InputError("\n  ".join([heading, *faults]))
+    report(called, regions, skip_bad=False)
+    features = np.asarray(model.describe(crops_in(regions)))
     fresh = np.flatnonzero(~gallery.holds(features, label))
     if len(fresh) < len(given):
         note(f"Passed over {counted(len(given) - len(fresh), 'photo')} that {label} already has.")
@@ -168,11 +134,13 @@ def add(
 
 
 def _tail(path: str) -> tuple[str, ...]:
-    return tuple(
-        p
-        for p in PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/")).parts
-        if p != ".."
-    )
+    parts = PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/")).parts
+    return tuple(part for part in parts if part != "..")
+
+
+def _end_alike(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    shared = min(len(first), len(second))
+    return shared > 0 and first[-shared:] == second[-shared:]
 
 
 def _are_two_files(first: str, second: str) -> bool:
@@ -186,15 +154,8 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
         return wanted
     names = sorted(set(filter(None, sources)))
     tails = _tail(wanted), _tail(str(Path(wanted).resolve()))
-    found = [
-        name
-        for name in names
-        if not _are_two_files(wanted, name)
-        and any(
-            t and (t[-len(_tail(name)) :] == _tail(name) or _tail(name)[-len(t) :] == t)
-            for t in tails
-        )
-    ]
+    found = [name for name in names if any(_end_alike(tail, _tail(name)) for tail in tails)]
+    found = [name for name in found if not _are_two_files(wanted, name)]
     if len(found) != 1:
         problem = "matches several photos" if found else "is not a photo"
         raise InputError(
@@ -226,7 +187,7 @@ def remove(model: Pipeline, label: Any, photos: Iterable[PathLike] = ()) -> int:
     >>> el.remove(model, "brick", ["0.png"])
     1
     """
-    gallery = gallery_of(model)
+    gallery = _gallery_of(model := Model.of(model))
     label = _as_class(label, gallery)
     leaving = gallery.rows_of(label)
     if not leaving.any():
@@ -240,41 +201,9 @@ def remove(model: Pipeline, label: Any, photos: Iterable[PathLike] = ()) -> int:
     if leaving.all():
         raise InputError("That would leave the model empty. Delete its file instead.")
     gallery.edit(~leaving)
-    if bases := learned_bases(model):
+    if bases := model.learned_bases:
         note(
             f"The step {bases[0]!r} was learned from the first training photos and keeps traces of "
             "them. Train again to be rid of those."
         )
     return int(leaving.sum())
-
-
-@contextmanager
-def edit(path: PathLike) -> Iterator[Pipeline]:
-    """Load a model under a lock, and save it when the ``with`` block ends without an error.
-
-    Edits from several processes take turns, so none is lost. The lock is an empty hidden file
-    beside the model.
-
-    Examples
-    --------
-    >>> import eigenlens as el
-    >>> file = sample_folder / "surfaces.eigenlens"
-    >>> el.save(el.train(sample_folder / "train", "lbph"), file)
-    >>> with el.edit(file) as model:
-    ...     _ = el.remove(model, "grass")
-    >>> el.load(file).classes_.tolist()
-    ['brick', 'gravel']
-    """
-    from filelock import FileLock
-
-    try:
-        target = Path(path).resolve(strict=True)
-    except OSError as error:
-        raise file_error(path, error) from None
-    check_model_target(path)
-    with FileLock(target.with_name(f".{target.name}.lock")):
-        model = load(path)
-        yield model
-        for leftover in unfinished_files(path):  # they may hold someone who has since been removed
-            leftover.unlink(missing_ok=True)
-        save(model, path)

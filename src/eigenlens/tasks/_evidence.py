@@ -7,12 +7,10 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array
-from eigenlens.model.streams._reading import intake_steps
+from eigenlens.model._model import Model
 from eigenlens.ops._arrays import as_image
 from eigenlens.ops.pixels._grey import smooth
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
-from eigenlens.steps.preprocess._resize import Resize
-from eigenlens.tasks._identify import classifier_of, describe_crops
 
 _GRID = 7
 _LARGEST = 512
@@ -45,25 +43,18 @@ def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
     >>> el.evidence_map(model, answer.crop).shape == answer.crop.shape
     True
     """
-    classifier, image = classifier_of(model), as_image(crop)
+    model, image = Model.of(model), as_image(crop)
     shape = image.shape
-    if not any(isinstance(step, Resize) for step in intake_steps(model)):
+    if not model.resizes:
         image = resize(image, fit_within(shape, _LARGEST))  # a texture may be of any size
     # Windows with soft edges add no false contours, and sum to 1 at every pixel.
-    rows, columns = (
-        np.maximum(1 - np.abs(np.linspace(0, _GRID - 1, n) - np.arange(_GRID)[:, None]), 0).astype(
-            np.float32
-        )
-        for n in image.shape
-    )
+    offsets = (np.linspace(0, _GRID - 1, n) - np.arange(_GRID)[:, None] for n in image.shape)
+    rows, columns = (np.maximum(1 - np.abs(offset), 0).astype(np.float32) for offset in offsets)
     lost = smooth(image[None], max(image.shape) / _GRID)[0] - image
-    hidden = [
-        cast_pixels(image + np.minimum(2 * np.outer(row, column), 1) * lost, image.dtype)
-        for row in rows
-        for column in columns
-    ]
-    scores = classifier.raw_scores(describe_crops(model, [image, *hidden]))
-    classes = classifier.classes_.tolist()
+    windows = (np.minimum(2 * np.outer(row, column), 1) for row in rows for column in columns)
+    hidden = [cast_pixels(image + window * lost, image.dtype) for window in windows]
+    scores = model.head.raw_scores(model.describe([image, *hidden]))
+    classes = model.head.classes_.tolist()
     if label is not None and label not in classes:
         raise InputError(f"The model has no label {label!r}.")
     chosen = int(scores[0].argmax()) if label is None else classes.index(label)

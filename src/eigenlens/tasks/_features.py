@@ -11,17 +11,18 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._progress import note
 from eigenlens._types import Array
 from eigenlens.io._csv import csv_line
 from eigenlens.io._dataset import Dataset, read_dataset
-from eigenlens.model.streams._fit import fit_steps, is_active
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._model import Model, require_usable
+from eigenlens.model.recipes._blueprint import Blueprint
 from eigenlens.model.streams._reading import read_all
 from eigenlens.model.streams._stream import Stream
-from eigenlens.tasks._train import pick_recipe, require_labels, start_model
 
 MAX_CSV_VALUES = 20_000_000
-_FEATURE_HEADER = csv_line(["path", "label", "f0"]).strip().encode()
+_INDEX_HEADER = csv_line(["path", "label"]).encode()
+_BEGINNINGS = {".npz": b"PK", ".npy": npy.MAGIC_PREFIX, ".csv": _INDEX_HEADER[:-1] + b',"f0"'}
 
 
 def _rows(stream: Stream) -> Iterator[Array]:
@@ -40,23 +41,26 @@ def _write_matrix(file: IO[bytes], stream: Stream) -> None:
 
 def _write_table(file: IO[bytes], data: Dataset, stream: Stream | None) -> None:
     names = [f"f{index}" for index in range(stream.example.size)] if stream else []
-    values = (
-        (row.tolist() for rows in _rows(stream) for row in rows)
-        if stream
-        else ([] for _ in data.paths)
-    )
+    batches = _rows(stream) if stream else [np.empty((len(data), 0))]
+    rows = (row.tolist() for batch in batches for row in batch)
     file.write(csv_line(["path", "label", *names]).encode())
-    for path, label, row in zip(data.paths, data.labels, values, strict=True):
+    for path, label, row in zip(data.paths, data.labels, rows, strict=True):
         file.write(csv_line([path, label, *row]).encode(errors="backslashreplace"))
 
 
-def _check_output(output: Path) -> None:
-    if output.suffix.lower() not in (".npz", ".npy", ".csv"):
-        raise SettingError(f"{output}: the name must end in .npz, .npy or .csv.")
-    check_writable(output)
-    if output.suffix.lower() == ".csv" and output.exists():
+def _check_outputs(target: Path, data: PathLike | Dataset) -> None:
+    """Only what an earlier run wrote is ever replaced, and not even that if it is being read."""
+    if (suffix := target.suffix.lower()) not in _BEGINNINGS:
+        raise SettingError(f"{target}: the name must end in .npz, .npy or .csv.")
+    index = {Path(f"{target}.labels.csv"): _INDEX_HEADER} if suffix == ".npy" else {}
+    for output, beginning in ({target: _BEGINNINGS[suffix]} | index).items():
+        check_writable(output)
+        if not (output.exists() and output.stat().st_size):
+            continue
+        if not isinstance(data, Dataset) and output.samefile(data):
+            raise InputError(f"{output}: is the input, so it was left alone. Choose another name.")
         with output.open("rb") as file:
-            if file.read(len(_FEATURE_HEADER)) not in (_FEATURE_HEADER, b""):
+            if file.read(len(beginning)) != beginning or not target.exists():
                 raise InputError(f"{output}: exists and holds other data, so it was left alone.")
 
 
@@ -68,7 +72,7 @@ def write_features(
     settings: Mapping[str, Any] | None = None,
     detect: bool | None = None,
     skip_bad: bool = False,
-    device: str = "cpu",
+    device: str | None = None,
 ) -> tuple[int, int]:
     """Write one row of features for each image: the input of a recipe's classifier.
 
@@ -94,22 +98,19 @@ def write_features(
     (24, 16384)
     """
     target = Path(output)
-    _check_output(target)
-    dataset, model = read_dataset(data), recipe
+    dataset = read_dataset(data)
+    _check_outputs(target, data)
+    pictures, every = Pictures.of(dataset.paths), np.arange(len(dataset))
     if isinstance(recipe, str):
-        name, reason = pick_recipe(recipe, dataset)
-        if reason:
-            note(f"Picked the recipe {name}: {reason}")
-        model = start_model(name, dataset.paths, settings, detect, device)
-    assert isinstance(model, Pipeline)
-    reading = read_all(dataset.paths, model, skip_bad)
-    require_labels(dataset, reading.usable)
-    dataset, stream = dataset.take(np.flatnonzero(reading.usable)), reading.stream
-    steps = model.steps[reading.n_steps : -1]
-    if isinstance(recipe, str):
-        stream = fit_steps(steps, stream, dataset.labels.astype(str), dataset.paths.tolist())
+        blueprint = Blueprint(recipe, settings, detect, device)
+        model = blueprint.start(pictures, blueprint.pick(pictures, dataset.labels))
+        reading = read_all(model, dataset, skip_bad, model.chain[:-1], len(dataset))
+        stream = reading.fit(model.chain[:-1], every)
     else:
-        stream = stream.then(*(step.transform for _, step in steps if is_active(step)))
+        reading = read_all(model := Model.of(recipe), dataset, skip_bad)
+        require_usable(dataset.labels, reading.faults == "")
+        stream = reading.describe(model, reading.usable(every))
+    dataset = dataset.take(reading.usable(every))
     suffix = target.suffix.lower()
     if suffix == ".csv" and len(stream) * stream.example.size > MAX_CSV_VALUES:
         raise InputError(

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens.model.recipes._settings import named_steps
-from eigenlens.steps.classify._base import Classifier, Gallery
-from eigenlens.tasks._enrol import learned_bases
+from eigenlens.model._model import Model
+from eigenlens.model._structure import all_steps
 
 _FINDINGS = ("size_", "detect_", "n_components_", "n_row_components_", "gamma_", "threshold_")
 
@@ -18,13 +17,13 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _holdings(model: Pipeline, last: Any) -> str:
+def _holdings(model: Model) -> str:
     parts = []
-    if isinstance(last, Gallery):
+    if model.gallery:
         parts.append("the label, the path and a descriptor of every enrolled photo")
-    elif isinstance(last, Classifier):
+    elif model.has_head:
         parts.append("the labels, and weights learned from all training images")
-    if bases := [name for name in learned_bases(model) if name != "classify"]:
+    if bases := model.learned_bases:
         parts.append(
             f"what {', '.join(bases)} learned from the first training images, which keeps traces "
             "of them even after 'remove'"
@@ -44,18 +43,15 @@ def summarize(model: Pipeline) -> dict[str, Any]:
     >>> el.summarize(el.train(sample_folder / "train", "lbph"))["photos_per_label"]
     {'brick': 8, 'grass': 8, 'gravel': 8}
     """
-    steps = list(named_steps(model))
-    last = steps[-1][1] if steps else None
-    summary: dict[str, Any] = {"recipe": None, **getattr(model, "about", {})}
-    if isinstance(last, Classifier):
-        summary |= {"labels": last.classes_.tolist(), "score": last.score_kind}
-        summary["answers_unknown"] = last.knows_strangers
-    if isinstance(last, Gallery):
-        counts = np.bincount(last.gallery_classes_).tolist()
-        summary |= {
-            "n_photos": sum(counts),
-            "photos_per_label": dict(zip(summary["labels"], counts, strict=True)),
-        }
+    model = Model.of(model) if isinstance(model, Pipeline) else Model([("model", model)])
+    summary: dict[str, Any] = {"recipe": None, **model.about}
+    if model.has_head:
+        summary |= {"labels": model.head.classes_.tolist(), "score": model.head.score_kind}
+        summary["answers_unknown"] = model.knows_strangers
+    if model.gallery:
+        counts = np.bincount(model.gallery.gallery_classes_).tolist()
+        summary["n_photos"] = sum(counts)
+        summary["photos_per_label"] = dict(zip(summary["labels"], counts, strict=True))
     summary["steps"] = [
         {
             "name": name,
@@ -65,6 +61,6 @@ def summarize(model: Pipeline) -> dict[str, Any]:
                 key[:-1]: _plain(getattr(step, key)) for key in _FINDINGS if hasattr(step, key)
             },
         }
-        for name, step in steps
+        for name, step in all_steps(model)
     ]
-    return summary | {"contents": _holdings(model, last)}
+    return summary | {"contents": _holdings(model)}

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 import uvicorn
 
 from eigenlens._errors import InputError, SettingError
-from eigenlens.tasks._identify import warm_up
 from eigenlens.web._api import create_app
 from eigenlens.web._guard import is_loopback
 from eigenlens.web._service import Service
@@ -22,7 +21,7 @@ def run_server(
     if token and not (token.isascii() and token.isprintable() and " " not in token):
         raise SettingError("A token may have only ASCII letters, digits and punctuation.")
     service = Service(model)
-    warm_up(service.model())
+    service.warm_up()
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -36,13 +35,8 @@ def run_server(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
         token = token or (None if is_loopback(address) else secrets.token_urlsafe(24))
-        name = (
-            socket.gethostname()
-            if address in ("0.0.0.0", "::")
-            else f"[{address}]"
-            if ":" in address
-            else address
-        )
+        name = f"[{address}]" if ":" in address else address
+        name = socket.gethostname() if address in ("0.0.0.0", "::") else name
         # Browsers never send a fragment, so the token stays out of logs.
         announce(f"http://{name}:{port}/" + (f"#{urlencode({'token': token})}" if token else ""))
         # The access log would record the names of the people who are enrolled.

@@ -6,26 +6,25 @@ import threading
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
-from sklearn.pipeline import Pipeline
 
 from eigenlens._files import file_error
 from eigenlens._types import Array
+from eigenlens.faces._region import Region
 from eigenlens.io._read import read_image
-from eigenlens.model.store._file import load
-from eigenlens.model.streams._files import decoding_size
+from eigenlens.model._model import Model
+from eigenlens.model.store._file import edit, load
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
-from eigenlens.steps.classify._base import Gallery
-from eigenlens.tasks._enrol import add, edit, remove
+from eigenlens.tasks._enrol import add, remove
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
-from eigenlens.tasks._identify import classifier_of, identify
-from eigenlens.tasks._summary import summarize
+from eigenlens.tasks._identify import identify
 
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
 
 
-def _evidence_picture(model: Pipeline, crop: Array) -> str:
+def _evidence_picture(model: Model, crop: Array) -> str:
     size = fit_within(crop.shape, 256)
     grey = cast_pixels(255 * normalize(resize(crop, size)[None], "range")[0], "uint8")
     overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, crop), size)))
@@ -40,9 +39,9 @@ class Service:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._loading = threading.Lock()
-        self._loaded: tuple[Any, Pipeline] | None = None
+        self._loaded: tuple[Any, Model] | None = None
 
-    def model(self) -> Pipeline:
+    def model(self) -> Model:
         """The model as it is on disk now: the command line may have edited it."""
         with self._loading:
             try:
@@ -51,38 +50,41 @@ class Service:
                 raise file_error(self.path, error) from None
             stamp = status.st_ino, status.st_mtime_ns, status.st_size
             if self._loaded is None or self._loaded[0] != stamp:
-                self._loaded = stamp, load(self.path)
+                self._loaded = stamp, Model.of(load(self.path))
             return self._loaded[1]
 
-    def _decode(self, data: bytes, model: Pipeline) -> Array:
-        return read_image(io.BytesIO(data), shrink_to=decoding_size(model.steps[0][1]))
+    def warm_up(self) -> None:
+        """Load or compile every kernel that an answer needs, so that the first one is quick."""
+        model, image = self.model(), np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
+        identify(model, image)
+        model.answer([Region(model.intake().whole(image))], 1)
 
     def describe(self) -> dict[str, Any]:
         model = self.model()
-        classifier, summary = classifier_of(model), summarize(model)
-        photos: dict[Any, list[str]] = {label: [] for label in summary["labels"]}
-        if isinstance(classifier, Gallery):
-            for code, source in zip(classifier.gallery_classes_, classifier.sources_, strict=True):
-                photos[summary["labels"][code]].append(source)
+        labels = model.head.classes_.tolist()
+        photos: dict[Any, list[str]] = {label: [] for label in labels}
+        if gallery := model.gallery:
+            for code, source in zip(gallery.gallery_classes_, gallery.sources_, strict=True):
+                photos[labels[code]].append(source)
         return {
             "name": self.path.name,
-            "recipe": summary["recipe"],
-            "score": summary["score"],
-            "editable": isinstance(classifier, Gallery),
+            "recipe": model.recipe,
+            "score": model.head.score_kind,
+            "editable": bool(gallery),
             "labels": [{"label": label, "photos": sources} for label, sources in photos.items()],
         }
 
     def predict(self, data: bytes, top: int, evidence: bool) -> dict[str, Any]:
         model = self.model()
         results = []
-        for index, answer in enumerate(identify(model, self._decode(data, model), top=top)):
+        for index, answer in enumerate(identify(model, read_image(io.BytesIO(data)), top=top)):
             results.append(answer.to_json())
             if evidence and answer.crop is not None and index < _EXPLAINED:
                 results[-1]["evidence"] = _evidence_picture(model, answer.crop)
         return {"answers": results}
 
     def enrol(self, label: str, data: bytes, name: str) -> dict[str, int]:
-        image = self._decode(data, self.model())
+        image = read_image(io.BytesIO(data))
         with edit(self.path) as model:
             return {"photos": add(model, label, [image], names=[name])}
 

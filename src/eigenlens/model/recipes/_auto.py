@@ -1,23 +1,31 @@
 """Picks a recipe from a small sample of the training images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._intake import Intake, crops_in
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.pixels._grey import smooth
-from eigenlens.ops.pixels._resize import as_8_bit_floats, fit_within, resize
+from eigenlens.ops.pixels._resize import as_8_bit_floats, resize
 from eigenlens.steps.features._face import FaceDescriptor
 
-SAMPLE_SIDE = 640
+_SAMPLE_SIDE = 640
 _SAMPLE = 48
 _MOST_LABELS = 8
 _SHARED_LAYOUT = 0.04
 _MANY_LABELS = 15
+
+
+class Pick(NamedTuple):
+    recipe: str
+    reason: str
 
 
 def _sample(codes: Array, n_labels: int) -> Array:
@@ -51,51 +59,40 @@ def likeness_within_labels(crops: Sequence[Array], codes: Array) -> float | None
     )
     pairs = np.triu_indices(len(rows), 1)
     cosines, same = (rows @ rows.T)[pairs], (codes == codes[:, None])[pairs]
-    return (
-        float((cosines[same][:, None] > cosines[~same]).mean())
-        if 0 < same.sum() < len(same)
-        else None
-    )
+    if same.all() or not same.any():
+        return None
+    return float((cosines[same][:, None] > cosines[~same]).mean())
 
 
-def choose_recipe(
-    labels: Array, read: Callable[[Array], Sequence[Array | None]]
-) -> tuple[str, str]:
-    """A recipe's name, and why. ``read`` gives the images at some indices, or None for bad ones."""
+def _crops(intake: Intake, pictures: Pictures, codes: Array) -> tuple[list[Array], Array]:
+    """The crops of the pictures that have one, and their codes."""
+    regions = intake.main_regions(pictures)
+    return crops_in(regions), codes[[region.crop is not None for region in regions]]
+
+
+def choose_recipe(pictures: Pictures, labels: Array) -> Pick:
     classes, codes = np.unique(labels, return_inverse=True)
     chosen = _sample(codes, len(classes))
-    readable = [
-        (code, image)
-        for code, image in zip(codes[chosen], read(chosen), strict=True)
-        if image is not None
-    ]
-    if not readable:
-        return "faces", "none of the sampled images could be read."
-    images = [resize(image, fit_within(image.shape, SAMPLE_SIDE)) for _, image in readable]
+    images, shown = _crops(Intake(longest=_SAMPLE_SIDE), pictures[chosen], codes[chosen])
+    if not images:
+        return Pick("faces", "none of the sampled images could be read.")
     cropper = FaceCrop().fit(images)
     has_faces = cropper.framing_ is not None
-    if (
-        not has_faces
-        and shared_layout(images, np.array([code for code, _ in readable])) < _SHARED_LAYOUT
-    ):
-        return "texture", "the images show no faces and share no layout."
-    found = cropper.main_crops(images) if cropper.detect_ else images
-    kept = [
-        (code, crop) for (code, _), crop in zip(readable, found, strict=True) if crop is not None
-    ]
-    likeness = likeness_within_labels(
-        [crop for _, crop in kept], np.array([code for code, _ in kept])
-    )
+    if not has_faces and shared_layout(images, shown) < _SHARED_LAYOUT:
+        return Pick("texture", "the images show no faces and share no layout.")
+    if cropper.detect_:
+        images, shown = _crops(Intake((cropper,)), Pictures.of(images), shown)
+    likeness = likeness_within_labels(images, shown)
     seen = "the images show faces" if has_faces else "the images share a layout"
     if likeness is None:
-        return "faces", f"{seen}, with one label or one image a label."
+        return Pick("faces", f"{seen}, with one label or one image a label.")
     measure = (
         f"two of one label are more alike than two of different labels in {likeness:.0%} of cases"
     )
     many = len(classes) >= _MANY_LABELS
     like_a_gallery = many or np.median(np.bincount(codes)) <= 5
     if likeness >= (0.6 if like_a_gallery else 0.68) and (has_faces or many):
-        return "faces", f"{seen}, and the labels look like people: {measure}."
+        return Pick("faces", f"{seen}, and the labels look like people: {measure}.")
     if not has_faces:
-        return "attribute", f"{seen}, but show no clear faces."
-    return "attribute", f"{seen}, but the labels look like traits, not people: {measure}."
+        return Pick("attribute", f"{seen}, but show no clear faces.")
+    return Pick("attribute", f"{seen}, but the labels look like traits, not people: {measure}.")

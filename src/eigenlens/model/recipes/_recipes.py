@@ -1,16 +1,23 @@
 """The recipes. Steps are named through the package, so a recipe loads only what it uses."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from sklearn.base import clone
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 import eigenlens as el
 from eigenlens._errors import SettingError
-from eigenlens._progress import note
+from eigenlens._progress import note, progress
 from eigenlens._settings import check_choice
+from eigenlens._types import Array
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._model import Model
 from eigenlens.ops.pixels._batches import as_images
 from eigenlens.steps._validation import check_labels
+
+if TYPE_CHECKING:
+    from eigenlens.model.recipes._auto import Pick
 
 Steps = dict[str, Any]
 
@@ -71,55 +78,70 @@ RECIPES: dict[str, Callable[[], Steps]] = {
 }
 
 
-class AutoPipeline(Pipeline):
-    """A pipeline whose `fit` first takes the steps of the recipe that suits the data."""
+class AutoModel(Model):
+    """A model whose `fit` first takes the steps of the recipe that suits the data.
+
+    ``changes`` holds what `set_params` was given for the steps, to give it to the pick as well.
+    """
 
     def __init__(
         self,
         steps: Any,
         *,
         find_faces: Any = None,
-        transform_input: Any = None,
+        changes: Any = None,
         memory: Any = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        super().__init__(steps, recipe="auto", memory=memory, verbose=verbose)
         self.find_faces = find_faces
+        self.changes = changes
 
     def __getitem__(self, key: Any) -> Any:
-        return Pipeline(self.steps)[key]  # a slice must not pick again
+        return Model(self.steps)[key]  # a slice must not pick again
 
-    def _changed_settings(self) -> dict[str, Any]:
-        """Those that differ from the defaults of the recipe that the steps now are."""
-        present, kind = Pipeline(self.steps).get_params(), type(self.steps[-2][1])
-        options = (
-            recipe(name, detect=self.find_faces) for name in ("faces", "attribute", "texture")
-        )
-        defaults: dict[str, Any] = next(
-            (o.get_params() for o in options if type(o.steps[-2][1]) is kind), {}
-        )
-        own = (
-            key for key in present if "__" in key and key in defaults and key != "detect__detect"
-        )
-        return {key: present[key] for key in own if repr(present[key]) != repr(defaults[key])}
+    def set_params(self, **params: Any) -> Self:
+        names = dict(self.steps)
+        super().set_params(**params)
+        changes = {key: value for key, value in params.items() if key.split("__")[0] in names}
+        self.changes = (self.changes or {}) | changes or None
+        return self
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
+    def pick(self, pictures: Pictures, labels: Array) -> "Pick":
         from eigenlens.model.recipes._auto import choose_recipe
 
-        images = as_images(X)
-        name, reason = choose_recipe(
-            check_labels(y, len(images)), lambda chosen: [images[i] for i in chosen]
+        progress("Choosing a recipe")
+        return choose_recipe(pictures, labels)
+
+    def build(self, pick: "Pick") -> Model:
+        note(f"Picked the recipe {pick.recipe}: {pick.reason}")
+        model, changes = (
+            recipe(pick.recipe, detect=self.find_faces),
+            clone(self.changes or {}, safe=False),
         )
-        note(f"Picked the recipe {name}: {reason}")
-        picked, changes = recipe(name, detect=self.find_faces), self._changed_settings()
-        if foreign := changes.keys() - picked.get_params().keys():
-            raise SettingError(f"auto picked {name}, which has no parameter {min(foreign)}.")
-        self.steps: Any = picked.set_params(**changes).steps
-        self.about = {"recipe": name, "picked because": reason}
-        return super().fit(images, y, **params)
+        if type(self.steps[-2][1]) is type(model.steps[-2][1]) and bool(self.cropper) == bool(
+            model.cropper
+        ):
+            model.steps = clone(self.steps, safe=False)  # with any change made to a step itself
+        if not model.cropper:
+            changes = {
+                key: value for key, value in changes.items() if key.split("__")[0] != "detect"
+            }
+        if foreign := changes.keys() - model.get_params().keys():
+            raise SettingError(f"auto picked {pick.recipe}, which has no parameter {min(foreign)}.")
+        model.set_params(**changes).facts["picked because"] = pick.reason
+        return model
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        images = as_images(X)
+        model = self.build(self.pick(Pictures.of(images), check_labels(y, len(images))))
+        about = model.about
+        self.steps: Any = model.fit(images, y, **params).steps
+        self.facts = about | model.facts
+        return self
 
 
-def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Pipeline:
+def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     """Build an unfitted model: a scikit-learn pipeline.
 
     It takes a stack ``(n_images, height, width)`` or a list of grey images of any sizes.
@@ -142,9 +164,7 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Pipeline:
     check_choice("The recipe", name, ("auto", *RECIPES))
     check_choice("detect", detect, (None, "auto", True, False))
     if name == "auto":
-        model = AutoPipeline(recipe("faces", detect=detect).steps, find_faces=detect)
-    else:
-        detect = name in ("faces", "attribute") and "auto" if detect is None else detect
-        model = _pipeline(**({"detect": el.FaceCrop(detect)} if detect else {}), **RECIPES[name]())
-    model.about = {"recipe": name}
-    return model
+        return AutoModel(recipe("faces", detect=detect).steps, find_faces=detect)
+    detect = name in ("faces", "attribute") and "auto" if detect is None else detect
+    steps = ({"detect": el.FaceCrop(detect)} if detect else {}) | RECIPES[name]()
+    return Model(list(steps.items()), recipe=name)

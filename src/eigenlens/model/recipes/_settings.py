@@ -1,25 +1,16 @@
 """Changes a recipe's parameters by ``STEP.PARAM`` names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from eigenlens._device import check_device, cupy
 from eigenlens._errors import SettingError
 from eigenlens._progress import note
-from eigenlens.model.store._steps import members
-from eigenlens.steps._base import Step
-
-
-def named_steps(model: Any, name: str = "model") -> Iterator[tuple[str, Step]]:
-    """Every estimator of a model with its own name, however deep it is nested."""
-    if isinstance(model, Step):
-        yield name, model
-    for key, member in members(model):
-        yield from named_steps(member, key)
+from eigenlens.model._structure import all_steps, own_steps
 
 
 def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
-    steps = dict(named_steps(model))
+    steps = dict(all_steps(model))
     for key, value in settings.items():
         name, _, parameter = key.partition(".")
         if parameter == "false_accept_rate" and not hasattr(steps.get(name), parameter):
@@ -38,7 +29,7 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
         # On a command line, the mapping "none" reads the same as no value.
         is_word = value is None and isinstance(known[parameter], str)
         steps[name].set_params(**{parameter: "none" if is_word else value})
-    for name, step in steps.items():
+    for name, step in own_steps(model):
         try:
             step.check_settings()
         except SettingError as error:
@@ -55,10 +46,9 @@ def use_device(model: Any, device: str) -> Any:
     'cpu'
     """
     check_device(device)
-    able = {name: step for name, step in named_steps(model) if hasattr(step, "device")}
+    keys = [key for key in model.get_params() if key.split("__")[-1] == "device"]
     if device == "cuda":
         cupy()
+        able = [name for name, step in own_steps(model) if hasattr(step, "device")]
         note(f"These steps use the GPU, and any others the CPU: {', '.join(able) or 'none'}.")
-    for step in able.values():
-        step.set_params(device=device)
-    return model
+    return model.set_params(**dict.fromkeys(keys, device))

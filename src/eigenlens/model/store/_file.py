@@ -2,20 +2,41 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
+from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike, check_writable, file_error, write_atomically
+from eigenlens._files import (
+    PathLike,
+    check_writable,
+    file_error,
+    lock_for,
+    unfinished_files,
+    write_atomically,
+)
+from eigenlens._settings import check_whole
 from eigenlens._types import Array
+from eigenlens.faces._quality import SMALLEST_SIDE
+from eigenlens.model._model import Model
 from eigenlens.model.store._fields import Arrays
 from eigenlens.model.store._steps import describe_step, plan_step
 
 FORMAT_VERSION = 1
 _KEY = "eigenlens"
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+)
 
 
 class _NewerFormatError(Exception):
@@ -30,10 +51,13 @@ def checksum(content: dict[str, Any], arrays: dict[str, Array]) -> int:
     return value
 
 
-def stored_bytes(model: Any) -> int:
-    """Very nearly the size of the model's file."""
+def stored_bytes(model: Any) -> int | None:
+    """Very nearly the size of the model's file, or None if no file can hold it."""
     arrays = Arrays()
-    description = json.dumps(describe_step(model, "model", arrays))
+    try:
+        description = json.dumps(describe_step(model, "model", arrays))
+    except InputError:
+        return None
     return len(description) + sum(array.nbytes + 100 for array in arrays.by_name.values())
 
 
@@ -58,7 +82,8 @@ def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to a file of arrays and JSON, readable by its owner only.
 
     The file is replaced in one step, so a failed save leaves the old model whole. A file that is
-    not a model is never replaced.
+    not a model is never replaced. One that is keeps its owner and mode, and any `edit` of it ends
+    first.
 
     Parameters
     ----------
@@ -80,8 +105,14 @@ def save(model: Any, path: PathLike) -> None:
     content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
     data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
-    with write_atomically(path) as file:
-        file.write(data)
+    replacing = Path(path).exists() and Path(path).stat().st_size > 0
+    with lock_for(path) if replacing else nullcontext():
+        for leftover in (
+            unfinished_files(path) if replacing else ()
+        ):  # they may hold a removed person
+            leftover.unlink(missing_ok=True)
+        with write_atomically(path, keep_access=replacing) as file:
+            file.write(data)
 
 
 def _read(path: PathLike) -> Any:
@@ -94,7 +125,11 @@ def _read(path: PathLike) -> Any:
     if version != FORMAT_VERSION or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
     model = plan_step(content["model"], Arrays(arrays))()
-    model.about = {key: str(text) for key, text in content["about"].items()}
+    if isinstance(model, Pipeline):
+        facts = {key: str(text) for key, text in content["about"].items()}
+        check_whole("the smallest side", int(facts.get("smallest side", 1)), 1, SMALLEST_SIDE)
+        model = Model(model.steps, recipe=facts.pop("recipe", None))
+        model.facts = facts
     return model
 
 
@@ -127,13 +162,36 @@ def load(path: PathLike) -> Any:
         ) from None
     except SafetensorError as error:
         raise InputError(f"{path}: the model is cut short or damaged ({error}).") from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except _SIGNS_OF_DAMAGE as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(f"{path}: the model is damaged ({cause.rstrip('.')}).") from None
+
+
+@contextmanager
+def edit(path: PathLike) -> Iterator[Pipeline]:
+    """Load a model under a lock, and save it when the ``with`` block ends without an error.
+
+    Edits from several processes take turns, so none is lost. The lock is an empty hidden file
+    beside the model.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> file = sample_folder / "surfaces.eigenlens"
+    >>> el.save(el.train(sample_folder / "train", "lbph"), file)
+    >>> with el.edit(file) as model:
+    ...     _ = el.remove(model, "grass")
+    >>> el.load(file).classes_.tolist()
+    ['brick', 'gravel']
+    """
+    if not _begins_as_model(path):
+        load(path)  # says what it is instead
+    check_writable(path)
+    if (lock := lock_for(path)).is_locked:
+        raise InputError(
+            f"{path}: is open for editing already, and one of the edits would be lost."
+        )
+    with lock:
+        model = load(path)
+        yield model
+        save(model, path)

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 import eigenlens
 from eigenlens._errors import InputError
+from eigenlens.model._structure import members
 from eigenlens.model.store._fields import Arrays, decode_fields, encode_field
+from eigenlens.steps._validation import mark_fitted, require_fitted
 
 STEP_NAMES = (
     "FaceCrop",
@@ -32,11 +36,6 @@ _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}
 _PLACEHOLDERS = ("passthrough", "drop")
 
 
-def members(step: Any) -> list[tuple[str, Any]]:
-    """The named steps of a pipeline or a union; none for any other step."""
-    return list(getattr(step, "steps", None) or getattr(step, "transformer_list", []))
-
-
 def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     if step is None or step in _PLACEHOLDERS:
         return {"type": step or "passthrough"}
@@ -49,16 +48,18 @@ def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
         return {"type": kind, "steps": parts, "weights": {k: float(w) for k, w in weights.items()}}
     if kind not in STEP_NAMES or type(step) is not getattr(eigenlens, kind):
         raise InputError(f"A model file holds only eigenlens's own steps, and {kind} is not one.")
-    if not all(hasattr(step, field) for field in step.stored):
-        raise InputError(f"The {kind} step is not fitted. Call fit before saving.")
+    try:
+        for field in step.stored:
+            require_fitted(step, field)
+    except NotFittedError as error:
+        raise InputError(f"Cannot save the model. {error}") from None
     step.check_settings()
-    return {
+    settings = {key: value for key, value in step.get_params().items() if key != "device"}
+    names = list(getattr(step, "feature_names_in_", ()))
+    columns = {"columns": encode_field("text", names, f"{name}.columns", arrays)} if names else {}
+    return columns | {
         "type": kind,
-        "settings": {
-            k: arrays.encode(v, f"{name}.{k}")
-            for k, v in step.get_params().items()
-            if k != "device"
-        },
+        "settings": {key: arrays.encode(value, f"{name}.{key}") for key, value in settings.items()},
         "fitted": {
             field: encode_field(spec, getattr(step, field), f"{name}.{field}", arrays)
             for field, spec in step.stored.items()
@@ -85,12 +86,20 @@ def plan_step(description: dict[str, Any], arrays: Arrays) -> Callable[[], Any]:
     if "device" in settings:
         raise InputError("it names a device")
     fields = decode_fields(step_type.stored, description["fitted"], arrays)
+    if "columns" in description:
+        (names,) = decode_fields(
+            {"columns": "text"}, {"columns": description["columns"]}, arrays
+        ).values()
+        if len(names) != fields["n_features_in_"]:
+            raise InputError("the column names do not match the features")
+        fields["feature_names_in_"] = np.array(names, object)
 
     def build() -> Any:
         step = step_type(**settings)
         step.check_settings()
         vars(step).update(fields)
         step.restore()
+        mark_fitted(step)
         return step
 
     return build

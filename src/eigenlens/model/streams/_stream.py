@@ -10,8 +10,9 @@ import numpy as np
 from eigenlens._parallel import count_jobs, spans
 from eigenlens._progress import progress
 from eigenlens._types import Array
+from eigenlens.io._pictures import Pictures
 from eigenlens.io._runner import Runner, active_runner
-from eigenlens.model.streams._files import Files
+from eigenlens.model._intake import Intake
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import merged
 
@@ -24,8 +25,22 @@ _SUMMARY_ROWS = 4096
 _LARGEST_BATCH = 512
 
 
+@dataclass(frozen=True)
+class Crops:
+    """The main crops of pictures, which are read again whenever they are needed."""
+
+    pictures: Pictures
+    intake: Intake
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def __getitem__(self, indices: Any) -> "Crops":
+        return Crops(self.pictures[indices], self.intake)
+
+
 def apply_all(transforms: Sequence[Transform], source: Any) -> Any:
-    samples = source.images() if isinstance(source, Files) else source
+    samples = source.intake.crops(source.pictures) if isinstance(source, Crops) else source
     for transform in transforms:
         samples = transform(samples)
     return samples
@@ -61,8 +76,10 @@ def join(batches: Iterator[Any], most: int) -> Any:
     return joined[:filled]
 
 
-def _summarise(shared: tuple[Any, Sequence[Transform], int, int], item: tuple[Any, Array]) -> Any:
-    (step, transforms, batch, block), (source, labels) = shared, item
+def _summarise(
+    shared: tuple[Any, Sequence[Transform], int, int], source: Any, labels: Array
+) -> Any:
+    step, transforms, batch, block = shared
 
     def of_block(part: slice) -> Any:
         rows = source[part]
@@ -74,7 +91,7 @@ def _summarise(shared: tuple[Any, Sequence[Transform], int, int], item: tuple[An
 
 @dataclass(frozen=True)
 class Stream:
-    """Files, or samples in memory, followed by transforms that have not run yet."""
+    """Crops, or samples in memory, followed by transforms that have not run yet."""
 
     source: Any
     transforms: tuple[Transform, ...] = ()
@@ -93,16 +110,13 @@ class Stream:
             [self.source[i] for i in indices] if is_list else self.source[indices], self.transforms
         )
 
-    def sample(self, size: int) -> "Stream":
-        return self.take(spread_sample(len(self), size))
-
     @property
     def _runner(self) -> Runner:
-        return active_runner.get() if isinstance(self.source, Files) else Runner()
+        return active_runner.get() if isinstance(self.source, Crops) else Runner()
 
     @cached_property
     def _trial(self) -> tuple[Any, float]:
-        samples = apply_all((), self.sample(2).source)
+        samples = apply_all((), self.take(spread_sample(len(self), 2)).source)
         widest = bytes_each(samples)
         for transform in self.transforms:
             samples = transform(samples)
@@ -115,16 +129,14 @@ class Stream:
         return np.asarray(self._trial[0])
 
     def batches(self, task: str) -> Iterator[Any]:
-        parts = spans(len(self), batch_length(self._trial[1], len(self), self._runner))
-        results = self._runner.run(
-            apply_all, self.transforms, [self.source[part] for part in parts]
-        )
-        return self._reporting(task, parts, results)
+        length = batch_length(self._trial[1], len(self), self._runner)
+        return self._runner.in_batches(task, apply_all, self.transforms, length, self.source)
 
     def collect(self, task: str) -> Any:
-        if not self.transforms and not isinstance(self.source, Files):
-            return self.source
-        return join(self.batches(task), len(self))
+        held = not (self.transforms or isinstance(self.source, Crops))
+        samples = self.source if held else join(self.batches(task), len(self))
+        progress(task)  # the work on them comes next, and has no count
+        return samples
 
     def summarise(self, step: Any, labels: Array, task: str) -> Any:
         """The merged `Mergeable.summarise` of all samples."""
@@ -132,12 +144,7 @@ class Stream:
         block = max(_SUMMARY_BYTES // (4 * self.example.size), _SUMMARY_ROWS)
         # A worker merges several blocks itself, since a summary is large to send.
         length = min(-(-len(self) // (2 * runner.slots())), 16 * block) if runner.remote else block
-        parts = spans(len(self), length)
         shared = step, self.transforms, batch_length(self._trial[1], block, Runner()), block
-        results = runner.run(_summarise, shared, [(self.source[p], labels[p]) for p in parts])
-        return merged(self._reporting(task, parts, results))
-
-    def _reporting(self, task: str, parts: list[slice], results: Iterator[Any]) -> Iterator[Any]:
-        for part in parts:
-            yield next(results)  # not bound to a name, since a summary can be large
-            progress(task, part.stop, len(self))
+        summary = merged(runner.in_batches(task, _summarise, shared, length, self.source, labels))
+        progress(task)
+        return summary

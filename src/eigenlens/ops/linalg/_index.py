@@ -1,7 +1,7 @@
 """Picks the distance index for a metric and a device."""
 
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class DistanceIndex(Protocol):
         """``(n_probes, n_rows)`` floats."""
 
 
-def _plain_index(rows: Array, metric: str, n_columns: int, device: str) -> Any:
+def _plain_index(rows: Array, metric: str, n_columns: int, device: str) -> DistanceIndex:
     if metric == "chi2":
         # Imported here, so that the other metrics need not wait for Numba.
         from eigenlens.ops.linalg._chi_square import ChiSquareIndex
@@ -43,33 +43,25 @@ class _GpuIndex:
         row_bytes = self.rows[0].nbytes if self.metric == "chi2" else 4 * self.rows.shape[1]
         return spans(len(self.rows), min(rows_that_fit(row_bytes + 4096, "cuda"), _MOST_ROWS))
 
+    def _index_of(self, part: slice) -> DistanceIndex:
+        return _plain_index(self.rows[part], self.metric, self.n_columns, "cuda")
+
     @cached_property
-    def _resident(self) -> Any:
-        return _plain_index(self.rows, self.metric, self.n_columns, "cuda")
+    def _resident(self) -> DistanceIndex:
+        return self._index_of(slice(None))
 
     def distances(self, probes: Array) -> Array:
         found = []
         for part in self._parts:
-            whole = len(self._parts) == 1
-            index = (
-                self._resident
-                if whole
-                else _plain_index(self.rows[part], self.metric, self.n_columns, "cuda")
-            )
-            found.append(
-                index.distances(probes)
-                if self.metric == "chi2"
-                else run_on("cuda", index.distances, probes)
-            )
+            index = self._resident if len(self._parts) == 1 else self._index_of(part)
+            on_host = self.metric == "chi2"  # its index takes and gives host arrays
+            found.append(run_on("cpu" if on_host else "cuda", index.distances, probes))
         return np.hstack(found)
 
 
 def make_index(rows: Array, metric: str, n_columns: int = 1, device: str = "cpu") -> DistanceIndex:
     """With "columns", each row is a flattened matrix with ``n_columns`` columns."""
     n_columns = n_columns if metric == "columns" else 1
-    index: DistanceIndex = (
-        _GpuIndex(rows, metric, n_columns)
-        if device == "cuda"
-        else _plain_index(rows, metric, n_columns, device)
-    )
-    return index
+    if device == "cuda":
+        return _GpuIndex(rows, metric, n_columns)
+    return _plain_index(rows, metric, n_columns, device)

@@ -21,12 +21,10 @@ class Kernel:
         self, landmarks: Array, name: str, gamma: float | None, degree: int = 3, coef0: float = 1
     ) -> None:
         self.landmarks, self.name, self.degree, self.coef0 = landmarks, name, degree, coef0
-        chi2 = name == "chi2"
-        self._distances = (
-            make_index(landmarks, name).distances
-            if chi2
-            else EuclideanIndex(landmarks).squared_distances
-        )
+        if name == "chi2":
+            self._distances = make_index(landmarks, name).distances
+        else:
+            self._distances = EuclideanIndex(landmarks).squared_distances
         self.gamma = gamma or 1 / (self._typical_argument() or 1)
 
     def _typical_argument(self) -> float:

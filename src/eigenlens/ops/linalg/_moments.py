@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eigenlens._device import is_on_gpu
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float

@@ -38,12 +38,9 @@ def solve_lower(factor: Array, targets: Array, transposed: bool = False) -> Arra
     """``factor⁻¹ targets``, or ``factor⁻ᵀ targets``."""
     library = import_module("cupyx.scipy.linalg") if is_on_gpu(factor) else scipy.linalg
     with scipy_threads(len(factor)):
+        columns, options = targets.astype(factor.dtype, copy=False), {"check_finite": False}
         solution: Array = library.solve_triangular(
-            factor,
-            targets.astype(factor.dtype, copy=False),
-            trans=int(transposed),
-            lower=True,
-            check_finite=False,
+            factor, columns, int(transposed), True, **options
         )
     return solution
 

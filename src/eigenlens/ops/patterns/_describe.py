@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images
 from eigenlens.ops.patterns._levels import Coder, Level

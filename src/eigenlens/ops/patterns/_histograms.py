@@ -74,18 +74,9 @@ def lbp_histograms(
     >>> el.lbp_histograms(np.eye(32), mapping="u2", grid=2, pyramid=True).shape  # 59 * 21
     (1239,)
     """
-    levels = make_levels(
-        grid,
-        pyramid,
-        n_points=n_points,
-        radius=radius,
-        mapping=mapping,
-        sampling=sampling,
-        ties=ties,
-        pattern=pattern,
-        smoothing=smoothing,
-        threshold=threshold,
-    )
+    operator = {"n_points": n_points, "radius": radius, "mapping": mapping, "sampling": sampling}
+    coding = {"ties": ties, "pattern": pattern, "smoothing": smoothing, "threshold": threshold}
+    levels = make_levels(grid, pyramid, **operator, **coding)
     if is_lazy(images) or is_on_gpu(images) or device != "cpu":
         return describe_tiled(_sliceable(images), levels, norm, mask, n_jobs, device)
     stack, shape = as_stack(images)

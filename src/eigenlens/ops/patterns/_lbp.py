@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenlens._device import check_device, is_on_gpu, namespace, run_on
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly

@@ -78,10 +78,8 @@ def learn_scale(sample: list[Array], scale: Scale) -> tuple[Array, Array, Array]
 
 def patch_features(image: Array, filters: Array, means: Array, projections: Array) -> Array:
     """The sum of the two halves' features, then their difference, which a mirror negates."""
-    left, right = np.hstack(
-        [
-            ((_cells(image, scale, filters[i]) - means[i]) @ projections[i]).reshape(2, -1)
-            for i, scale in enumerate(SCALES)
-        ]
-    )
+    reduced = [
+        (_cells(image, s, filters[i]) - means[i]) @ projections[i] for i, s in enumerate(SCALES)
+    ]
+    left, right = np.hstack([cells.reshape(2, -1) for cells in reduced])
     return np.concatenate([left + right, left - right])

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenlens._device import is_on_gpu, like, namespace, to_device
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import limit_threads
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Size
@@ -44,12 +44,8 @@ def _count_tile(
         shape = len(stack), int(rows[-1]) + 1, int(columns[-1]) + 1, coder.n_bins + 1
         counts = namespace(stack).zeros((coder.n_channels, *shape), np.uint32)
         for bins, channel in zip(coded[coder], counts, strict=True):
-            add_counts(
-                bins if mask is None else hide_masked(bins, mask, coder.n_bins),
-                rows,
-                columns,
-                channel,
-            )
+            shown = bins if mask is None else hide_masked(bins, mask, coder.n_bins)
+            add_counts(shown, rows, columns, channel)
         results.append(like(counts[..., :-1].swapaxes(0, 1), given))
     return results
 

@@ -56,11 +56,9 @@ def _release_pages(array: Any) -> None:
 
 def _run(work: Callable[..., Any], tile: Tile, pixels: Any, mask: Any) -> Any:
     stack = as_pixels(pixels)
-    return work(
-        stack.reshape(-1, *stack.shape[-2:]),
-        tile,
-        None if mask is None else like(mask if is_on_gpu(mask) else np.asarray(mask), stack) != 0,
-    )
+    if mask is not None:
+        mask = like(mask if is_on_gpu(mask) else np.asarray(mask), stack) != 0
+    return work(stack.reshape(-1, *stack.shape[-2:]), tile, mask)
 
 
 def map_tiles(
@@ -76,15 +74,8 @@ def map_tiles(
     """
     check_image_shape(images.shape)
     tiles = list(_tiles(images.shape, halo, size or TILE))
-    inputs = (
-        (
-            work,
-            t,
-            images[t.read[-images.ndim :]],
-            None if mask is None else mask[t.place[-mask.ndim :]],
-        )
-        for t in tiles
-    )
+    masks = (None if mask is None else mask[t.place[-mask.ndim :]] for t in tiles)
+    inputs = ((work, t, images[t.read[-images.ndim :]], next(masks)) for t in tiles)
     if is_dask(images):
         import dask
 

@@ -1,7 +1,7 @@
 """What the classifiers share."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,6 +11,19 @@ from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.steps._base import Step
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
+
+
+class Match(NamedTuple):
+    """One sample's best classes, each with its closest photo, and whether to name the first."""
+
+    labels: list[Any]
+    scores: list[float]
+    photos: list[str | None]
+    accepted: bool
+
+
+Closest = Callable[[int, int], str]
+"""From a sample's index and a class's, the source of that class's closest photo, or ""."""
 
 
 class Classifier(ClassifierMixin, Step):
@@ -40,6 +53,21 @@ class Classifier(ClassifierMixin, Step):
         """`class_scores` before any calibration, which would flatten clear cases."""
         rows = check_rows(self, X)
         return np.concatenate([self._class_scores(rows[part]) for part in spans(len(rows), 1024)])
+
+    def compare(self, X: Any) -> tuple[Array, Closest]:
+        """`raw_scores`, and the photos behind them, from one pass over any gallery."""
+        return self.raw_scores(X), lambda sample, code: ""
+
+    def match(self, X: Any, top: int) -> list[Match]:
+        raw, closest = self.compare(X)
+        scores = self.calibrate(raw)
+        accepted = self.accepts(X, scores)
+        matches = []
+        for sample, codes in enumerate(np.argsort(-raw, 1, kind="stable")[:, :top]):
+            labels, values = self.classes_[codes].tolist(), scores[sample, codes].tolist()
+            photos = [closest(sample, code) or None for code in codes]
+            matches.append(Match(labels, values, photos, accepted[sample]))
+        return matches
 
     def decision_function(self, X: Any) -> Array:
         """`raw_scores`; for two classes, the second's lead over the first, as scikit-learn asks."""
@@ -71,7 +99,6 @@ class Gallery(Classifier):
         """Remember the samples. ``sources`` names each one, such as by its file."""
         self.check_settings()
         rows = check_rows(self, X, reset=True)
-        # The caller may go on to change its own array.
         self._enrol(self._to_gallery(rows), y, sources)
         self._learn()
         return self
@@ -128,11 +155,6 @@ class Gallery(Classifier):
     def _members(self, code: int) -> Array:
         return np.flatnonzero(self.gallery_classes_ == code)
 
-    def _closest(self, rows: Array, classes: Array) -> list[list[int]]:
-        raise NotImplementedError
-
-    def closest_photos(self, X: Any, classes: Array) -> list[list[str]]:
-        """For each sample, the source of the closest photo of each class in its row of indices."""
-        return [
-            [self.sources_[i] for i in row] for row in self._closest(check_rows(self, X), classes)
-        ]
+    def _best_source(self, code: int, likeness: Array) -> str:
+        """The source of the class's photo whose ``likeness`` is highest."""
+        return str(self.sources_[self._members(code)[likeness.argmax()]])

@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import spans
 from eigenlens._settings import check_number
 from eigenlens._types import Array
@@ -14,8 +14,8 @@ from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members, class_sums, inner_products
 from eigenlens.ops.linalg._ridge import invert_ridge
 from eigenlens.steps._validation import check_rows
-from eigenlens.steps.classify._base import Gallery
-from eigenlens.steps.classify._strangers import Calibration, calibrate_threshold
+from eigenlens.steps.classify._base import Closest, Gallery
+from eigenlens.steps.classify._strangers import Calibration, calibrate_threshold, left_out_scores
 
 _FLOAT64_UP_TO = 4000  # photos; past this the inverse would take most of the time and memory
 _LEAST_LIKENESS = 0.25  # cosine to some photo of the person; textures and noise stay under 0.2
@@ -97,21 +97,17 @@ class FaceGallery(Gallery):
 
     def _learn(self) -> None:
         count = len(self.gallery_)
-        require_memory(
-            count * (4 * self.n_features_in_ + 6 * count),
-            f"A gallery of {count:,} photos",
-            "Enrol fewer.",
-        )
+        needed = count * (4 * self.n_features_in_ + 6 * count)
+        require_memory(needed, f"A gallery of {count:,} photos", "Enrol fewer.")
         rows = unit_rows(self.gallery_)
         inverse = run_on(self.device, _inverse_gram, rows, self.regularization)
         people = class_members(self.gallery_classes_, len(self.classes_))
         by_person = class_sums(inverse, self.gallery_classes_, len(people))
         energies = np.array(
-            [by_person[person, photos].sum() for person, photos in enumerate(people)]
+            [row[photos].sum() for row, photos in zip(by_person, people, strict=True)]
         )
-        self.calibration_: Array = np.array(
-            calibrate_threshold(inverse, by_person.T, people, energies)
-        )
+        left_out = left_out_scores(inverse, by_person.T, people, energies)
+        self.calibration_: Array = np.array(calibrate_threshold(*left_out, len(people)))
         # Without this scaling, people with many photos would outscore those with few.
         self.weights_: Array = (by_person / np.sqrt(energies)[:, None]).astype(np.float32) @ rows
 
@@ -130,15 +126,13 @@ class FaceGallery(Gallery):
             )
         return np.asarray(named)
 
-    def _closest(self, rows: Array, classes: Array) -> list[list[int]]:
-        return [
-            [self._members(code)[self._likeness(row, code).argmax()] for code in codes]
-            for row, codes in zip(rows, classes, strict=True)
-        ]
+    def compare(self, X: Any) -> tuple[Array, Closest]:
+        rows = check_rows(self, X)
+        return self._class_scores(rows), lambda i, code: self._best_source(
+            code, self._likeness(rows[i], code)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = (
-            True  # on low-dimensional points, where direction says little
-        )
+        tags.classifier_tags.poor_score = True  # with few dimensions, direction says little
         return tags

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import spans
 from eigenlens._settings import check_flag, check_list, check_number, check_whole, is_list
 from eigenlens._types import Array
@@ -74,6 +74,7 @@ class KernelRidge(Classifier, Mergeable):
     """
 
     score_kind = "probability"
+    fixed_by_fit = ("mirrored", "n_views")
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
         "dual_coef_": "float m c",
@@ -185,18 +186,12 @@ class KernelRidge(Classifier, Mergeable):
         weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []
         for penalty in self._penalties():
             matrix, lost = self._landmarks.own_kernel()
-            dual, errors = run_on(
-                self.device,
-                ridge_with_left_out,
-                matrix,
-                lost + penalty / weights,
-                targets,
-                self.n_views,
-            )
+            system = matrix, lost + penalty / weights, targets, self.n_views
+            dual, errors = run_on(self.device, ridge_with_left_out, *system)
             left_out = targets[:: self.n_views] - errors
             calibration = fit_softmax(left_out, sample_codes, weights[:: self.n_views])
             trials.append((calibration, penalty, dual))
-            del matrix
+            del matrix, system
         calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
         self._keep(dual, calibration)
 
@@ -224,14 +219,8 @@ class KernelRidge(Classifier, Mergeable):
         rows = check_rows(self, X)
         codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
         kernel = self._landmarks.kernel(self._views(rows))
-        return run_on(
-            self.device,
-            NormalEquations.of,
-            self._factor,
-            kernel,
-            self._class_weights[codes],
-            self._targets(codes),
-        )
+        weights, targets = self._class_weights[codes], self._targets(codes)
+        return run_on(self.device, NormalEquations.of, self._factor, kernel, weights, targets)
 
     def solve(self, summary: NormalEquations) -> None:
         chosen = _balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)

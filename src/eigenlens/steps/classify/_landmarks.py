@@ -43,18 +43,9 @@ class Landmarks:
         n_even = width
         if width > _EVEN_AXES:
             parts = [run_on(device, leading_basis, even, _EVEN_AXES)]
-            parts += (
-                [
-                    run_on(
-                        device,
-                        leading_basis,
-                        rows[:, width:].astype(np.float32, copy=False),
-                        _ODD_AXES,
-                    )
-                ]
-                if mirrored
-                else []
-            )
+            if mirrored:
+                odd = rows[:, width:].astype(np.float32, copy=False)
+                parts.append(run_on(device, leading_basis, odd, _ODD_AXES))
             axes, n_even = to_bytes(np.concatenate(parts)), len(parts[0])
         del even
         self = cls(mean, (gamma / spread) ** 0.5, n_even, *axes, *[np.empty(0)] * 3)
@@ -64,11 +55,9 @@ class Landmarks:
 
     @cached_property
     def _axes(self) -> Array | None:
-        return (
-            None
-            if self.axes is None or self.axis_steps is None
-            else from_bytes(self.axes, self.axis_steps)
-        )
+        if self.axes is None or self.axis_steps is None:
+            return None
+        return from_bytes(self.axes, self.axis_steps)
 
     @cached_property
     def _points(self) -> Array:
@@ -85,11 +74,8 @@ class Landmarks:
             lengths.append(np.einsum("ij,ij->i", values, values))
             if self._axes is not None:
                 even = values[:, :width] @ self._axes[: self.n_even].T
-                odd = (
-                    values[:, width:] @ self._axes[self.n_even :].T
-                    if values.shape[1] > width
-                    else even[:, :0]
-                )
+                mirrored = values.shape[1] > width
+                odd = values[:, width:] @ self._axes[self.n_even :].T if mirrored else even[:, :0]
                 values = np.hstack([even, odd])
             points.append(values)
         return np.concatenate(points), np.concatenate(lengths)

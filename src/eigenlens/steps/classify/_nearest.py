@@ -1,6 +1,6 @@
 """Nearest neighbour and nearest class mean."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops.linalg._index import METRICS, make_index
 from eigenlens.ops.linalg._moments import class_sums
-from eigenlens.steps._base import Retuned
-from eigenlens.steps.classify._base import Gallery
+from eigenlens.steps._validation import check_rows
+from eigenlens.steps.classify._base import Closest, Gallery
 
 
-class NearestNeighbor(Gallery, Retuned):
+class NearestNeighbor(Gallery):
     """Give each sample the label of the nearest training image, or of the nearest class mean.
 
     A class's score is minus its distance.
@@ -59,6 +59,14 @@ class NearestNeighbor(Gallery, Retuned):
         check_choice("metric", self.metric, METRICS)
         check_choice("rule", self.rule, ("image", "class_mean"))
 
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. A fitted step follows at once, as it would if saved and loaded."""
+        super().set_params(**params)
+        if hasattr(self, "gallery_"):
+            self.check_settings()
+            self.restore()
+        return self
+
     def restore(self) -> None:
         if self.metric == "columns" and self.image_shape_ is None:
             raise InputError("The 'columns' metric compares matrices, as TwoDPCA gives; got rows.")
@@ -75,18 +83,21 @@ class NearestNeighbor(Gallery, Retuned):
             self._references = make_index(means, self.metric, n_columns, self.device)
 
     def _class_scores(self, rows: Array) -> Array:
-        distances = self._references.distances(rows)
+        return self._by_classes(self._references.distances(rows))
+
+    def _by_classes(self, distances: Array) -> Array:
         if self._references is self._images:
             distances = distances.take(self._by_class, 1)
             if len(self._class_starts) < len(self._by_class):
                 distances = np.minimum.reduceat(distances, self._class_starts, 1)
         return 0 - distances
 
-    def _closest(self, rows: Array, classes: Array) -> list[list[int]]:
-        return [
-            [members[distances[members].argmin()] for members in map(self._members, codes)]
-            for distances, codes in zip(self._images.distances(rows), classes, strict=True)
-        ]
+    def compare(self, X: Any) -> tuple[Array, Closest]:
+        rows = check_rows(self, X)
+        distances = self._images.distances(rows)
+        same = self._references is self._images
+        scores = self._by_classes(distances) if same else self._class_scores(rows)
+        return scores, lambda i, code: self._best_source(code, -distances[i, self._members(code)])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

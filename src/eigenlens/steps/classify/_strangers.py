@@ -30,13 +30,14 @@ class Calibration(NamedTuple):
         )
 
 
-def calibrate_threshold(
+def left_out_scores(
     inverse: Array, dual: Array, people: list[Array], energies: Array
-) -> Calibration:
+) -> tuple[Array, Array]:
     """Score each photo as if its person, and then as if only it, had not been enrolled.
 
     Both follow in closed form from the inverse of the regularised Gram matrix. ``dual`` is that
-    inverse times the one-hot labels, and ``energies`` its sum over each person's own photos.
+    inverse times the one-hot labels, and ``energies`` its sum over each person's own photos. The
+    second score keeps the whole gallery's scale, which is the one that a new photo will meet.
     """
     as_strangers, as_known = [], []
     for person, photos in enumerate(people):
@@ -49,8 +50,11 @@ def calibrate_threshold(
             as_known.append(
                 (1 - rows[:, person] / inverse[photos, photos]) / math.sqrt(energies[person])
             )
-    scores = np.concatenate(as_strangers or [np.zeros(1)])
-    count = len(people)
+    return np.concatenate(as_strangers or [np.zeros(1)]), np.concatenate(as_known or [np.zeros(1)])
+
+
+def calibrate_threshold(scores: Array, as_known: Array, count: int) -> Calibration:
+    """From the `left_out_scores` of a gallery of ``count`` people."""
     evidence = len(scores) * (count - 1) / count
     # A score far above the rest is a mislabelled photo, which must not shut everyone out.
     scores = scores[scores <= 2.4 * max(np.median(scores), 0.02)]
@@ -58,6 +62,4 @@ def calibrate_threshold(
     measured = np.array([scores.mean(), _CAUTION * scores.std()]) * ((count - 1) / count) ** 0.4
     trust = evidence / (evidence + 6)
     mean, deviation = trust * measured + (1 - trust) * _USUAL * count**-0.3
-    return Calibration(
-        mean, deviation, float(np.quantile(np.concatenate(as_known or [np.zeros(1)]), 0.1))
-    )
+    return Calibration(mean, deviation, float(np.quantile(as_known, 0.1)))

@@ -42,8 +42,5 @@ class FaceDescriptor(ImageStep):
                 "Expected face crops of 40 to 512 pixels a side, "
                 f"got {stack.shape[1]} x {stack.shape[2]}. Resize them to 80 x 64 first."
             )
-        return np.concatenate(
-            map_parallel(
-                lambda part: face_features(stack[part]), spans(len(stack), _BATCH), uses_blas=True
-            )
-        )
+        parts = [stack[part] for part in spans(len(stack), _BATCH)]
+        return np.concatenate(map_parallel(face_features, parts, uses_blas=True))

@@ -62,16 +62,16 @@ class LBPHistogram(ImageStep):
 
     def levels(self) -> list[Level]:
         """The pattern and grid of each level, in the order of the output."""
-        names = [
+        names = (
             "n_points",
             "radius",
             "mapping",
+            "sampling",
+            "ties",
             "pattern",
             "smoothing",
             "threshold",
-            "sampling",
-            "ties",
-        ]
+        )
         return make_levels(self.grid, self.pyramid, **{name: getattr(self, name) for name in names})
 
     def check_settings(self) -> None:

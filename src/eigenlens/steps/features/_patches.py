@@ -14,6 +14,8 @@ from eigenlens.ops.pixels._batches import as_images
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
+_WIDTH = N_CHANNELS * sum(scale.grid**2 for scale in SCALES)
+
 
 class PatchDescriptor(ImageStep):
     """Describe aligned pictures by their responses to filters made from training patches.
@@ -29,15 +31,16 @@ class PatchDescriptor(ImageStep):
     (3, 21888)
     """
 
+    learns = True
+    sample_size = 256
     stored: ClassVar = {
         "filters_": "float s a f",
         "means_": "float s r",
         "projections_": "float s r k",
     }
 
-    @property
-    def sample_size(self) -> int:
-        return 256
+    def least_output(self, n_samples: int, example: Array) -> Array:
+        return np.zeros(_WIDTH, np.float32)
 
     def restore(self) -> None:
         shapes = (len(SCALES), AREA, N_FILTERS), (len(SCALES), 2 * N_FILTERS, N_CHANNELS)
@@ -54,9 +57,7 @@ class PatchDescriptor(ImageStep):
 
     def _apply(self, images: Images) -> Array:
         require_fitted(self, "filters_")
-        out = np.empty(
-            (len(images), N_CHANNELS * sum(scale.grid**2 for scale in SCALES)), np.float32
-        )
+        out = np.empty((len(images), _WIDTH), np.float32)
 
         def fill(index: int) -> None:
             out[index] = patch_features(

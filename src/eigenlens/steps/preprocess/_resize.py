@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from eigenlens._errors import InputError
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._settings import check_pair, check_whole
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops.pixels._batches import as_images, map_images
@@ -40,6 +40,7 @@ class Resize(ImageStep):
     (2, 4, 3)
     """
 
+    learns = True
     stored: ClassVar = {"size_": "shape", "dtype_": "dtype", "white_": "count"}
 
     def __init__(self, size: int | Size | None = None, *, max_side: int = 256) -> None:
@@ -96,4 +97,5 @@ class Resize(ImageStep):
 
     def resize_image(self, image: Array) -> Array:
         """`transform` for one image that needs no checking."""
+        require_fitted(self, "size_")
         return resize(to_depth(image, self.dtype_, self.white_), self.size_)

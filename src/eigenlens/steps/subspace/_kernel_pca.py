@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._memory import require_memory
+from eigenlens._machine import require_memory
 from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_components, check_number, check_whole, is_whole
 from eigenlens._types import Array
@@ -13,7 +13,7 @@ from eigenlens.ops.linalg._eigen import fix_signs, leading_eigenpairs
 from eigenlens.ops.linalg._kernel import KERNELS, Kernel
 from eigenlens.ops.linalg._moments import Moments, merged
 from eigenlens.ops.linalg._pca import check_count
-from eigenlens.steps._base import Mergeable, Retuned
+from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows
 from eigenlens.steps.subspace._projection import Projection, shares
 
@@ -22,7 +22,7 @@ _LANDMARKS = 2_000
 _BATCH = 2048
 
 
-class KernelPCA(Projection, Mergeable, Retuned):
+class KernelPCA(Projection, Mergeable):
     """PCA in the feature space of a kernel (Schölkopf, Smola and Müller 1998).
 
     Scores and eigenvalues are scaled as in scikit-learn.
@@ -56,6 +56,7 @@ class KernelPCA(Projection, Mergeable, Retuned):
     (30, 2)
     """
 
+    fixed_by_fit = ("kernel", "gamma", "degree", "coef0")
     stored: ClassVar = INPUT_FIELDS | {
         "X_fit_": "values m d",
         "kernel_mean_": "float m",
@@ -117,10 +118,9 @@ class KernelPCA(Projection, Mergeable, Retuned):
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         if len(rows) > (self.n_landmarks or _EXACT_UP_TO):
-            self.prepare(X, None, None)
-            self.solve(
-                merged(self.summarise(rows[part], None) for part in spans(len(rows), _BATCH))
-            )
+            self.prepare(rows, None, None)
+            self.solve(merged(self.summarise(rows[p], None) for p in spans(len(rows), _BATCH)))
+            check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
             return self
         check_count(self.n_components, len(rows), f"{len(rows)} sample(s)")
         matrix, noise = self._own_kernel(rows.copy())
@@ -133,12 +133,19 @@ class KernelPCA(Projection, Mergeable, Retuned):
         return self
 
     @property
-    def sample_size(self) -> int:
+    def sample_size(self) -> int:  # type: ignore[override]
         return self.n_landmarks or _LANDMARKS
 
     def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
         exact = n_samples <= (self.n_landmarks or _EXACT_UP_TO)
         return np.inf if exact else 8 * self.sample_size**2
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        exact = n_samples <= (self.n_landmarks or _EXACT_UP_TO)
+        return (
+            super().fit_bytes(n_samples, example)
+            + 16 * (n_samples if exact else self.sample_size) ** 2
+        )
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()

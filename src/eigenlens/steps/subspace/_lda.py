@@ -72,7 +72,7 @@ class LDA(Projection, Incremental):
         self.prepare(X, y, None)
         rows = check_rows(self, X)
         if len(rows) > rows.shape[1]:
-            self.solve(self.summarise(rows, y))
+            self.solve(self.summarise(X, y))
             return self
         mean, centred = centre_rows(rows)
         members = one_hot(encode_labels(y, len(rows))[1], len(self.classes_), np.float64)

@@ -27,7 +27,7 @@ from eigenlens.ops.linalg._pca import check_count, without_noise
 from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH, as_images
 from eigenlens.steps._base import Incremental
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_fitted
-from eigenlens.steps.subspace._projection import shares
+from eigenlens.steps.subspace._projection import least_count, shares
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,10 @@ class TwoDPCA(TransformerMixin, Incremental):
     def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
         return 16 * max(shape) ** 2
 
+    def least_output(self, n_samples: int, example: Array) -> Array:
+        height = 1 if self.two_directional else len(example)
+        return np.zeros((height, least_count(self.n_components, example.shape[-1])), np.float32)
+
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
         stack = self._stack(X, reset=True)
@@ -156,12 +160,8 @@ class TwoDPCA(TransformerMixin, Incremental):
             counts = np.bincount(codes, minlength=len(self._classes))
             sums = class_sums(to_host(stack), codes, len(counts))
             turned = sums, sums.transpose(0, 2, 1)
-            return _Sides(
-                [
-                    ClassMoments(side, counts, s)
-                    for side, s in zip(summary.sides, turned, strict=False)
-                ]
-            )
+            pairs = zip(summary.sides, turned, strict=False)
+            return _Sides([ClassMoments(side, counts, own) for side, own in pairs])
         return summary
 
     def _map_parts(self, work: Callable[[slice], Any], stack: Array) -> list[Any]:

@@ -1,0 +1,147 @@
+"""Turns a picture into regions: decoding, detection, the check for junk, and resizing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._parallel import map_parallel, spans
+from eigenlens._progress import counted, first_few, note
+from eigenlens._types import Array
+from eigenlens.faces._crop import FaceCrop, note_used_whole
+from eigenlens.faces._quality import fault_of
+from eigenlens.faces._region import Box, Region
+from eigenlens.io._pictures import Pictures
+from eigenlens.ops.pixels._resize import fit_within, resize
+from eigenlens.steps.preprocess._resize import Resize
+
+_NUDGES = np.diag([0.06, 0.06, 0.08])  # across, down and larger, in sides of the face
+
+
+def _through(steps: Sequence[Any], image: Array) -> Array:
+    for step in steps:
+        is_resize = isinstance(step, Resize)
+        image = step.resize_image(image) if is_resize else step.transform([image])[0]
+    return image
+
+
+@dataclass(frozen=True)
+class Intake:
+    """A model's leading steps, which shrink each picture as soon as it is decoded."""
+
+    steps: tuple[Any, ...] = ()
+    smallest_side: int | None = None  # of a face that may be named; None checks nothing
+    match: Callable[[list[Array]], Array] | None = None  # how well crops match the gallery
+    longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
+
+    def regions(self, image: Array, main_only: bool = False) -> list[Region]:
+        """Never none, and the main one first."""
+        at = next((i for i, step in enumerate(self.steps) if isinstance(step, FaceCrop)), None)
+        if at is None:
+            return [self._finish(Region(image), self.steps, image)]
+        seen = _through(self.steps[:at], image)
+        scale = np.divide(image.shape, seen.shape)[::-1]  # boxes are given in the picture itself
+        return [
+            self._finish(_scaled(face, scale), self.steps[at + 1 :], image)
+            for face in self.steps[at].find(seen, main_only=main_only)
+        ] or [Region(None, fault="no face")]
+
+    def _finish(self, region: Region, steps: Sequence[Any], image: Array) -> Region:
+        assert region.crop is not None
+        crop, fault = _through(steps, region.crop), None
+        if self.smallest_side:
+            fault = fault_of(region.crop if region.box else image, self.smallest_side)
+        if self.match and region.recut:
+            place, best = np.zeros(3), self.match([crop])[0]
+            for nudge in _NUDGES:
+                places = place - nudge, place + nudge
+                crops = [_through(steps, region.recut(*other)) for other in places]
+                if (scores := self.match(crops)).max() > best:
+                    side = int(scores.argmax())
+                    best, place, crop = scores[side], places[side], crops[side]
+        crop = resize(crop, fit_within(crop.shape, self.longest)) if self.longest else crop
+        return region._replace(crop=crop, fault=fault, recut=None)
+
+    def read(self, pictures: Pictures, main_only: bool = False) -> list[list[Region]]:
+        """The regions of each picture. One that cannot be decoded has the fault "error"."""
+
+        def read_one(index: int) -> list[Region]:
+            try:
+                image = pictures.decode(index)
+            except InputError as error:
+                return [Region(None, fault="error", remark=str(error))]
+            return self.regions(image, main_only)
+
+        return map_parallel(read_one, range(len(pictures)))
+
+    def main_regions(self, pictures: Pictures) -> list[Region]:
+        return [regions[0] for regions in self.read(pictures, main_only=True)]
+
+    def crops(self, pictures: Pictures) -> list[Array]:
+        """The main crops of pictures that were read well before."""
+        regions = self.main_regions(pictures)
+        for name, region in zip(pictures.names, regions, strict=True):
+            if region.crop is None:
+                raise InputError(f"A file changed during the job. {complaint(name, region)}")
+        return crops_in(regions)
+
+    def whole(self, image: Array) -> Array:
+        return _through([step for step in self.steps if not isinstance(step, FaceCrop)], image)
+
+    def crops_or_whole(self, pictures: Pictures) -> list[Array]:
+        """One for every picture, as scikit-learn expects, even without a face."""
+        regions = self.main_regions(pictures)
+        note_used_whole([index for index, region in enumerate(regions) if region.crop is None])
+        return [
+            self.whole(pictures.decode(index)) if region.crop is None else region.crop
+            for index, region in enumerate(regions)
+        ]
+
+    def sample(self, pictures: Pictures, size: int) -> list[Array]:
+        """Up to ``size`` crops, spread over the pictures. Faults are reported if all have one."""
+        order, regions = np.random.default_rng(0).permutation(len(pictures)), []
+        parts = [np.sort(order[part]) for part in spans(len(pictures), size)]
+        for part in parts:
+            regions += self.main_regions(pictures[part])
+            if crops := crops_in(regions[-len(part) :]):
+                return crops
+        report(pictures.names[np.concatenate(parts)], regions, skip_bad=False)
+        raise InputError(f"No face was found in {first_few(pictures.names.tolist())}.")
+
+
+def _scaled(face: Region, scale: Array) -> Region:
+    box = face.box and Box(*np.rint(np.tile(scale, 2) * face.box).astype(int).tolist())
+    points = None if face.landmarks is None else face.landmarks * scale
+    return face._replace(box=box, landmarks=points)
+
+
+def crops_in(regions: Sequence[Region]) -> list[Array]:
+    return [region.crop for region in regions if region.crop is not None]
+
+
+def complaint(name: str, region: Region) -> str:
+    """A picture's fault or doubt, in words."""
+    if region.fault in (None, "error"):
+        return str(region.remark) if region.fault else f"{name}: {region.remark}"
+    cause = "no face was found" if region.fault == "no face" else f"the picture is {region.fault}"
+    return f"{name}: {cause}."
+
+
+def report(names: Array, regions: Sequence[Region], skip_bad: bool) -> None:
+    """List the pictures that have a fault or a doubt. Unreadable ones stop the job."""
+    for faults, heading in (
+        (["error"], "Skipped {} that could not be read:" if skip_bad else "Could not read {}:"),
+        (["no face"], "No face was found in {}:"),
+        (["too small", "blank", "noise"], "Will not learn or name {}:"),
+        ([None], "Check the face that was taken from {}:"),
+    ):
+        pairs = zip(names, regions, strict=True)
+        lines = [complaint(n, r) for n, r in pairs if r.fault in faults and (r.fault or r.remark)]
+        text = "\n  ".join([heading.format(counted(len(lines), "image")), *lines])
+        if lines and faults == ["error"] and not skip_bad:
+            advice = "Mend or remove them, or leave them out with --skip-bad (skip_bad=True)."
+            raise InputError(f"{text}\n{advice}")
+        if lines:
+            note(text)

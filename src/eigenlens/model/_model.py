@@ -1,0 +1,212 @@
+"""The route: an intake finds regions, the steps after it describe them, and a head answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+
+from eigenlens._errors import InputError
+from eigenlens._progress import first_few, note
+from eigenlens._types import Array
+from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._quality import SMALLEST_SIDE, smallest_side_for
+from eigenlens.faces._region import Region
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._answer import Answer, Candidate
+from eigenlens.model._intake import Intake, crops_in, report
+from eigenlens.model._structure import Steps, chain, own_steps
+from eigenlens.ops.pixels._batches import as_images
+from eigenlens.steps._base import Mergeable
+from eigenlens.steps._validation import check_labels
+from eigenlens.steps.classify._base import Classifier, Gallery
+from eigenlens.steps.classify._borrowed import Borrowed
+from eigenlens.steps.preprocess._resize import Resize
+
+_SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
+
+
+def _routed(name: str) -> Any:
+    """Pipeline's method, given the framing that `Model.answer` would choose."""
+
+    def method(self: "Model", X: Any, *arguments: Any, **options: Any) -> Any:
+        if not self.tries_framings:
+            return getattr(Pipeline, name)(self, X, *arguments, **options)
+        crops = self.intake(answering=True).crops_or_whole(Pictures.of(as_images(X)))
+        return getattr(self._after_intake(), name)(crops, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
+    return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
+
+
+def require_usable(labels: Array, usable: Array) -> None:
+    if not usable.any():
+        raise InputError("None of the training images can be used.")
+    if lost := sorted(set(labels) - set(labels[usable])):
+        note(f"No usable image is left of: {first_few(lost)}")
+
+
+class Model(Pipeline):
+    """A scikit-learn pipeline that knows its recipe, and what each of its steps is for."""
+
+    def __init__(
+        self,
+        steps: Any,
+        *,
+        recipe: str | None = None,
+        transform_input: Any = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.recipe = recipe
+        self.facts: dict[str, str] = {}  # what training found, which a model file keeps
+
+    @staticmethod
+    def of(model: Any) -> "Model":
+        """The model itself, or one that shares the steps of a user's own pipeline."""
+        if not isinstance(model, Pipeline):
+            raise InputError(f"Expected a model, as recipes give, got a {type(model).__name__}.")
+        return model if isinstance(model, Model) else Model(model.steps)
+
+    @property
+    def about(self) -> dict[str, str]:
+        return ({"recipe": self.recipe} if self.recipe else {}) | self.facts
+
+    @property
+    def name(self) -> str:
+        return self.about.get("recipe") or "+".join(name for name, _ in self.steps)
+
+    @property
+    def chain(self) -> Steps:
+        return chain("", self)
+
+    @property
+    def n_intake(self) -> int:
+        """How many of `chain` run on each picture alone: up to detection, and resizing after it."""
+        steps = [step for _, step in self.chain]
+        count = next((i + 1 for i, step in enumerate(steps) if isinstance(step, FaceCrop)), 0)
+        while count < len(steps) and isinstance(steps[count], Resize):
+            count += 1
+        return count
+
+    @property
+    def cropper(self) -> FaceCrop | None:
+        return next((step for _, step in self.chain if isinstance(step, FaceCrop)), None)
+
+    @property
+    def resizes(self) -> bool:
+        return any(isinstance(step, Resize) for _, step in self.chain[: self.n_intake])
+
+    @property
+    def describers(self) -> Steps:
+        return self.chain[self.n_intake : -1 if self.has_head else None]
+
+    @property
+    def has_head(self) -> bool:
+        last = self.chain[-1][1] if self.chain else None
+        return isinstance(last, Classifier) or (hasattr(last, "predict") and is_classifier(last))
+
+    @property
+    def head(self) -> Classifier:
+        if not self.has_head:
+            raise InputError("Expected a model that ends in a classifier, as recipes do.")
+        last = self.chain[-1][1]
+        return last if isinstance(last, Classifier) else Borrowed(last)
+
+    @property
+    def gallery(self) -> Gallery | None:
+        return head if self.has_head and isinstance(head := self.head, Gallery) else None
+
+    @property
+    def knows_strangers(self) -> bool:
+        return self.has_head and self.head.knows_strangers
+
+    @property
+    def tries_framings(self) -> bool:
+        """No one framing matches crops that were cut by other means, so a gallery tries several."""
+        return bool(self.gallery and self.cropper and self.cropper.learned_crops)
+
+    @property
+    def learned_bases(self) -> list[str]:
+        """The steps learned from the first training photos, and that edits leave alone."""
+        head = self.head if self.has_head else None
+        return [name for name, step in own_steps(self, Mergeable) if step is not head]
+
+    def intake(self, *, answering: bool = False) -> Intake:
+        """Only an answer may depend on who is enrolled: a crop that is learned must not."""
+        smallest = int(self.facts.get("smallest side", SMALLEST_SIDE))
+        return Intake(
+            tuple(step for _, step in self.chain[: self.n_intake]),
+            smallest if self.knows_strangers else None,
+            self._best_scores if answering and self.tries_framings else None,
+        )
+
+    def _best_scores(self, crops: list[Array]) -> Array:
+        return np.asarray(self.head.raw_scores(self.describe(crops)).max(1))
+
+    def describe(self, crops: Sequence[Array]) -> Any:
+        """What the head is given."""
+        samples: Any = np.asarray(crops) if self.resizes else list(crops)
+        for _, step in self.describers:
+            samples = step.transform(samples)
+        return samples
+
+    def answer(self, regions: Sequence[Region], top: int) -> list[Answer]:
+        crops = crops_in(regions)
+        matches = iter(self.head.match(self.describe(crops), top) if crops else ())
+        answers = []
+        for region in regions:
+            answer = Answer(box=region.box, reason=region.fault, crop=region.crop)
+            if region.crop is None:
+                answers.append(replace(answer, error=region.remark))
+                continue
+            labels, scores, photos, accepted = next(matches)
+            reason = region.fault or (None if accepted else "stranger")
+            label, candidates = (
+                None if reason else labels[0],
+                map(Candidate, labels, scores, photos),
+            )
+            answers.append(replace(answer, label=label, candidates=list(candidates), reason=reason))
+        return answers
+
+    def fit_intake(self, pictures: Pictures) -> None:
+        """Fit each step of the intake on a sample. No label has a say."""
+        steps = self.intake().steps
+        for index, step in enumerate(steps):
+            size = getattr(step, "sample_size", Resize().sample_size)
+            sample = Intake(steps[:index], longest=_SAMPLE_SIDE).sample(pictures, size)
+            step.fit(sample)
+            if not index and self.knows_strangers and (side := smallest_side_for(sample)):
+                self.facts["smallest side"] = str(side)
+
+    def _after_intake(self) -> Pipeline:
+        steps = self.chain[self.n_intake :]
+        repeats = len(dict(steps)) < len(steps)  # nested pipelines may use one name twice
+        return Pipeline([(f"{n}{i}" if repeats else n, s) for i, (n, s) in enumerate(steps)])
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""
+        self.facts = {}
+        if not (self.has_head and self.n_intake and (self.cropper or self.knows_strangers)):
+            return super().fit(X, y, **params)  # type: ignore[no-any-return]
+        pictures = Pictures.of(as_images(X))
+        labels = check_labels(y, len(pictures))
+        self.fit_intake(pictures)
+        regions = self.intake().main_regions(pictures)
+        report(pictures.names, regions, skip_bad=False)
+        require_usable(labels, usable := np.array([region.fault is None for region in regions]))
+        for key, value in params.items():  # such as a weight or a source for each sample
+            if np.shape(value)[:1] == usable.shape:
+                params[key] = np.asarray(value)[usable]
+        crops = crops_in([region for region in regions if region.fault is None])
+        self._after_intake().fit(
+            np.asarray(crops) if self.resizes else crops, labels[usable], **params
+        )
+        return self
+
+    predict, score = _routed("predict"), _routed("score")
+    decision_function = _routed("decision_function")
