@@ -165,6 +165,22 @@ def test_features(folders, tmp_path, model_file):
     )
 
 
+def test_features_replace_neither_their_input_nor_other_files(folders, tmp_path):
+    for name in ("x.npy", "y.csv"):
+        cli("features", folders / "train", "-o", tmp_path / name, "--recipe", "2dpca")
+    (tmp_path / "z.npy.labels.csv").write_text("path,label\n")
+    shutil.copy(folders / "train/p0/0.png", tmp_path / "photo.npz")
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    for data, output in (
+        (tmp_path / "x.npy.labels.csv", "x.npy"),
+        (tmp_path / "y.csv", "y.csv"),
+        (folders / "test", "z.npy"),
+        (folders / "test", "photo.npz"),
+    ):
+        assert "left alone" in cli("features", data, "-o", tmp_path / output, status=1).stderr
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
 def test_demo(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     shown = cli("demo").stdout

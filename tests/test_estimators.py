@@ -44,7 +44,7 @@ def test_contract(name, tmp_path):
     images, labels = people(range(3))
     images.flags.writeable = False
     step = getattr(el, name)()
-    if step.stored:
+    if step.learns:
         with pytest.raises(NotFittedError):
             output(step, images)
     expected = output(clone(step).fit(images, labels), images)
@@ -76,9 +76,53 @@ def test_recipes_learn_mixed_sizes_and_reload_exactly(name, tmp_path):
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_survive_flat_and_tiny_images(name):
     for images in (np.zeros((4, 30, 30), np.uint8), people(range(2), range(2))[0][:, :9, :9]):
-        assert np.isfinite(
-            el.recipe(name).fit(images, [1, 1, 2, 2]).decision_function(images)
-        ).all()
+        if name == "faces":
+            with pytest.raises(el.InputError, match="None of the training images"):
+                el.recipe(name).fit(images, [1, 1, 2, 2])
+        else:
+            assert np.isfinite(
+                el.recipe(name).fit(images, [1, 1, 2, 2]).decision_function(images)
+            ).all()
+
+
+def test_a_clone_keeps_the_name_and_a_slice_does_not():
+    model = el.recipe("2dpca").fit(*people())
+    assert el.summarize(clone(model).fit(*people()))["recipe"] == "2dpca"
+    assert el.summarize(model[1:])["recipe"] is None
+
+
+@pytest.mark.parametrize(
+    ("step", "change", "refused"),
+    [
+        (el.KernelPCA(5), {"kernel": "linear"}, True),
+        (el.KernelPCA(5), {"gamma": 1}, True),
+        (el.KernelPCA(5, kernel="poly"), {"degree": 2}, True),
+        (el.KernelPCA(5, kernel="poly"), {"coef0": 9}, True),
+        (el.KernelRidge(), {"mirrored": True}, True),
+        (el.KernelRidge(), {"n_views": 2}, True),
+        (el.KernelPCA(5), {"n_components": 2, "n_landmarks": 9}, False),
+        (el.KernelRidge(), {"gamma": 9, "regularization": 9, "balanced": False}, False),
+        (el.TwoDPCA(), {"n_components": 2, "scatter": "within", "two_directional": True}, False),
+        (el.PCA(), {"n_components": 2}, False),
+        (el.LDA(), {"n_components": 2, "regularization": 9}, False),
+        (el.Resize(), {"size": 9}, False),
+    ],
+    ids=str,
+)
+def test_a_changed_parameter_never_meets_the_old_fit(step, change, refused, tmp_path):
+    images, labels = people()
+    before, settings = output(step.fit(images, labels), images), step.get_params()
+    step.set_params(**change)
+    if refused:
+        with pytest.raises(NotFittedError, match="Fit it again"):
+            output(step, images)
+        with pytest.raises(el.InputError, match="Fit it again"):
+            el.save(step, tmp_path / "step")
+        step.set_params(**settings)
+    el.save(step, tmp_path / "step")
+    for copy in (step, el.load(tmp_path / "step")):
+        assert np.array_equal(output(copy, images), before)
+    assert len(output(step.set_params(**change).fit(images, labels), images)) == len(images)
 
 
 def test_grid_search():
@@ -101,6 +145,7 @@ def test_auto_keeps_settings_or_says_that_it_cannot(doctest_namespace):
     images = el.read_images(data.paths, 128)
     model = el.recipe().set_params(classify__regularization=7.0).fit(images, data.labels)
     assert model["classify"].regularization_ == 7
+    assert clone(model).fit(*people(range(1)))["classify"].regularization == 7
     with pytest.raises(el.SettingError, match="auto picked texture"):
         el.recipe().set_params(classify__false_accept_rate=0.1).fit(images, data.labels)
 

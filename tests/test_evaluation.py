@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 from skimage import data
-from support import MARKUP, RECIPES, cli, cli_json, portrait, write_image
+from support import MARKUP, RECIPES, cli, cli_json, portrait, write_image, write_people
 
 import eigenlens as el
 from eigenlens.evaluation._rates import rate
@@ -145,6 +145,24 @@ def test_strangers_given_or_held_out(folders):
         )
         assert result["strangers"]["n_strangers"] == count
         assert result["strangers"]["at_threshold"] == {"strangers_accepted": 0, "known_missed": 0}
+
+
+def test_a_side_figure_never_costs_the_main_result(folders):
+    options = ["--first", 2, "--recipe", "fisherfaces", "--set", "lda.n_components=5"]
+    (result,) = cli_json("evaluate", folders / "train", *options)
+    assert result["accuracy"] == 1 and "strangers" not in result
+    assert "Strangers were not tested" in cli("evaluate", folders / "train", *options).stderr
+
+
+@pytest.mark.parametrize("protocol", [[], ["--leave-one-out"], ["--splits", 2], ["--first", 1]])
+def test_one_photo_a_person_cannot_be_tested(protocol, tmp_path):
+    result = cli("evaluate", write_people(tmp_path, takes=[0]), *protocol, status=1)
+    assert "only one distinct image" in result.stderr and not result.stdout
+
+
+def test_a_test_set_of_other_labels_cannot_be_tested(folders):
+    result = cli("evaluate", folders / "train", "--test", folders / "strangers", status=1)
+    assert "no test image has a label that is in training" in result.stderr
 
 
 def test_the_report_shows_what_applies_and_keeps_labels_as_text(folders, tmp_path):

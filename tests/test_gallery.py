@@ -1,6 +1,9 @@
+import os
 import signal
+import stat
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -110,11 +113,46 @@ def test_edits_at_once_lose_nothing(model_file, folders):
     ]
 
 
+def test_training_waits_for_an_edit_and_is_not_undone_by_it(model_file, tmp_path):
+    retrained = el.train(write_people(tmp_path / "fewer", range(2)), "lbph")
+    with el.edit(model_file) as model:
+        (saving := threading.Thread(target=el.save, args=(retrained, model_file))).start()
+        saving.join(0.5)
+        assert saving.is_alive()
+        el.add(model, "new", [portrait(30)])
+    saving.join()
+    assert el.load(model_file).classes_.tolist() == ["p0", "p1"]
+
+
+def test_an_edit_may_save_but_not_open_another(model_file):
+    with el.edit(model_file) as model:
+        el.save(model, model_file)
+        with pytest.raises(el.InputError, match="open for editing"), el.edit(model_file):
+            pass
+
+
+def test_an_edit_keeps_the_owner_and_the_mode(model_file):
+    owner = (1234, 2345) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(model_file, *owner)
+    model_file.chmod(0o640)
+    cli("remove", model_file, "p0")
+    status = model_file.stat()
+    assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (*owner, 0o640)
+
+
+def test_a_read_only_model_stays(model_file, folders):
+    model_file.chmod(0o444)
+    before = model_file.read_bytes()
+    for command in (["remove", model_file, "p0"], ["train", folders / "train", "-o", model_file]):
+        assert "read-only" in cli(*command, status=1).stderr
+    assert model_file.read_bytes() == before
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_kill_in_mid_save_leaves_the_old_model(model_file, number):
     before = model_file.read_bytes()
     code = (
-        "import os, eigenlens.cli;"
+        "import os, signal, eigenlens.cli; signal.signal(2, signal.default_int_handler);"
         f"os.fsync = lambda _: os.kill(os.getpid(), {int(number)}); eigenlens.cli.main()"
     )
     done = subprocess.run(

@@ -5,6 +5,7 @@ import pickle
 import stat
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 from photos import photo_of
@@ -47,6 +48,29 @@ def test_masks_and_nested_settings_are_kept(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "step",
+    [
+        el.PCA(),
+        el.KernelPCA(n_landmarks=9),
+        el.LDA(),
+        el.LinearSVM(),
+        el.KernelRidge(n_landmarks=9),
+        el.FaceGallery(),
+    ],
+    ids=str,
+)
+def test_column_names_are_kept(step, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["a", "é", "c"])
+    model = make_pipeline(step, *[el.NearestNeighbor()] * hasattr(step, "transform"))
+    el.save(model.fit(table, table["a"] > 0), tmp_path / "model")
+    loaded = el.load(tmp_path / "model")
+    assert np.array_equal(loaded.predict(table), model.predict(table))
+    with pytest.raises(ValueError, match="same order"):
+        loaded.predict(table[["c", "é", "a"]])
+
+
 def test_only_the_owner_can_read_and_the_bytes_repeat(model_file, tmp_path):
     assert stat.S_IMODE(model_file.stat().st_mode) == 0o600
     el.save(el.load(model_file), tmp_path / "again")
@@ -63,7 +87,7 @@ def test_a_failed_save_leaves_the_old_model_and_nothing_else(model_file, monkeyp
     with pytest.raises(el.InputError, match="No space"):
         el.save(el.Equalize(), model_file)
     assert model_file.read_bytes() == before
-    assert list(model_file.parent.iterdir()) == [model_file]
+    assert [f for f in model_file.parent.iterdir() if f.suffix != ".lock"] == [model_file]
 
 
 def test_what_cannot_be_saved(tmp_path):

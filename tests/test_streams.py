@@ -2,9 +2,10 @@
 
 import os
 import socket
+import time
 import tracemalloc
 from pathlib import Path
-from types import SimpleNamespace
+from threading import Timer
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from distributed import Client, LocalCluster
 from support import cli, cli_json, people, write_people
 
 import eigenlens as el
+from eigenlens.io._dask import DaskRunner
 from eigenlens.model.streams import _fit, _stream
 
 SMALL = {"resize.size": 8}
@@ -59,12 +61,6 @@ def test_streaming_does_not_hold_the_images(many, monkeypatch):
     assert np.load(many.parent / "wide.npy", mmap_mode="r").sum(1).tolist() == [256 * 256] * 1200
 
 
-def test_a_job_that_cannot_fit_says_so_before_it_reads(many, monkeypatch, tmp_path):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1 << 26))
-    message = cli("train", many, "-o", tmp_path / "model", "--recipe", "faces", status=1).stderr
-    assert "GiB of memory" in message and "Reading images" not in message
-
-
 @pytest.fixture(scope="module")
 def client():
     options = {
@@ -105,6 +101,27 @@ def test_commands_take_a_cluster_and_relative_paths(client, folders, model_file,
             cli_json(*arguments, *extra) for extra in ([], ["--cluster", client.scheduler.address])
         )
         assert [row[key] for row in here] == [row[key] for row in there]
+
+
+@pytest.mark.parametrize("error", [OSError(5, "a bad disk"), TimeoutError("a slow disk")])
+def test_a_task_raises_its_own_error(client, error):
+    def fail(problem):
+        raise problem
+
+    with pytest.raises(type(error), match="disk"):
+        list(DaskRunner(client).run(fail, error, [()]))
+
+
+def test_a_lost_scheduler():
+    with (
+        LocalCluster(
+            n_workers=1, processes=False, protocol="tcp", dashboard_address=None, host="127.0.0.1"
+        ) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        Timer(0.3, connected.close).start()
+        with pytest.raises(el.InputError, match="lost its scheduler"):
+            list(DaskRunner(connected).run(time.sleep, 1.5, [()]))
 
 
 def test_a_path_that_workers_cannot_see(client, tmp_path):

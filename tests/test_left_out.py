@@ -1,0 +1,75 @@
+"""Every closed-form leave-one-out score, against really leaving out and fitting again."""
+
+import numpy as np
+import pytest
+
+import eigenlens as el
+from eigenlens.ops.linalg._ridge import ridge_with_left_out
+from eigenlens.steps.classify import _face_gallery
+from eigenlens.steps.classify._nystroem import NormalEquations, solve_with_left_out
+
+
+def problem(n_views):
+    """A kernel of 30 samples' views, and each view's sample, targets and weight."""
+    rng = np.random.default_rng(n_views)
+    points, owners = rng.normal(size=(30 * n_views, 6)), np.repeat(np.arange(30), n_views)
+    kernel = np.exp(-0.2 * np.square(points - points[:, None]).sum(2))
+    return kernel, owners, rng.normal(size=(30, 3))[owners], rng.uniform(0.5, 2, 30)[owners]
+
+
+@pytest.mark.parametrize("n_views", [1, 2])
+def test_exact_ridge(n_views):
+    kernel, owners, targets, weights = problem(n_views)
+    errors = ridge_with_left_out(kernel.copy(), 0.1 / weights, targets, n_views)[1]
+    for sample in range(30):
+        rest = owners != sample
+        dual = np.linalg.solve((kernel + np.diag(0.1 / weights))[rest][:, rest], targets[rest])
+        assert np.allclose(errors[sample], (targets[~rest] - kernel[~rest][:, rest] @ dual).mean(0))
+
+
+@pytest.mark.parametrize("n_views", [1, 2])
+def test_ridge_on_landmarks(n_views):
+    kernel, owners, targets, weights = problem(n_views)
+    marks = owners < 10
+    factor = np.linalg.cholesky(kernel[marks][:, marks])
+    sums = NormalEquations.of(factor, kernel[:, marks], weights, targets)
+    rows = np.arange(10 * n_views).reshape(10, n_views)
+    left_out = rows, targets[rows[:, 0]], weights[rows[:, 0]]
+    errors = solve_with_left_out(sums.scatter, sums.moments, 0.1, factor, *left_out)[1]
+    for sample in range(10):
+        rest = owners != sample
+        columns = kernel[:, marks & rest]
+        weighted = columns[rest].T * weights[rest]
+        system = weighted @ columns[rest] + 0.1 * columns[marks & rest]
+        dual = np.linalg.solve(system, weighted @ targets[rest])
+        expected = (targets[~rest] - columns[~rest] @ dual).mean(0)
+        assert np.allclose(errors[sample], expected, atol=1e-5)
+
+
+def test_the_gallery_as_strangers_and_as_known_people(monkeypatch):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(5), [2, 3, 4, 2, 5])
+    rows = (
+        el.FaceGallery()
+        .fit(rng.normal(size=(5, 50))[labels] + rng.normal(size=(16, 50)), labels)
+        .gallery_
+    )
+    seen, calibrate = [], _face_gallery.calibrate_threshold
+    monkeypatch.setattr(
+        _face_gallery, "calibrate_threshold", lambda *a: seen.append(a) or calibrate(*a)
+    )
+    el.FaceGallery().fit(rows, labels)
+    as_strangers, as_known, _ = seen[0]
+
+    def score(probe, kept):
+        return el.FaceGallery().fit(rows[kept], labels[kept]).class_scores(rows[[probe]])[0]
+
+    def scale(person, kept):
+        units = rows[kept] / np.linalg.norm(rows[kept], axis=1, keepdims=True)
+        own = labels[kept] == person
+        return np.sqrt(own @ np.linalg.solve(units @ units.T + 0.05 * np.eye(len(own)), own))
+
+    for photo, person in enumerate(labels):
+        others = np.arange(16) != photo
+        assert as_strangers[photo] == pytest.approx(score(photo, labels != person).max(), abs=1e-5)
+        rescaled = score(photo, others)[person] * scale(person, others) / scale(person, labels >= 0)
+        assert as_known[photo] == pytest.approx(rescaled, abs=1e-5)
