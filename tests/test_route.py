@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
-from photos import HEADS, crop_of, photo, photo_of
+from photos import HEADS, crop_of, photo_of
 from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -146,11 +146,13 @@ def test_junk_is_neither_learned_nor_named_anywhere(fault, tmp_path, notes):
 def test_detection_may_follow_other_steps(first, real):
     steps = el.recipe("faces", detect=True).steps
     model = el.train(real / "photos", Pipeline([("first", first), ("rest", Pipeline(steps))]))
-    pair = np.hstack([photo([(40, 100, 260)], (320, 480), person) for person in HEADS])
+    pair = np.hstack(
+        [np.pad(head, ((140, 140), (60, 60)), constant_values=90) for head in HEADS.values()]
+    )
     left, right = sorted(el.identify(model, pair), key=lambda answer: answer.box)
     assert [left.label, right.label] == list(HEADS)
     x, y, width, height = right.box
-    assert np.allclose([x + width / 2, y + height / 2], [490, 225], atol=20)
+    assert np.allclose([x + width / 2, y + height / 2], [480, 235], atol=20)
 
 
 def test_features_of_a_pipeline_without_a_classifier(folders, tmp_path):
