@@ -3,12 +3,15 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse.linalg import aslinearoperator, eigsh
 from sklearn import decomposition
 
 import eigenlens as el
 from benchmarks import _peers as peers
 from benchmarks._data import faces, orl
 from benchmarks._timing import agreement, print_race, print_race_header, race
+from eigenlens.ops.linalg._pca import _factor_eigenpairs
 
 
 def _rows(images):
@@ -53,6 +56,29 @@ def pca():
             print_race(
                 f"PCA({count}), {shape}", ours, peer, 1, _within(model.explained_variance_, exact)
             )
+
+
+def _scipy_solvers(factor, count):
+    implicit, last = aslinearoperator(factor) @ aslinearoperator(factor.T), len(factor) - 1
+    return (
+        lambda: eigsh(factor @ factor.T, count, tol=2e-3),
+        lambda: eigsh(implicit, count, tol=2e-3),
+        lambda: eigh(factor @ factor.T, subset_by_index=(last + 1 - count, last)),
+    )
+
+
+def eigenpairs():
+    print_race_header("Leading eigenpairs", "SciPy")
+    for n_images, side in ((2000, 112), (4096, 64), (10_000, 32)):
+        rows = faces(n_images, (side, side))[0].reshape(n_images, -1).astype(np.float32)
+        rows -= rows.mean(0)
+        factor, total = min(rows, rows.T, key=len), np.square(rows).sum(dtype=float)
+        for count in (10, 100):
+            solve = partial(_factor_eigenpairs, factor, count, total)
+            ours, theirs, mine, other = race(solve, *_scipy_solvers(factor, count))
+            error = np.abs(mine[0] / np.sort(other[0])[::-1] - 1).max()
+            work = f"{count} of {n_images:,} x {side**2:,}"
+            print_race(work, ours, theirs, None, f"values within {error:.0e}")
 
 
 def kernel_pca():

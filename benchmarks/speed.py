@@ -12,6 +12,7 @@ SECTIONS = {
         _speed_lbp.threads,
         _speed_recipes.opencv,
         _speed_subspace.pca,
+        _speed_subspace.eigenpairs,
         _speed_subspace.kernel_pca,
         _speed_subspace.twodpca,
         _speed_recipes.lbp_pca_svm,

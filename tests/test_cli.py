@@ -178,6 +178,10 @@ def test_features_replace_neither_their_input_nor_other_files(folders, tmp_path)
         (folders / "test", "photo.npz"),
     ):
         assert "left alone" in cli("features", data, "-o", tmp_path / output, status=1).stderr
+    with pytest.raises(el.InputError, match="is the input"):
+        el.write_features(
+            el.read_dataset(tmp_path / "x.npy.labels.csv").take([0]), tmp_path / "x.npy"
+        )
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 

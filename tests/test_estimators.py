@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from photos import crop_of
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -76,7 +77,7 @@ def test_recipes_learn_mixed_sizes_and_reload_exactly(name, tmp_path):
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_survive_flat_and_tiny_images(name):
     for images in (np.zeros((4, 30, 30), np.uint8), people(range(2), range(2))[0][:, :9, :9]):
-        if name == "faces":
+        if name == "faces" and not images.any():
             with pytest.raises(el.InputError, match="None of the training images"):
                 el.recipe(name).fit(images, [1, 1, 2, 2])
         else:
@@ -138,6 +139,13 @@ def test_auto_picks_again_on_other_data(folders, doctest_namespace):
     assert model.about["recipe"] == "texture"
     assert model.predict_proba(el.read_images(data.paths[:2], 128)).shape == (2, 3)
     assert model.fit(*people(range(1))).about["recipe"] == "faces"
+
+
+def test_auto_follows_its_latest_settings():
+    model = el.recipe().set_params(classify__regularization=0.5, find_faces=True)
+    model.set_params(classify=el.FaceGallery(regularization=0.01))
+    model.fit([crop_of("admiral", take) for take in range(2)], ["admiral"] * 2)
+    assert (model["classify"].regularization, model["detect"].detect) == (0.01, True)
 
 
 def test_auto_keeps_settings_or_says_that_it_cannot(doctest_namespace):

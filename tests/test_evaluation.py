@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 from skimage import data
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
 from support import MARKUP, RECIPES, cli, cli_json, portrait, write_image, write_people
 
 import eigenlens as el
@@ -152,6 +154,9 @@ def test_a_side_figure_never_costs_the_main_result(folders):
     (result,) = cli_json("evaluate", folders / "train", *options)
     assert result["accuracy"] == 1 and "strangers" not in result
     assert "Strangers were not tested" in cli("evaluate", folders / "train", *options).stderr
+    own = make_pipeline(el.PCA(9), LinearDiscriminantAnalysis(n_components=5), el.NearestNeighbor())
+    first, second = el.evaluate(folders / "train", [own, own], test=folders / "test")
+    assert first.accuracy.value == 1 and second.recipe == f"{first.recipe} (2)"
 
 
 @pytest.mark.parametrize("protocol", [[], ["--leave-one-out"], ["--splits", 2], ["--first", 1]])

@@ -140,6 +140,18 @@ def test_an_edit_keeps_the_owner_and_the_mode(model_file):
     assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (*owner, 0o640)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can set up a foreign group")
+def test_a_group_that_cannot_be_kept_gives_no_other_its_rights(model_file, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    os.chown(model_file, -1, 2345)
+    model_file.chmod(0o660)
+    monkeypatch.setattr(os, "chown", refuse)
+    assert "could not keep" in cli("remove", model_file, "p0").stderr
+    assert stat.S_IMODE(model_file.stat().st_mode) == 0o600
+
+
 def test_a_read_only_model_stays(model_file, folders):
     model_file.chmod(0o444)
     before = model_file.read_bytes()

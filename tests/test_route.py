@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from support import RECIPES, cli, cli_json, people, portrait, real_data, write_image, write_people
 
@@ -186,6 +186,50 @@ def test_train_and_evaluate_take_a_users_own_pipeline(head, folders, tmp_path):
     assert results[0].accuracy.value == 1 and results[0].model["pca"].n_components_ == 6
     el.write_report(results[:1], tmp_path / "report.html")
     assert "resize+pca+standardscaler" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("cropping", [[], [el.FaceCrop(), el.Resize()]], ids=len)
+def test_steps_of_other_libraries_get_a_stack(cropping, real):
+    flatten = FunctionTransformer(lambda stack: stack.reshape(len(stack), -1))
+    own = make_pipeline(*cropping, flatten, el.NearestNeighbor())
+    (result,) = el.evaluate(real / "crops", [own], split=el.Split(count=3))
+    assert result.model.predict(crop_of("admiral", 8)[None]) == ["admiral"]
+
+
+def test_a_plain_pipeline_loads_as_one(real, tmp_path):
+    data, probes = el.read_dataset(real / "crops"), [photo_of(person, 8) for person in HEADS]
+    plain = Pipeline(el.recipe("eigenfaces", detect="auto").steps)
+    plain.fit([el.read_image(path) for path in data.paths], data.labels)
+    for model in (plain, el.train(data, plain)):
+        el.save(model, tmp_path / "model")
+        assert np.array_equal(
+            el.load(tmp_path / "model").decision_function(probes), model.decision_function(probes)
+        )
+
+
+def test_fit_takes_parameters_and_a_cache(tmp_path):
+    images, labels = people()
+    images[0], sources = 0, [f"{index}.png" for index in range(24)]
+    steps = [*el.recipe("faces").steps[:-1], ("pca", el.PCA(9)), ("classify", el.FaceGallery())]
+    cached = el.recipe("faces").set_params(steps=steps, memory=str(tmp_path))
+    assert cached.fit(images, labels, classify__sources=sources).score(*people(takes=[7])) == 1
+    nested = el.recipe("faces").set_params(steps=[("rest", Pipeline(el.recipe("faces").steps))])
+    nested.fit(images, labels, rest__classify__sources=sources)
+    assert cached[-1].sources_ == nested[0][-1].sources_ == sources[1:]
+    assert list(tmp_path.rglob("*.pkl"))
+
+
+def test_tiny_crops_of_mixed_sizes_are_all_learned():
+    images, labels = people()
+    mixed = [image[::3, : 33 + 3 * (index % 5) : 3] for index, image in enumerate(images)]
+    assert len(el.recipe("faces").fit(mixed, labels)[-1].gallery_) == 24
+
+
+def test_paths_as_objects_and_a_step_after_a_share_of_the_variance(folders):
+    files = sorted(folders.glob("train/*/*.png"))
+    data = el.Dataset(np.array(files), np.array([file.parent.name for file in files]))
+    own = make_pipeline(el.TwoDPCA(0.95), el.LBPHistogram(grid=4), el.NearestNeighbor())
+    assert el.train(data, own).score(*people(takes=[7])) == 1
 
 
 class Shipped(ImageStep):

@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
@@ -47,14 +47,16 @@ def lock_for(path: PathLike) -> "BaseFileLock":
 
 
 def _copy_access(source: Path, target: Path) -> None:
-    if hasattr(os, "chown"):
-        status = source.stat()
-        try:
-            os.chown(target, status.st_uid, status.st_gid)
-        except PermissionError:
-            os.chown(target, -1, status.st_gid)
-            note(f"{source} now belongs to you, since only the superuser can give a file away.")
+    old = source.stat()
+    for owner in (old.st_uid, -1) if hasattr(os, "chown") else ():
+        with suppress(OSError):  # only the superuser can give a file away, or to any group
+            os.chown(target, owner, old.st_gid)
     shutil.copystat(source, target)
+    new = target.stat()
+    if new.st_gid != old.st_gid:
+        target.chmod(old.st_mode & 0o707)  # what one group might do, another may not
+    if new.st_uid != old.st_uid or (new.st_gid != old.st_gid and old.st_mode & 0o070):
+        note(f"{source} could not keep its owner or its group. Check who may read it now.")
 
 
 def unfinished_files(path: PathLike) -> list[Path]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import count
 from logging import getLogger
 
 
@@ -57,10 +58,19 @@ def note(text: str) -> None:
     (_listener.get() or Listener()).note(text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def first_few(names: Sequence[object], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + rest
+
+
+def distinct_names(wanted: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    used, names = set(taken), []
+    for name in wanted:
+        options = (f"{name} ({number})" if number > 1 else name for number in count(1))
+        names.append(name and next(option for option in options if option not in used))
+        used.add(names[-1])
+    return names

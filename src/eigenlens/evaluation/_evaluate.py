@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike
-from eigenlens._progress import counted, first_few, note, progress
+from eigenlens._progress import counted, distinct_names, first_few, note, progress
 from eigenlens._types import Array
 from eigenlens.evaluation._bench import Bench, timed
 from eigenlens.evaluation._plan import Plan, make_plan
@@ -67,12 +67,11 @@ def _open_set(
         return None
     try:
         smaller = bench.fit(trained[~is_absent[trained]])
-    except InputError as error:  # settings that suit all the people need not suit fewer
+        known = bench.test(smaller, tested[~is_absent[tested]])
+        strangers = bench.test(smaller, np.flatnonzero(is_absent))
+    except Exception as error:  # settings that suit all the people need not suit fewer
         note(f"Strangers were not tested, since a fit without some of the people failed: {error}")
         return None
-    known, strangers = (
-        bench.test(smaller, i) for i in (tested[~is_absent[tested]], np.flatnonzero(is_absent))
-    )
     return OpenSet(known, strangers, f"{len(absent)} of the people, held out", has_threshold)
 
 
@@ -176,7 +175,9 @@ def evaluate(
         (testing or training).column(column)
     plan = make_plan(training, testing, split or Split(), group, strangers)
     blueprints = (Blueprint(r, s, detect, device) for r, s in zip(recipes, shares, strict=True))
-    return [replace(_evaluate_recipe(b, plan, skip_bad), columns=by) for b in blueprints]
+    results = [_evaluate_recipe(blueprint, plan, skip_bad) for blueprint in blueprints]
+    names = distinct_names([result.recipe for result in results])
+    return [replace(r, recipe=name, columns=by) for r, name in zip(results, names, strict=True)]
 
 
 def evaluate_model(

@@ -8,13 +8,12 @@ from eigenlens._types import Array
 from eigenlens.ops.pixels._resize import own_white
 
 SMALLEST_SIDE = 24
-_SMALLEST_EVER = 16
 
 
 def smallest_side_for(training: Sequence[Array]) -> int | None:
     """A lower limit than usual, for a set whose crops are all tiny, as in textbooks."""
     typical = int(np.median([min(image.shape) for image in training]))
-    return max(typical, _SMALLEST_EVER) if typical < SMALLEST_SIDE else None
+    return max(2 * typical // 3, 1) if typical < SMALLEST_SIDE else None
 
 
 def fault_of(crop: Array, smallest_side: int) -> str | None:

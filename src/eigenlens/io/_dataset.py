@@ -39,6 +39,7 @@ class Dataset:
     paths: Array
     labels: Array
     columns: dict[str, Array] = field(default_factory=dict)
+    source: Path | None = None  # the folder or the file that it was read from
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -46,7 +47,7 @@ class Dataset:
     def take(self, indices: Array | list[int]) -> "Dataset":
         """The images at these positions."""
         columns = {name: column[indices] for name, column in self.columns.items()}
-        return Dataset(self.paths[indices], self.labels[indices], columns)
+        return Dataset(self.paths[indices], self.labels[indices], columns, self.source)
 
     def column(self, name: str) -> Array:
         known = {"label": self.labels, **self.columns}
@@ -135,6 +136,8 @@ def read_dataset(source: "PathLike | Dataset") -> Dataset:
     paths, labels = text_array(table.pop("path")), text_array(map(clean_label, table.pop("label")))
     if not len(paths):
         raise InputError(f"{source}: lists no images.")
-    data = Dataset(paths, labels, {name: text_array(column) for name, column in table.items()})
+    data = Dataset(
+        paths, labels, {name: text_array(column) for name, column in table.items()}, location
+    )
     _check_listing(data, location)
     return data

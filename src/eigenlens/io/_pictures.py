@@ -1,5 +1,6 @@
 """The source of the route: pictures, which are decoded only when they are needed."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +22,9 @@ class Pictures:
 
     @classmethod
     def of(cls, given: Iterable[Any]) -> "Pictures":
-        items = np.fromiter(given, object)
+        items = np.fromiter(
+            (os.fspath(g) if isinstance(g, os.PathLike) else g for g in given), object
+        )
         names = (item if isinstance(item, str) else f"image {i}" for i, item in enumerate(items))
         return cls(items, np.fromiter(names, object))
 

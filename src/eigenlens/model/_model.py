@@ -18,8 +18,8 @@ from eigenlens.faces._region import Region
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._answer import Answer, Candidate
 from eigenlens.model._intake import Intake, crops_in, report
-from eigenlens.model._structure import Steps, chain, own_steps
-from eigenlens.ops.pixels._batches import as_images
+from eigenlens.model._structure import Steps, chain, own_steps, without
+from eigenlens.ops.pixels._batches import as_images, stacked
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import check_labels
 from eigenlens.steps.classify._base import Classifier, Gallery
@@ -36,7 +36,9 @@ def _routed(name: str) -> Any:
         if not self.tries_framings:
             return getattr(Pipeline, name)(self, X, *arguments, **options)
         crops = self.intake(answering=True).crops_or_whole(Pictures.of(as_images(X)))
-        return getattr(self._after_intake(), name)(crops, *arguments, **options)
+        return getattr(without(self, self.intake().steps), name)(
+            stacked(crops), *arguments, **options
+        )
 
     method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
     return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
@@ -150,7 +152,7 @@ class Model(Pipeline):
 
     def describe(self, crops: Sequence[Array]) -> Any:
         """What the head is given."""
-        samples: Any = np.asarray(crops) if self.resizes else list(crops)
+        samples: Any = stacked(crops)
         for _, step in self.describers:
             samples = step.transform(samples)
         return samples
@@ -183,11 +185,6 @@ class Model(Pipeline):
             if not index and self.knows_strangers and (side := smallest_side_for(sample)):
                 self.facts["smallest side"] = str(side)
 
-    def _after_intake(self) -> Pipeline:
-        steps = self.chain[self.n_intake :]
-        repeats = len(dict(steps)) < len(steps)  # nested pipelines may use one name twice
-        return Pipeline([(f"{n}{i}" if repeats else n, s) for i, (n, s) in enumerate(steps)])
-
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""
         self.facts = {}
@@ -203,9 +200,13 @@ class Model(Pipeline):
             if np.shape(value)[:1] == usable.shape:
                 params[key] = np.asarray(value)[usable]
         crops = crops_in([region for region in regions if region.fault is None])
-        self._after_intake().fit(
-            np.asarray(crops) if self.resizes else crops, labels[usable], **params
+        rest = without(self, self.intake().steps).set_params(verbose=self.verbose)
+        flat = len(self.chain) == len(self.steps)
+        rest.set_params(memory=self.memory if flat else None).fit(
+            stacked(crops), labels[usable], **params
         )
+        if flat:  # with a cache, copies were fitted
+            self.steps: Any = [*self.steps[: self.n_intake], *rest.steps[self.n_intake :]]
         return self
 
     predict, score = _routed("predict"), _routed("score")

@@ -41,3 +41,14 @@ def learns(step: Any) -> bool:
     if isinstance(step, FeatureUnion):
         return any(learns(link) for member in members(step) for _, link in chain(*member))
     return not isinstance(step, Step) or step.learns
+
+
+def without(step: Any, gone: Sequence[Any]) -> Any:
+    """A pipeline of the same shape, sharing its steps, in which some are passed through."""
+    if not any(link is other for _, link in chain("", step) for other in gone):
+        return step
+    return (
+        Pipeline([(n, without(s, gone)) for n, s in step.steps])
+        if isinstance(step, Pipeline)
+        else "passthrough"
+    )

@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Images
@@ -72,6 +72,13 @@ class ImageStep(TransformerMixin, Step):
         """Apply the step to a stack ``(n_images, height, width)`` or a list of grey images."""
         self.check_settings()
         return self._apply(as_images(X, keep_on_gpu=hasattr(self, "device")))
+
+    def least_output(self, n_samples: int, example: Array) -> Array:
+        try:
+            fitted = clone(self).fit([example]) if self.learns else self
+            return np.asarray(fitted.transform([example])[0])
+        except InputError:  # the example is itself only a least size
+            return super().least_output(n_samples, example)
 
     def _apply(self, images: Images) -> Any:
         raise NotImplementedError

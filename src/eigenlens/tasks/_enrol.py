@@ -1,6 +1,5 @@
 """Adds people and photos to a model, and takes them out."""
 
-import itertools
 import os
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
-from eigenlens._progress import counted, first_few, note
+from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
@@ -48,16 +47,6 @@ def _as_class(label: Any, gallery: Gallery) -> Any:
 
 def _sources_of(gallery: Gallery, label: Any) -> list[str]:
     return [gallery.sources_[index] for index in np.flatnonzero(gallery.rows_of(label))]
-
-
-def _distinct_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
-    """Numbered where they would repeat, so that `remove` can take one photo alone."""
-    used, names = set(taken), []
-    for name in wanted:
-        options = (f"{name} ({number})" if number > 1 else name for number in itertools.count(1))
-        names.append(name and next(option for option in options if option not in used))
-        used.add(names[-1])
-    return names
 
 
 def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequence[str]) -> None:
@@ -125,7 +114,8 @@ def add(
     if len(fresh) < len(given):
         note(f"Passed over {counted(len(given) - len(fresh), 'photo')} that {label} already has.")
     if len(fresh):
-        names = _distinct_names([sources[index] for index in fresh], _sources_of(gallery, label))
+        # Numbered where they would repeat, so that `remove` can take one photo alone.
+        names = distinct_names([sources[index] for index in fresh], _sources_of(gallery, label))
         _note_conflicts(gallery, label, features[fresh], names)
         gallery.edit(
             np.ones(len(gallery.gallery_), bool), features[fresh], [label] * len(fresh), names

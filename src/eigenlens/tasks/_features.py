@@ -48,7 +48,7 @@ def _write_table(file: IO[bytes], data: Dataset, stream: Stream | None) -> None:
         file.write(csv_line([path, label, *row]).encode(errors="backslashreplace"))
 
 
-def _check_outputs(target: Path, data: PathLike | Dataset) -> None:
+def _check_outputs(target: Path, data: Dataset) -> None:
     """Only what an earlier run wrote is ever replaced, and not even that if it is being read."""
     if (suffix := target.suffix.lower()) not in _BEGINNINGS:
         raise SettingError(f"{target}: the name must end in .npz, .npy or .csv.")
@@ -57,11 +57,15 @@ def _check_outputs(target: Path, data: PathLike | Dataset) -> None:
         check_writable(output)
         if not (output.exists() and output.stat().st_size):
             continue
-        if not isinstance(data, Dataset) and output.samefile(data):
+        if data.source and data.source.exists() and output.samefile(data.source):
             raise InputError(f"{output}: is the input, so it was left alone. Choose another name.")
         with output.open("rb") as file:
-            if file.read(len(beginning)) != beginning or not target.exists():
+            if file.read(len(beginning)) != beginning:
                 raise InputError(f"{output}: exists and holds other data, so it was left alone.")
+        if not target.exists():
+            raise InputError(
+                f"{output}: may be a label file of yours, so it was left alone. Move it."
+            )
 
 
 def write_features(
@@ -99,7 +103,7 @@ def write_features(
     """
     target = Path(output)
     dataset = read_dataset(data)
-    _check_outputs(target, data)
+    _check_outputs(target, dataset)
     pictures, every = Pictures.of(dataset.paths), np.arange(len(dataset))
     if isinstance(recipe, str):
         blueprint = Blueprint(recipe, settings, detect, device)

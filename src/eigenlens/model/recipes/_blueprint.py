@@ -30,6 +30,7 @@ class Blueprint:
             by_sample = self.detect is None and self.recipe not in ("texture", "auto")
             return recipe(self.recipe, detect="auto" if by_sample else self.detect)
         model: Model = clone(Model.of(self.recipe))
+        model.recipe = model.recipe or model.name
         if self.detect is not None and isinstance(model, AutoModel):
             model.find_faces = self.detect
         elif self.detect is not None and model.cropper:

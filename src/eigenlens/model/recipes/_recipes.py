@@ -104,7 +104,10 @@ class AutoModel(Model):
         names = dict(self.steps)
         super().set_params(**params)
         changes = {key: value for key, value in params.items() if key.split("__")[0] in names}
-        self.changes = (self.changes or {}) | changes or None
+        earlier = (self.changes or {}).items()  # those to a step that is now replaced are void
+        self.changes = {
+            k: v for k, v in earlier if k.split("__")[0] not in changes
+        } | changes or None
         return self
 
     def pick(self, pictures: Pictures, labels: Array) -> "Pick":
@@ -115,18 +118,16 @@ class AutoModel(Model):
 
     def build(self, pick: "Pick") -> Model:
         note(f"Picked the recipe {pick.recipe}: {pick.reason}")
-        model, changes = (
-            recipe(pick.recipe, detect=self.find_faces),
-            clone(self.changes or {}, safe=False),
-        )
-        if type(self.steps[-2][1]) is type(model.steps[-2][1]) and bool(self.cropper) == bool(
-            model.cropper
-        ):
-            model.steps = clone(self.steps, safe=False)  # with any change made to a step itself
-        if not model.cropper:
-            changes = {
-                key: value for key, value in changes.items() if key.split("__")[0] != "detect"
-            }
+        model = recipe(pick.recipe, detect=self.find_faces)
+        if type(self.steps[-2][1]) is type(
+            model.steps[-2][1]
+        ):  # keep changes to the steps themselves
+            own = dict(clone(self.steps, safe=False))
+            model.steps = [(name, own.get(name, step)) for name, step in model.steps]
+        if model.cropper and self.find_faces:
+            model.cropper.detect = self.find_faces
+        changes = clone(self.changes or {}, safe=False)
+        changes = {k: v for k, v in changes.items() if model.cropper or not k.startswith("detect")}
         if foreign := changes.keys() - model.get_params().keys():
             raise SettingError(f"auto picked {pick.recipe}, which has no parameter {min(foreign)}.")
         model.set_params(**changes).facts["picked because"] = pick.reason

@@ -125,7 +125,7 @@ def _read(path: PathLike) -> Any:
     if version != FORMAT_VERSION or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
     model = plan_step(content["model"], Arrays(arrays))()
-    if isinstance(model, Pipeline):
+    if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one
         facts = {key: str(text) for key, text in content["about"].items()}
         check_whole("the smallest side", int(facts.get("smallest side", 1)), 1, SMALLEST_SIDE)
         model = Model(model.steps, recipe=facts.pop("recipe", None))

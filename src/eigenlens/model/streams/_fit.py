@@ -17,14 +17,18 @@ HELD_BYTES = 1 << 29
 """The most that is kept in memory only to save computing it again."""
 
 
+def _own(step: Any) -> Step:
+    """A step of another library gets our default estimates."""
+    return step if isinstance(step, Step) else Step()
+
+
 def _is_streamed(step: Any, n_samples: int, example: Array) -> bool:
     """Whether the step will be fitted from statistics. Raises if memory is short either way."""
     held = float_bytes(n_samples, example)
     summary = step.summary_bytes(n_samples, example.shape) if isinstance(step, Mergeable) else held
     streamed = bool(held > max(HELD_BYTES, summary))
-    fit_bytes = (step if isinstance(step, Step) else Step()).fit_bytes
     require_memory(
-        4 * summary if streamed else fit_bytes(n_samples, example),
+        4 * summary if streamed else _own(step).fit_bytes(n_samples, example),
         f"Fitting {type(step).__name__} on {n_samples:,} samples of {example.size:,} values",
         "Use fewer images, a smaller size, or a recipe that keeps no gallery.",
     )
@@ -37,12 +41,10 @@ def check_memory(steps: Steps, n_samples: int, example: Array) -> Array:
         if isinstance(step, FeatureUnion):
             parts = [check_memory(chain(*member), n_samples, example) for member in members(step)]
             example = np.concatenate([part.ravel() for part in parts])
-        elif not learns(step):
-            example = step.transform(example[None])[0] if example.size > 1 else example
-        else:
-            if not isinstance(step, ImageStep):
-                _is_streamed(step, n_samples, example)
-            example = (step if isinstance(step, Step) else Step()).least_output(n_samples, example)
+            continue
+        if not isinstance(step, ImageStep):
+            _is_streamed(step, n_samples, example)
+        example = _own(step).least_output(n_samples, example)
     return example
 
 

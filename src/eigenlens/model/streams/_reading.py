@@ -18,6 +18,7 @@ from eigenlens.model._model import Model, require_usable
 from eigenlens.model._structure import Steps, learns
 from eigenlens.model.streams import _fit
 from eigenlens.model.streams._stream import Crops, Stream, apply_all, batch_length, bytes_each, join
+from eigenlens.ops.pixels._batches import stacked
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def read_all(
     pictures, runner = Pictures.of(data.paths), active_runner.get()
     intake = model.intake(answering=not to_fit)
     fixed = list(takewhile(lambda link: not learns(link[1]), model.describers))
-    transforms = [np.asarray] * model.resizes + [step.transform for _, step in fixed]
+    transforms = [stacked, *(step.transform for _, step in fixed)]
     stages: list[Any] = [intake.sample(pictures, 2 * count_jobs())]
     for transform in transforms:
         stages.append(transform(stages[-1]))

@@ -1,6 +1,6 @@
 """Runs a function of a stack over a stack or a list of images, in cache-sized batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,13 @@ def as_images(images: Any, *, keep_on_gpu: bool = False) -> Images:
     if not len(checked):
         raise InputError("Expected at least one image, got none.")
     return checked
+
+
+def stacked(images: Sequence[Array]) -> Images:
+    """A stack if the images are alike, else a list."""
+    if len({(image.shape, image.dtype) for image in images}) != 1:
+        return list(images)
+    return images[0][None] if len(images) == 1 else np.stack(images)
 
 
 def _batch_spans(images: Images) -> list[slice]:
