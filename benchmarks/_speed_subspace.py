@@ -69,15 +69,16 @@ def _scipy_solvers(factor, count):
 
 def eigenpairs():
     print_race_header("Leading eigenpairs", "SciPy")
-    for n_images, side in ((2000, 112), (4096, 64), (10_000, 32)):
+    for n_images, side in ((2000, 112), (4096, 64), (10_000, 64), (10_000, 32)):
         rows = faces(n_images, (side, side))[0].reshape(n_images, -1).astype(np.float32)
         rows -= rows.mean(0)
         factor, total = min(rows, rows.T, key=len), np.square(rows).sum(dtype=float)
-        for count in (10, 100):
-            solve = partial(_factor_eigenpairs, factor, count, total)
+        for wanted in (0.9, 10, 100):
+            solve = partial(_factor_eigenpairs, factor, wanted, total)
+            count = len(solve().values)  # SciPy cannot find it from a share, so it is told
             ours, theirs, mine, other = race(solve, *_scipy_solvers(factor, count))
             error = np.abs(mine[0] / np.sort(other[0])[::-1] - 1).max()
-            work = f"{count} of {n_images:,} x {side**2:,}"
+            work = f"{wanted} of {n_images:,} x {side**2:,}"
             print_race(work, ours, theirs, None, f"values within {error:.0e}")
 
 
