@@ -1,0 +1,1 @@
+"""The scripts that make every weight that eigenlens ships."""
