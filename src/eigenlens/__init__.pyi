@@ -44,6 +44,8 @@ from .steps.subspace._kernel_pca import KernelPCA as KernelPCA
 from .steps.subspace._lda import LDA as LDA
 from .steps.subspace._pca import PCA as PCA
 from .steps.subspace._twodpca import TwoDPCA as TwoDPCA
+from .tasks._detect import Face as Face
+from .tasks._detect import find_faces as find_faces
 from .tasks._enrol import add as add
 from .tasks._enrol import remove as remove
 from .tasks._evidence import evidence_map as evidence_map

@@ -10,6 +10,7 @@ import typer
 
 import eigenlens
 from eigenlens.cli._demo import demo
+from eigenlens.cli._detect import detect
 from eigenlens.cli._evaluate import evaluate
 from eigenlens.cli._gallery import add, remove
 from eigenlens.cli._info import info
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, add, remove, info, features, serve, demo):
+for command in (train, predict, evaluate, detect, add, remove, info, features, serve, demo):
     app.command()(command)
 
 

@@ -14,6 +14,7 @@ import eigenlens as el
 from eigenlens._errors import InputError, SettingError
 from eigenlens._machine import cpu_quota
 from eigenlens._progress import Listener, listen
+from eigenlens.io._csv import csv_line
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,6 +27,11 @@ def printable(text: object, lines: bool = False) -> str:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value))
+
+
+def print_csv(cells: Iterable[Any]) -> None:
+    line = csv_line(cells)[:-1]
+    print(printable(line) if sys.stdout.isatty() else line)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -80,6 +86,11 @@ class Reporter(Listener):
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def make_room(self) -> None:
+        """For a result, where that is shown on the same terminal."""
+        if sys.stdout.isatty():
+            self.clear()
 
     def note(self, text: str) -> None:
         if text not in self._announced:  # every recipe of a comparison makes the same remarks

@@ -69,6 +69,7 @@ def evaluate(
     model: options.SavedModel = None,
     settings: options.Settings = None,
     detect: options.Detect = None,
+    min_face: options.MinFace = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Write an HTML report with pictures.")
     ] = None,
@@ -84,7 +85,7 @@ def evaluate(
     if test_share is not None and not splits:
         raise BadParameter("--test-share goes with --splits.")
     options.refuse_with_model(model, recipe, settings, detect)
-    changes = options.parse_settings(settings)
+    changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device) as reporter:
         if report:
             from eigenlens.report._page import check_report_target
@@ -97,7 +98,9 @@ def evaluate(
             "skip_bad": skip_bad,
         }
         if model:
-            results = [el.evaluate_model(el.use_device(el.load(model), device), data, **shared)]
+            results = [
+                el.evaluate_model(options.load_model(model, min_face, device), data, **shared)
+            ]
         else:
             kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
             kind = next((name for name, given in kinds.items() if given), "folds")

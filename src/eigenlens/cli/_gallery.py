@@ -11,11 +11,15 @@ from eigenlens.cli._console import printable, running
 
 
 def add(
-    model: options.Model, label: options.Label, inputs: options.Inputs, jobs: options.Jobs = None
+    model: options.Model,
+    label: options.Label,
+    inputs: options.Inputs,
+    min_face: options.MinFace = None,
+    jobs: options.Jobs = None,
 ) -> None:
     """Enrol photos of a new or a known person."""
     with running(jobs), el.edit(model) as loaded:
-        count = el.add(loaded, label, inputs)
+        count = el.add(loaded, label, inputs, min_face=min_face)
     print(f"Added {counted(count, 'photo')} of {printable(label)}.")
 
 

@@ -56,6 +56,20 @@ FalseAcceptRate = Annotated[
         help="For 'faces': the share of strangers that may get a name. Normally 0.01.",
     ),
 ]
+MinFace = Annotated[
+    int | None,
+    Option(
+        min=12,
+        max=100_000,
+        metavar="PIXELS",
+        help="The smallest face to look for. Normally 24, or 1/64 of the short side.",
+    ),
+]
+Annotate = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", help="Write copies here, with boxes and landmarks drawn on."),
+]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Jobs = Annotated[
     int | None, Option(metavar="N", help="Threads to use. By default, one for each core.")
@@ -79,11 +93,10 @@ def _parse_value(text: str) -> Any:
 
 
 def parse_settings(
-    assignments: list[str] | None, false_accept_rate: float | None = None
+    assignments: list[str] | None, min_face: int | None, false_accept_rate: float | None = None
 ) -> dict[str, Any]:
-    settings = (
-        {} if false_accept_rate is None else {"classify.false_accept_rate": false_accept_rate}
-    )
+    named = {"detect.min_face": min_face, "classify.false_accept_rate": false_accept_rate}
+    settings = {key: value for key, value in named.items() if value is not None}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals or "." not in key:
@@ -92,6 +105,14 @@ def parse_settings(
             )
         settings[key.strip()] = _parse_value(value.strip())
     return settings
+
+
+def load_model(path: Path, min_face: int | None, device: str) -> Any:
+    import eigenlens as el
+    from eigenlens.model._model import Model
+    from eigenlens.model.recipes._settings import with_min_face
+
+    return with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
 
 
 def at_most_one(given: dict[str, Any]) -> None:

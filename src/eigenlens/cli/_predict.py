@@ -1,15 +1,13 @@
 """The command ``predict``."""
 
-import sys
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 import eigenlens as el
 from eigenlens.cli import _options as options
-from eigenlens.cli._console import print_json, printable, running
+from eigenlens.cli._console import print_csv, print_json, printable, running
 
 if TYPE_CHECKING:
     from eigenlens import Answer
@@ -52,11 +50,9 @@ def predict(
     inputs: options.Inputs,
     top: Annotated[int, Option(min=1, metavar="K", help="List this many candidates.")] = 1,
     as_json: options.Json = False,
-    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
-    annotate: Annotated[
-        Path | None,
-        Option(metavar="FOLDER", help="Write copies here, with boxes and names drawn on."),
-    ] = None,
+    as_csv: options.Csv = False,
+    annotate: options.Annotate = None,
+    min_face: options.MinFace = None,
     false_accept_rate: options.FalseAcceptRate = None,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
@@ -66,35 +62,31 @@ def predict(
     options.at_most_one({"--json": as_json, "--csv": as_csv})
     failed = False
     with running(jobs, cluster, device) as reporter:
-        from eigenlens.io._csv import csv_line
-        from eigenlens.model._model import Model
         from eigenlens.model.recipes._settings import apply_settings
 
-        loaded = el.use_device(Model.of(el.load(model)), device)
-        apply_settings(loaded, options.parse_settings(None, false_accept_rate))
+        loaded = options.load_model(model, min_face, device)
+        apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
         if annotate:
             annotate.mkdir(parents=True, exist_ok=True)
         if as_csv:
-            print(csv_line(_csv_header(top)), end="")
+            print_csv(_csv_header(top))
         for path, group in groupby(el.predict_files(loaded, inputs, top=top), lambda a: a.path):
             answers = list(group)
-            if sys.stdout.isatty():
-                reporter.clear()
+            reporter.make_room()
             for answer in answers:
                 if as_json:
                     print_json(answer.to_json())
                 elif as_csv:
-                    line = csv_line(_csv_cells(answer, top))[:-1]
-                    print(printable(line) if sys.stdout.isatty() else line)
+                    print_csv(_csv_cells(answer, top))
                 else:
                     print_answer(answer, classifier.score_kind)
             if answers[0].error:
                 failed = True
                 reporter.note(f"Error: {answers[0].error}")
             elif annotate:
-                from eigenlens.tasks._annotate import write_annotated
+                from eigenlens.tasks._annotate import Mark, write_annotated
 
-                write_annotated(str(path), answers, annotate)
+                write_annotated(str(path), list(map(Mark.of, answers)), annotate)
     raise Exit(1 if failed else 0)

@@ -25,14 +25,20 @@ def serve(
             help="Demand this token. Also EIGENLENS_TOKEN.",
         ),
     ] = None,
+    min_face: options.MinFace = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Serve a web page and a JSON API for a model."""
     with running(jobs) as reporter:
         try:
             from eigenlens.web._server import run_server
+            from eigenlens.web._service import Service
         except ModuleNotFoundError:
             raise InputError("'serve' needs the extra 'web': pip install fastapi uvicorn") from None
         run_server(
-            model, host, port, token, lambda url: reporter.note(f"Open {url}  (Ctrl-C stops)")
+            Service(model, min_face),
+            host,
+            port,
+            token,
+            lambda url: reporter.note(f"Open {url}  (Ctrl-C stops)"),
         )

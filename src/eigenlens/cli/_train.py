@@ -20,6 +20,7 @@ def train(
     recipe: options.Recipe = "auto",
     settings: options.Settings = None,
     detect: options.Detect = None,
+    min_face: options.MinFace = None,
     false_accept_rate: options.FalseAcceptRate = None,
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
@@ -27,7 +28,7 @@ def train(
     device: options.Device = "cpu",
 ) -> None:
     """Learn the labels of DATA, and save a model."""
-    start, changes = perf_counter(), options.parse_settings(settings, false_accept_rate)
+    start, changes = perf_counter(), options.parse_settings(settings, min_face, false_accept_rate)
     with running(jobs, cluster, device):
         from eigenlens.model.store._file import check_model_target
 
@@ -49,6 +50,7 @@ def features(
     model: options.SavedModel = None,
     settings: options.Settings = None,
     detect: options.Detect = None,
+    min_face: options.MinFace = None,
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
@@ -56,9 +58,9 @@ def features(
 ) -> None:
     """Write each image's features, with its path and label."""
     options.refuse_with_model(model, recipe, settings, detect)
-    changes = options.parse_settings(settings)
+    changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device):
-        source = el.use_device(el.load(model), device) if model else recipe or "auto"
+        source = options.load_model(model, min_face, device) if model else recipe or "auto"
         shape = el.write_features(
             data, output, source, settings=changes, detect=detect, skip_bad=skip_bad, device=device
         )

@@ -6,21 +6,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._errors import InputError
+from eigenlens._errors import InputError, SettingError
 from eigenlens._parallel import map_parallel
 from eigenlens._progress import counted, first_few, note
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
-from eigenlens.faces._detection import Detection, Detector
-from eigenlens.faces._region import Box, Region
+from eigenlens.faces._detection import Detection, Detector, as_8_bit, check_min_face, smallest_face
+from eigenlens.faces._region import Region, box_of
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
-from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, to_depth
+from eigenlens.ops.pixels._resize import cast_pixels
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
 _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in sides of the face
 _CROP_WIDTH = 96
+_TIGHT = 2  # the area of a crop at most, in areas of the face
+_TOO_SMALL_TO_TELL = 20  # pixels
 
 
 def note_used_whole(indices: list[int]) -> None:
@@ -29,14 +31,8 @@ def note_used_whole(indices: list[int]) -> None:
         note(f"No face was found in {count}, used whole: {first_few(indices)}")
 
 
-def _box(face: Detection, shape: tuple[int, ...]) -> Box:
-    left, right = (round(min(max(face.x + half * face.side, 0), shape[1])) for half in (-0.5, 0.5))
-    top, bottom = (round(min(max(face.y + half * face.side, 0), shape[0])) for half in (-0.5, 0.5))
-    return Box(left, top, right - left, bottom - top)
-
-
 def _doubt(faces: list[Detection]) -> str | None:
-    if faces[0].strength < 0.75:
+    if faces[0].strength < 1:
         return "the face is unclear"
     if any(other.side > 0.8 * faces[0].side for other in faces[1:]):
         return f"{len(faces)} faces; took the most prominent"
@@ -46,25 +42,30 @@ def _doubt(faces: list[Detection]) -> str | None:
 class FaceCrop(ImageStep):
     """Replace each photo by its main face, upright and always framed alike.
 
-    Fitted on images that are crops already, the step leaves those alone, and cuts faces from
-    larger photos the way that the crops were cut. `transform` passes on a photo without a face
-    whole, with a note; `identify` reports it.
+    Fitted on crops, the step leaves a picture alone if a face fills it as faces filled those, and
+    otherwise cuts out its faces the way that the crops were cut. `transform` passes on a picture
+    without a face whole, with a note; `identify` reports it.
 
     Parameters
     ----------
     detect : "auto" or bool, default "auto"
-        Whether the training images are full photos. "auto" decides from 12 of them. False turns
-        the step off.
-    detector : "cascade" or callable, default "cascade"
-        scikit-image's frontal face cascade, or a function from a uint8 image to a list of
-        `Detection`, main face first. A model file cannot hold a function.
+        "auto" tells from 12 training images whether they are photos, crops, or no faces at all,
+        which turns the step off. True takes them for photos, and False turns the step off.
+    min_face : int, optional
+        As for `find_faces`.
+    detector : callable, optional
+        In place of ours: a function from a uint8 image to a list of `Detection`, main face first.
+        A model file cannot hold a function.
 
     Attributes
     ----------
     detect_ : bool
-    framing_ : array (width, height, shift downwards), or None if the images show no faces
-        In units of the face's side.
+        Whether the training images were photos.
+    framing_ : array (width, height, shift downwards), or None if the step is off
+        In units of a square a fifth larger than the face's box, or of ``detector``'s.
     crop_size_ : (height, width), or None with ``detect_``
+    small_faces_ : bool
+        Whether the training photos needed half the default ``min_face``, which then stays halved.
 
     Examples
     --------
@@ -75,13 +76,27 @@ class FaceCrop(ImageStep):
 
     learns = True
     sample_size = 12
-    stored: ClassVar = {"detect_": "flag", "framing_": "float? f", "crop_size_": "shape"}
+    stored: ClassVar = {
+        "detect_": "flag",
+        "framing_": "float? f",
+        "crop_size_": "shape",
+        "small_faces_": "flag",
+    }
 
     def __init__(
-        self, detect: bool | str = "auto", *, detector: str | Detector = "cascade"
+        self,
+        detect: bool | str = "auto",
+        *,
+        min_face: int | None = None,
+        detector: Detector | None = None,
     ) -> None:
         self.detect = detect
+        self.min_face = min_face
         self.detector = detector
+
+    @property
+    def saw_no_faces(self) -> bool:
+        return self.detect == "auto" and self.framing_ is None
 
     @property
     def learned_crops(self) -> bool:
@@ -90,8 +105,11 @@ class FaceCrop(ImageStep):
 
     def check_settings(self) -> None:
         check_choice("detect", self.detect, ("auto", True, False))
-        if not callable(self.detector):
-            check_choice("detector", self.detector, ("cascade",))
+        check_min_face(self.min_face)
+        if not (self.detector is None or callable(self.detector)):
+            raise SettingError(
+                f"detector must be a function, or left out for ours, got {self.detector!r}."
+            )
 
     def restore(self) -> None:
         if self.framing_ is None:
@@ -102,107 +120,105 @@ class FaceCrop(ImageStep):
         if not (sound and (self.detect_ or self.crop_size_)):
             raise InputError("the face framing is out of range")
 
-    def _detect(self, image: Array) -> list[Detection]:
-        from eigenlens.faces._detector import detect_faces  # crops need not wait for Numba
+    def _detect(self, image: Array, smallest: float, faint: bool = False) -> list[Detection]:
+        from eigenlens.faces._find import detect_faces  # a step that is off need not wait for Numba
 
-        detector = self.detector if callable(self.detector) else detect_faces
-        return detector(to_depth(image, np.uint8, 255))
+        pixels = as_8_bit(image)
+        return (
+            self.detector(pixels) if self.detector else detect_faces(pixels, smallest, faint=faint)
+        )
 
-    def _framing_of(self, image: Array) -> tuple[float, float, float] | None:
-        """How an image frames its main face, if it surely has one."""
-        zoom = -(-64 // min(image.shape))
-        small = resize(image, fit_within((zoom * image.shape[0], zoom * image.shape[1]), 640))
-        margin = min(small.shape) // 4  # a tight crop is smaller than the detector's window
-        faces = self._detect(np.pad(small, margin, "edge"))
-        if not faces or faces[0].strength < 1:
-            return None
-        (height, width), face = small.shape, faces[0]
-        return width / face.side, height / face.side, (height / 2 + margin - face.y) / face.side
+    def _squared(self, face: Detection) -> Detection:
+        from eigenlens.faces._find import squared
+
+        return face if self.detector else squared(face)
+
+    def _survey(self, image: Array) -> tuple[Detection | None, bool]:
+        """The main face, even a faint one, and whether the usual search could miss its size."""
+        if min(image.shape) < _TOO_SMALL_TO_TELL:
+            return None, False
+        smallest = min(smallest_face(image.shape, self.min_face), min(image.shape) / 2)
+        faces = self._detect(image, smallest, True)
+        if not faces and self.min_face is None:
+            faces = self._detect(image, smallest / 2)
+        return (self._squared(faces[0]), faces[0].side < 1.1 * smallest) if faces else (None, False)
 
     def fit(self, X: Images, y: Any = None) -> Self:
-        """Decide between photos and crops, and note how crops are framed."""
+        """Tell photos of faces, crops and other pictures apart, and note how crops are framed."""
         self.check_settings()
         images = as_images(X)
         sample = [images[index] for index in spread_sample(len(images), self.sample_size)]
-        found = [
-            f for f in map_parallel(self._framing_of, sample if self.detect == "auto" else []) if f
+        found = map_parallel(self._survey, sample) if self.detect == "auto" else []
+        pairs = zip(found, sample, strict=False)
+        faces = [(face, len(image), image.shape[1]) for (face, _), image in pairs if face]
+        crops = [
+            (f, h, w) for f, h, w in faces if h * w <= _TIGHT * f.side**2 and abs(f.angle) < 0.7
         ]
-        tight = [framing for framing in found if framing[0] * framing[1] <= 2]
-        self.detect_: bool = self.detect is True or 2 * (len(found) - len(tight)) >= len(sample)
+        has_faces = 3 * len(faces) >= len(sample)
+        self.detect_: bool = self.detect is True or (has_faces and 2 * len(crops) <= len(faces))
+        self.small_faces_ = self.min_face is None and 4 * sum(small for _, small in found) >= len(
+            sample
+        )
         self.framing_: Array | None = np.array(_FRAMING) if self.detect_ else None
-        self.crop_size_: Size | None = None
-        if not self.detect_:
-            height, width = np.median([image.shape for image in sample], 0)
-            self.crop_size_ = int(height), int(width)
-            if 4 * len(tight) >= len(sample):
-                # Coarse steps keep this a property of the cropping, not of any one person.
-                self.framing_ = np.clip(np.round(np.median(tight, 0) * 20) / 20, (0.2, 0.2, -5), 5)
+        sizes = [image.shape for image in sample]
+        if has_faces and not self.detect_:
+            framing = np.median([np.array([w, h, h / 2 - f.y]) / f.side for f, h, w in crops], 0)
+            # Coarse steps keep this a property of the cropping, not of any one person.
+            self.framing_ = np.clip(np.round(framing * 20) / 20, (0.2, 0.2, -5), 5)
+            sizes = [crop[1:] for crop in crops]
+        height, width = np.median(sizes, 0)
+        self.crop_size_: Size | None = None if self.detect_ else (int(height), int(width))
         return self
 
     def describe_choice(self) -> str:
+        if self.framing_ is None:
+            return "The images show no clear faces, so they are used whole. --detect looks in each."
+        choice = "like face crops, so each one that a face fills is used as it is."
         if self.detect_:
-            return (
-                "The images look like full photos, so each one's main face is used. "
-                "--no-detect uses them whole."
-            )
-        kind = "look like face crops" if self.framing_ is not None else "show no clear faces"
-        return f"The images {kind}, so they are used whole. --detect looks for a face in each."
+            choice = "like full photos, so each one's main face is used."
+            choice += " Smaller faces than usual are looked for." * self.small_faces_
+        return f"The images look {choice} --no-detect uses them all whole."
 
     def find(self, image: Array, *, main_only: bool = False) -> list[Region]:
         """The faces of one image, each with its ``crop`` and ``box``, and the main one first."""
         require_fitted(self, "detect_")
-        if self.framing_ is None or self._is_surely_a_crop(image):
+        if self.framing_ is None or self._is_crop(image, self.framing_):
             return [Region(image)]
-        faces = self._detect(image)
-        if self.crop_size_ and self._is_large_crop(image, faces, self.framing_, self.crop_size_):
-            return [Region(image)]
-        return [
-            Region(
-                self._cut(image, face, self.framing_),
-                _box(face, image.shape),
-                face.landmarks,
-                None,
-                None if index else _doubt(faces),
-                None if self.detect_ else partial(self._cut, image, face, self.framing_),
-            )
-            for index, face in enumerate(faces[:1] if main_only else faces)
-        ]
+        halved = self.small_faces_ and self.min_face is None
+        faces, regions = (
+            self._detect(image, smallest_face(image.shape, self.min_face) / (1 + halved)),
+            [],
+        )
+        for index, face in enumerate(faces[:1] if main_only else faces):
+            cut = partial(self._cut, image, self._squared(face), self.framing_)
+            region = Region(cut(), box_of(face, image.shape), face.landmarks)
+            doubt = None if index else _doubt(faces)
+            regions.append(region._replace(remark=doubt, recut=None if self.detect_ else cut))
+        return regions
 
-    def _is_surely_a_crop(self, image: Array) -> bool:
-        if self.crop_size_ is None:
+    def _is_crop(self, image: Array, framing: Array) -> bool:
+        """Whether the picture's own face fills it as the training crops' faces did."""
+        from eigenlens.faces._find import has_face_at
+
+        (height, width), size = image.shape, self.crop_size_
+        if size is None or not 0.8 < height / width * size[1] / size[0] < 1.25:
             return False
-        small = image.size <= 1.2 * math.prod(self.crop_size_) and max(image.shape) <= 256
-        return small or image.shape == self.crop_size_
-
-    @staticmethod
-    def _is_large_crop(
-        image: Array, faces: list[Detection], framing: Array, crop_size: Size
-    ) -> bool:
-        alike = 0.8 < image.shape[0] / image.shape[1] * crop_size[1] / crop_size[0] < 1.25
-        if faces and faces[0].strength >= 1:
-            return bool(alike and faces[0].side ** 2 * framing[0] * framing[1] > 0.6 * image.size)
-        return bool(alike)  # the detector misses many faces that fill their picture
+        side = math.sqrt(image.size / framing[0] / framing[1])
+        place = width / 2, height / 2 - framing[2] * side, side
+        # A crop in harsh light shows little. A far larger picture is more likely a scene.
+        return has_face_at(as_8_bit(image), *place, faint=image.size <= 2 * math.prod(size))
 
     def _cut(
-        self,
-        image: Array,
-        face: Detection,
-        framing: Array,
-        across: float = 0,
-        lower: float = 0,
-        growth: float = 0,
+        self, image: Array, face: Detection, framing: Array, nudge: Any = (0, 0, 0, 0)
     ) -> Array:
-        from eigenlens.ops.pixels._views import turned_views
+        from eigenlens.ops.pixels._views import turned_view
 
-        x, y = face.x + across * face.side, face.y + lower * face.side
-        side = face.side * (1 + growth)
+        x, y, side, angle = np.multiply(nudge, [face.side] * 3 + [1]) + face[:4]
         width, height, down = framing * side
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
-        x, y = x - math.sin(face.angle) * down, y + math.cos(face.angle) * down
+        x, y = x - math.sin(angle) * down, y + math.cos(angle) * down
         shape = round(columns * height / width), columns
-        return cast_pixels(
-            turned_views(image, x, y, width / columns, face.angle, shape)[0], image.dtype
-        )
+        return cast_pixels(turned_view(image, x, y, width / columns, angle, shape), image.dtype)
 
     def _apply(self, images: Images) -> Images:
         found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))

@@ -1,9 +1,13 @@
 """The seam between a face detector and the rest."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from eigenlens._settings import check_whole
 from eigenlens._types import Array
+from eigenlens.ops.pixels._resize import to_depth
 
 
 class Detection(NamedTuple):
@@ -38,3 +42,16 @@ class Detection(NamedTuple):
 
 Detector: TypeAlias = Callable[[Array], list[Detection]]
 """Takes a uint8 image, and gives its faces with the main one first."""
+
+
+def as_8_bit(image: Array) -> Array:
+    return to_depth(image, np.uint8, 255)
+
+
+def check_min_face(min_face: Any) -> None:
+    if min_face is not None:
+        check_whole("min_face", min_face, 12, 100_000)
+
+
+def smallest_face(shape: tuple[int, ...], min_face: int | None) -> float:
+    return min_face or max(24, min(shape) / 64)

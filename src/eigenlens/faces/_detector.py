@@ -1,143 +1,139 @@
-"""Finds faces with the cascade, and aligns each by averaging the cascade's hits around it."""
+"""Finds faces: one network scans for candidates, a second checks them, a third sets landmarks.
 
-import math
-from collections.abc import Iterator
+A place is two complex numbers: its centre x + iy, and its axis, whose length is the face's side
+and whose angle is the clockwise tilt.
+"""
+
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens._parallel import map_parallel
+from eigenlens._parallel import map_parallel, spans
 from eigenlens._types import Array
-from eigenlens.faces._cascade import face_windows
-from eigenlens.faces._detection import Detection
-from eigenlens.kernels._cascade import WINDOW
-from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
-from eigenlens.ops.pixels._views import turned_views
+from eigenlens.faces._network import FACE_PIXELS, as_input, network
+from eigenlens.ops.pixels._pyramid import Pyramid
+
+TWINS = np.r_[17:34, 0:17, 34:41]
+"""Each landmark's counterpart in a mirror."""
+
+# Log odds: to go on from the scan and from each check, to count as a face, and to be sure.
+_SCANNED, _CHECKED, _RECHECKED, FOUND, SURE = -0.5, -2.0, -1.5, 1.0, 3.0
+_LOGS = as_input(np.arange(256, dtype=np.float32), False)
+_MARGIN = 7  # round each level, so that a face at the edge is found
+_BAND_PIXELS = 1 << 16  # scanned at once, which keeps the layers in cache
+_VIEWS_AT_ONCE = 12
+_BESIDE = np.array([[0], [2], [1], [1]])  # the rows of a cell's four neighbours, in a padded map
 
 
-class _Search(NamedTuple):
-    turns: Array
-    sizes: Array
-    mirrored: bool
+class Places(NamedTuple):
+    centres: Array
+    axes: Array
+    scores: Array  # log odds
+    landmarks: Array  # (n, 41) once they are set
+
+    def take(self, chosen: Array) -> "Places":
+        return Places(*(column[chosen] for column in self))
+
+    def above(self, least: float) -> "Places":
+        return self.take(self.scores >= least)
+
+    def distinct(self, reach: float, ratio: float = np.inf) -> "Places":
+        """Best first, less those within ``reach`` sides of a better one of nearly their size."""
+        ranked = self.take(np.argsort(-self.scores, kind="stable"))
+        sides, free = np.abs(ranked.axes), np.ones(len(self.scores), bool)
+        for part in spans(len(free), 256):
+            own, later = sides[part, None], slice(part.start, None)
+            larger = np.maximum(own, sides[later])
+            near = np.abs(ranked.centres[part, None] - ranked.centres[later]) < reach * larger
+            apart = ~np.triu(near & (larger < ratio * np.minimum(own, sides[later])), 1)
+            for index, row in enumerate(apart, part.start):
+                if free[index]:
+                    free[later] &= row
+        return ranked.take(free)
 
 
-_ROUGH = _Search(np.radians([-24, -12, 0, 12, 24]), 1.15 ** np.arange(-2, 3), False)
-_FINE = _Search(np.radians([-18, -12, -6, 0, 6, 12, 18]), 1.1 ** np.arange(-2, 3), True)
-_VIEW = WINDOW + 8
-_SURE_HITS = 80  # in the fine search
-_WEAKEST = 0.35  # lower finds 1% more faces, and sees one in a quarter of pictures that have none
-# Each pass: the smallest face as a share of the long side, and the turns to scan at.
-_PASSES = (1 / 40, np.radians([0])), (1 / 7, np.radians([-25, -12, 12, 25]))
-_WORKING_SIDE = 1920
-_MOST_HITS = 4000
-_MOST_CANDIDATES = 300
-_ALWAYS_CHECKED = 6  # candidates; after these, one needs three hits
+def _join(parts: list[Places]) -> Places:
+    return Places(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _scan_level(image: Array, side: float, turns: Array) -> Array:
-    """Hits (x, y, side, angle) for faces of one size."""
-    height, width = image.shape
-    size = max(round(height * WINDOW / side), 1), max(round(width * WINDOW / side), 1)
-    level = np.pad(resize(image, size), 4, "edge")  # so that a face at the edge is found
-    views = level[None]
-    if turns.any():
-        middle = level.shape[1] / 2, level.shape[0] / 2
-        views = cast_pixels(
-            turned_views(level, *middle, np.ones(len(turns)), turns, level.shape), np.uint8
-        )
-    view, across, down = face_windows(views)
-    offsets = (across + 1j * down) * np.exp(1j * turns[view])
-    x, y = (offsets.real / size[1] + 0.5) * width, (offsets.imag / size[0] + 0.5) * height
-    inside = (x > 0) & (x < width) & (y > 0) & (y < height)
-    hits: Array = np.column_stack([x, y, np.full(len(x), side), turns[view]])[inside]
-    return hits
-
-
-def _candidates(image: Array, smallest: float, turns: Array) -> Iterator[Detection]:
-    """Clusters of hits over an image pyramid, the largest cluster first."""
-    levels, side = [], max(1.25 * WINDOW, smallest * max(image.shape))
-    source, shrunk = image, 1.0
-    while side < 1.25 * min(image.shape):
-        if side / shrunk > 4 * WINDOW:  # resizing from the full image each time would cost most
-            source = resize(source, fit_within(source.shape, max(source.shape) // 2))
-            shrunk = max(image.shape) / max(source.shape)
-        levels.append((source, side / shrunk, shrunk))
-        side *= 1.15
-    found = map_parallel(
-        lambda lv: _scan_level(lv[0], lv[1], turns) * (lv[2], lv[2], lv[2], 1), levels
+def _corrected(centres: Array, axes: Array, outputs: Array) -> Places:
+    pairs = np.ascontiguousarray(outputs[:, 1:]).view(np.complex64)
+    landmarks = centres[:, None] + pairs[:, 2:] * axes[:, None]
+    return Places(
+        centres + pairs[:, 0] * axes, axes * np.exp(pairs[:, 1]), outputs[:, 0], landmarks
     )
-    hits = np.concatenate([np.empty((0, 4)), *found])[-_MOST_HITS:]
-    x, y, sides, _ = hits.astype(np.float32).T
-    near = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < (0.3 * sides[:, None]) ** 2
-    near &= np.abs(np.log(sides) - np.log(sides)[:, None]) < 0.5
-    counts, free = near.sum(1), np.ones(len(hits), bool)
-    for rank in range(_MOST_CANDIDATES):
-        if not free.any():
-            return
-        cluster = near[np.where(free, counts, 0).argmax()] & free
-        if rank >= _ALWAYS_CHECKED and cluster.sum() < 3:
-            return
-        yield Detection(*hits[cluster].mean(0).tolist())
-        free &= ~cluster
-        counts -= near[:, cluster].sum(1)
 
 
-def _refine(image: Array, face: Detection, search: _Search) -> Detection:
-    """The mean of all hits over turns and sizes near a face, which is steadier than any one."""
-    steps = np.repeat(face.side / WINDOW * search.sizes, len(search.turns))
-    angles = np.tile(face.angle + search.turns, len(search.sizes))
-    views = cast_pixels(
-        turned_views(image, face.x, face.y, steps, angles, (_VIEW, _VIEW)), np.uint8
-    )
-    index, across, down = face_windows(
-        np.concatenate([views, views[:, :, ::-1]]) if search.mirrored else views
-    )
-    if not len(index):
-        return face._replace(strength=0)
-    flipped, view = np.divmod(index, len(views))
-    shift = complex(
-        (
-            (np.where(flipped, -across, across) + 1j * down)
-            * steps[view]
-            * np.exp(1j * angles[view])
-        ).mean()
-    )
-    side, angle = float(steps[view].mean()) * WINDOW, float(angles[view].mean())
-    return Detection(face.x + shift.real, face.y + shift.imag, side, angle, len(index) / _SURE_HITS)
+def _scan_band(pyramid: Pyramid, turns: int, band: tuple[Array, slice]) -> Places:
+    (level, rows), net = band, network("scan")
+    pixels = level[rows.start * net.stride : (rows.stop - 1) * net.stride + net.size]
+    outputs = net(_LOGS.take(pixels)[None])[0]
+    scores = np.pad(outputs[..., 0], 1, constant_values=-np.inf)
+    y, x = np.nonzero(outputs[..., 0] > _SCANNED)
+    peaks = outputs[y, x, 0] >= scores[y + _BESIDE, x + _BESIDE[::-1]].max(0)
+    y, x, middle = y[peaks], x[peaks], complex(*level.shape[::-1]) / 2
+    offsets = net.stride * (x + 1j * (y + rows.start)) + net.size * (0.5 + 0.5j) - middle
+    offsets, half = offsets * 1j**turns, (middle - _MARGIN * (1 + 1j)) * 1j**turns
+    across, down = pyramid.size.real / abs(2 * half.real), pyramid.size.imag / abs(2 * half.imag)
+    centres = pyramid.size / 2 + across * offsets.real + 1j * down * offsets.imag
+    found = outputs[y, x] * (np.arange(5) < 4)  # its guess at the tilt is too rough
+    return _corrected(centres, np.full(len(x), FACE_PIXELS["scan"] * across * 1j**turns), found)
 
 
-def _overlap(first: Detection, second: Detection) -> bool:
-    return math.dist((first.x, first.y), (second.x, second.y)) < 0.5 * max(first.side, second.side)
+def _scan(pyramid: Pyramid, turns: int) -> Places:
+    """Candidates for faces that are ``turns`` quarter turns clockwise from upright."""
+    net, bands = network("scan"), []
+    for level in pyramid.levels:
+        padded = np.pad(np.rot90(level, turns), _MARGIN, "edge")
+        n_rows = (len(padded) - net.size) // net.stride + 1
+        length = max(_BAND_PIXELS // (net.stride * padded.shape[1]), 32)
+        bands += [(padded, rows) for rows in spans(n_rows, length)]
+    found = _join(map_parallel(partial(_scan_band, pyramid, turns), bands))
+    # However busy the picture, time stays in step with its area.
+    return found.take(np.argsort(-found.scores)[: 64 + pyramid.levels[0].size // 400])
 
 
-def detect_faces(image: Array) -> list[Detection]:
-    """The faces of a uint8 image. The main one, large, central and clear, comes first."""
-    small = resize(image, fit_within(image.shape, _WORKING_SIDE))
-    height, width = small.shape
+def look(name: str, pyramid: Pyramid, places: Places, mirrored: bool = True) -> Places:
+    """A network's verdict on each place, averaged with that on its mirror image."""
+    net = network(name)
 
-    def prominence(face: Detection) -> float:
-        off_centre = (face.x / width - 0.5) ** 2 + (face.y / height - 0.5) ** 2
-        return face.side**2 * min(face.strength, 1) ** 2 * math.exp(-8 * off_centre)
+    def outputs_for(part: slice) -> Array:
+        views = pyramid.views(places.centres[part], places.axes[part] / FACE_PIXELS[name], net.size)
+        views = as_input(views, True)
+        outputs = net(np.concatenate([views, views[..., ::-1]]) if mirrored else views)[:, 0, 0]
+        if not mirrored:
+            return outputs
+        plain, other = outputs[: len(views)], outputs[len(views) :]
+        other[:, [1, 4]] *= -1
+        if name == "landmarks":
+            other[:, 5:] = (other[:, 5:].reshape(-1, len(TWINS), 2)[:, TWINS] * [-1, 1]).reshape(
+                len(views), -1
+            )
+        return np.asarray((plain + other) / 2)
 
-    faces: list[Detection] = []
-    for smallest, turns in _PASSES:
-        for face in _candidates(small, smallest, turns):
-            if any(
-                f.strength >= 1 and f.side > face.side / 1.5 and _overlap(f, face) for f in faces
-            ):
-                continue
-            rough = _refine(small, face, _ROUGH)
-            if (
-                rough.strength > 1 / _SURE_HITS
-                and (fine := _refine(small, rough, _FINE)).strength >= _WEAKEST
-            ):
-                faces.append(fine)
-        faces.sort(key=prominence, reverse=True)
-        if faces and faces[0].strength >= 1:
-            break
-    kept = faces[:1]
-    for face in faces[1:]:
-        if face.strength >= 1 and not any(_overlap(face, other) for other in kept):
-            kept.append(face)
-    scale = max(image.shape) / max(small.shape)
-    return [f._replace(x=f.x * scale, y=f.y * scale, side=f.side * scale) for f in kept]
+    parts = map_parallel(outputs_for, spans(len(places.scores), _VIEWS_AT_ONCE))
+    outputs = np.concatenate([np.empty((0, net.n_outputs), np.float32), *parts])
+    return _corrected(places.centres, places.axes, outputs)
+
+
+def with_landmarks(pyramid: Pyramid, checked: Places) -> Places:
+    marked = look("landmarks", pyramid, checked)
+    return marked._replace(scores=(checked.scores + marked.scores) / 2)
+
+
+def _faces_at(pyramid: Pyramid, turns: int) -> Places:
+    places = look("check", pyramid, _scan(pyramid, turns).distinct(0.2, 1.3), False)
+    places = look("check", pyramid, places.above(_CHECKED).distinct(0.25, 1.5))
+    return with_landmarks(pyramid, places.above(_RECHECKED).distinct(0.3, 1.5))
+
+
+def find_places(image: Array, smallest: float, least: float = FOUND) -> Places:
+    """The faces of a uint8 image, of about ``smallest`` pixels or more, with the surest first."""
+    pyramid = Pyramid(image, smallest / (0.84 * FACE_PIXELS["scan"]), 10)
+    if not pyramid.levels:
+        return Places(np.empty(0), np.empty(0), np.empty(0), np.empty((0, len(TWINS))))
+    found = [_faces_at(pyramid, 0).above(least)]
+    if not (found[0].scores >= SURE).any():
+        found += [_faces_at(pyramid, turns).above(SURE) for turns in (1, 2, 3)]
+    return _join(found).distinct(0.42, 3)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from eigenlens._types import Array
+from eigenlens.faces._detection import Detection
 
 
 class Box(NamedTuple):
@@ -11,6 +12,12 @@ class Box(NamedTuple):
     y: int
     width: int
     height: int
+
+
+def box_of(face: Detection, shape: tuple[int, ...]) -> Box:
+    left, right = (round(min(max(face.x + half * face.side, 0), shape[1])) for half in (-0.5, 0.5))
+    top, bottom = (round(min(max(face.y + half * face.side, 0), shape[0])) for half in (-0.5, 0.5))
+    return Box(left, top, right - left, bottom - top)
 
 
 class Region(NamedTuple):
@@ -22,5 +29,6 @@ class Region(NamedTuple):
     fault: str | None = None  # why it can neither be learned nor be named, as `Answer.reason`
     remark: str | None = None  # a doubt, or the message of an error
     # Set where the training crops were cut by other means, so that no one framing matches them
-    # all. It cuts again, moved across and down and enlarged by these shares of the face's side.
-    recut: Callable[[float, float, float], Array] | None = None
+    # all. It cuts again, moved across and down and enlarged by shares of the face's side, and
+    # turned by radians.
+    recut: Callable[[Array], Array] | None = None

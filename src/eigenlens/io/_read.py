@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,6 +15,7 @@ from eigenlens._files import PathLike, file_error
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
+from eigenlens.ops._arrays import as_image, as_pixels
 from eigenlens.ops.pixels._resize import (
     MAX_SIDE,
     cast_pixels,
@@ -170,6 +171,21 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     """
     with open_picture(path) as picture:
         return _grey(_upright(picture, shrink_to))
+
+
+def as_grey(photo: Any) -> Array:
+    """A path, a PIL image, or an array with or without channels, as upright grey pixels."""
+    if isinstance(photo, str | os.PathLike):
+        return read_image(photo)
+    if isinstance(photo, Image.Image):
+        with _naming_errors(getattr(photo, "filename", "") or "The image"):
+            upright = ImageOps.exif_transpose(photo)
+            upright.format = photo.format
+            return _grey(upright)
+    pixels = as_pixels(photo)
+    if pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.size:
+        return _grey(Image.fromarray(to_depth(pixels, np.uint8, 255)))
+    return as_image(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
 def read_colour(path: PathLike | BinaryIO) -> Image.Image:

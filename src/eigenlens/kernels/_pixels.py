@@ -67,33 +67,46 @@ def blur_padded(padded: Array, weights: Array, out: Array) -> None:
 
 
 @kernel
-def sample_views(image: Array, centre_x: float, centre_y: float, axes: Array, out: Array) -> None:
-    """Fill each ``out[view]`` with a turned and scaled view of one point's surroundings.
+def sample_views(
+    image: Array,
+    scale_x: float,
+    scale_y: float,
+    centres: Array,
+    steps: Array,
+    which: Array,
+    fine: float,
+    out: Array,
+) -> None:
+    """Fill ``out[view]``, for each view in ``which``, with a turned and scaled part of the image.
 
-    ``axes[view]`` is the step in the image for one pixel to the right, as (x, y). Each pixel
-    averages four bilinear samples. Past the image's edge, the nearest pixel repeats.
+    A centre is x + iy, and a step leads to a row's next pixel; the scales turn both into the
+    image's pixels. Sampling is bilinear, and for steps longer than ``fine`` averages four samples.
+    Past the image's edge, the nearest pixel repeats.
     """
-    n_views, height, width = out.shape
-    last_y, last_x = image.shape[0] - 1, image.shape[1] - 1
-    for view in range(n_views):
-        cos, sin = axes[view, 0], axes[view, 1]
+    _, height, width = out.shape
+    last_y, last_x = np.float32(image.shape[0] - 1), np.float32(image.shape[1] - 1)
+    xs, ys, zero = np.empty(width, np.float32), np.empty(width, np.float32), np.float32(0)
+    for view in which:
+        step = steps[view]
+        taps = 2 if abs(step) * scale_x > fine else 1
         for row in range(height):
-            for column in range(width):
-                total = 0.0
-                for down in (row - height / 2 + 0.25, row - height / 2 + 0.75):
-                    for across in (column - width / 2 + 0.25, column - width / 2 + 0.75):
-                        x = min(max(centre_x - 0.5 + cos * across - sin * down, 0), last_x)
-                        y = min(max(centre_y - 0.5 + sin * across + cos * down, 0), last_y)
-                        left, top = np.uint32(x), np.uint32(y)
-                        right, bottom = (
-                            np.uint32(min(left + 1, last_x)),
-                            np.uint32(min(top + 1, last_y)),
-                        )
-                        upper = image[top, left] + (x - left) * (
-                            image[top, right] - image[top, left]
-                        )
-                        lower = image[bottom, left] + (x - left) * (
-                            image[bottom, right] - image[bottom, left]
-                        )
-                        total += upper + (y - top) * (lower - upper)
-                out[view, row, column] = total / 4
+            line = out[view, row]
+            line[:] = 0
+            for tap in range(taps * taps):
+                across, down = (
+                    (tap % taps + 0.5) / taps - width / 2,
+                    (tap // taps + 0.5) / taps - height / 2,
+                )
+                start = centres[view] + step * complex(across, row + down)
+                for column in range(width):
+                    xs[column] = (start.real + step.real * column) * scale_x - 0.5
+                    ys[column] = (start.imag + step.imag * column) * scale_y - 0.5
+                for column in range(width):
+                    x, y = min(max(xs[column], zero), last_x), min(max(ys[column], zero), last_y)
+                    left, top = np.uint32(x), np.uint32(y)
+                    right, bottom = left + np.uint32(x < last_x), top + np.uint32(y < last_y)
+                    x, y = x - np.float32(left), y - np.float32(top)
+                    upper, lower = np.float32(image[top, left]), np.float32(image[bottom, left])
+                    upper += x * (np.float32(image[top, right]) - upper)
+                    lower += x * (np.float32(image[bottom, right]) - lower)
+                    line[column] += (upper + y * (lower - upper)) * np.float32(1 / taps**2)

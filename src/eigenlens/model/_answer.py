@@ -29,6 +29,8 @@ class Answer:
     error, path : str or None
     crop : array or None
         The picture that was classified.
+    landmarks : array, shape (41, 2), or None
+        As a `Face` has them, if it was detected.
 
     Examples
     --------
@@ -44,6 +46,7 @@ class Answer:
     error: str | None = None
     path: str | None = None
     crop: Array | None = field(default=None, repr=False, compare=False)
+    landmarks: Array | None = field(default=None, repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``predict --json`` prints."""

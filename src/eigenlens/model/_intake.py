@@ -17,7 +17,7 @@ from eigenlens.io._pictures import Pictures
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.steps.preprocess._resize import Resize
 
-_NUDGES = np.diag([0.06, 0.06, 0.08])  # across, down and larger, in sides of the face
+_NUDGES = np.diag([0.06, 0.06, 0.08, 0.1])  # as `Region.recut` takes them
 
 
 def _through(steps: Sequence[Any], image: Array) -> Array:
@@ -52,15 +52,10 @@ class Intake:
         assert region.crop is not None
         crop, fault = _through(steps, region.crop), None
         if self.smallest_side:
-            fault = fault_of(region.crop if region.box else image, self.smallest_side)
-        if self.match and region.recut:
-            place, best = np.zeros(3), self.match([crop])[0]
-            for nudge in _NUDGES:
-                places = place - nudge, place + nudge
-                crops = [_through(steps, region.recut(*other)) for other in places]
-                if (scores := self.match(crops)).max() > best:
-                    side = int(scores.argmax())
-                    best, place, crop = scores[side], places[side], crops[side]
+            whole = not region.box or min(image.shape) < self.smallest_side
+            fault = fault_of(image if whole else region.crop, self.smallest_side)
+        if self.match and (recut := region.recut):
+            crop = _best_framing(crop, lambda place: _through(steps, recut(place)), self.match)
         crop = resize(crop, fit_within(crop.shape, self.longest)) if self.longest else crop
         return region._replace(crop=crop, fault=fault, recut=None)
 
@@ -108,7 +103,21 @@ class Intake:
             if crops := crops_in(regions[-len(part) :]):
                 return crops
         report(pictures.names[np.concatenate(parts)], regions, skip_bad=False)
-        raise InputError(f"No face was found in {first_few(pictures.names.tolist())}.")
+        advice = "--min-face looks for smaller faces, and --no-detect uses pictures whole."
+        raise InputError(f"No face was found in {first_few(pictures.names.tolist())}. {advice}")
+
+
+def _best_framing(crop: Array, cut: Callable[[Array], Array], match: Callable[..., Array]) -> Array:
+    """Climbs by a step each way on each axis, twice over."""
+    place, scores = (0.0,) * len(_NUDGES), {(0.0,) * len(_NUDGES): match([crop])[0]}
+    for nudge in (*_NUDGES, *_NUDGES):
+        beside = (tuple((place + sign * nudge).round(6).tolist()) for sign in (-1, 1))
+        if new := [other for other in beside if other not in scores]:
+            crops = [cut(np.array(other)) for other in new]
+            scores.update(zip(new, match(crops), strict=True))
+            place = max(scores, key=scores.__getitem__)
+            crop = crops[new.index(place)] if place in new else crop
+    return crop
 
 
 def _scaled(face: Region, scale: Array) -> Region:

@@ -27,6 +27,7 @@ from eigenlens.steps.classify._borrowed import Borrowed
 from eigenlens.steps.preprocess._resize import Resize
 
 _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
+_LARGEST_PATTERN = 128  # pixels; a larger picture without a face is taken for a scene
 
 
 def _routed(name: str) -> Any:
@@ -162,7 +163,9 @@ class Model(Pipeline):
         matches = iter(self.head.match(self.describe(crops), top) if crops else ())
         answers = []
         for region in regions:
-            answer = Answer(box=region.box, reason=region.fault, crop=region.crop)
+            answer = Answer(
+                box=region.box, reason=region.fault, crop=region.crop, landmarks=region.landmarks
+            )
             if region.crop is None:
                 answers.append(replace(answer, error=region.remark))
                 continue
@@ -180,10 +183,18 @@ class Model(Pipeline):
         steps = self.intake().steps
         for index, step in enumerate(steps):
             size = getattr(step, "sample_size", Resize().sample_size)
-            sample = Intake(steps[:index], longest=_SAMPLE_SIDE).sample(pictures, size)
+            longest = None if step is self.cropper else _SAMPLE_SIDE  # shrinking would hide faces
+            sample = Intake(steps[:index], longest=longest).sample(pictures, size)
             step.fit(sample)
             if not index and self.knows_strangers and (side := smallest_side_for(sample)):
                 self.facts["smallest side"] = str(side)
+        off = self.cropper if self.cropper and self.cropper.saw_no_faces else None
+        if off and self.knows_strangers and max(off.crop_size_ or ()) > _LARGEST_PATTERN:
+            raise InputError(
+                f"Found too few faces in a sample of {first_few(pictures.names.tolist(), 3)}, and "
+                "the background must not decide who someone is. Use clearer photos, or "
+                "--min-face for very small faces. --no-detect learns the pictures whole."
+            )
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""

@@ -53,7 +53,10 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
                 "Resize them first."
             )
         X = X.reshape(len(X), math.prod(shape))
-    rows = validate_data(step, X, reset=reset)
+    try:
+        rows = validate_data(step, X, reset=reset)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     if reset:
         step.image_shape_ = shape
         mark_fitted(step)

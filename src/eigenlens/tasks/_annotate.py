@@ -3,15 +3,32 @@
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import matplotlib
 from PIL import ImageDraw, ImageFont
 
 from eigenlens._files import write_atomically
+from eigenlens._types import Array
+from eigenlens.faces._region import Box
 from eigenlens.io._read import read_colour
 from eigenlens.model._answer import Answer
 
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
+_LANDMARK = "#ffd400"
+
+
+class Mark(NamedTuple):
+    text: str
+    named: bool
+    box: Box | None
+    landmarks: Array | None
+
+    @classmethod
+    def of(cls, answer: Answer) -> "Mark":
+        unnamed = "unknown" if answer.reason == "stranger" else answer.reason
+        text = " ".join(str(unnamed if answer.label is None else answer.label).split())
+        return cls(text, answer.label is not None, answer.box, answer.landmarks)
 
 
 def _font_file() -> Path:
@@ -19,16 +36,16 @@ def _font_file() -> Path:
     return Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
-def write_annotated(path: str, answers: Sequence[Answer], folder: Path) -> Path:
+def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> Path:
     """Draw on an upright copy, without the original's metadata. No file is ever replaced."""
     picture = read_colour(path)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 300))
     font = ImageFont.truetype(_font_file(), max(12, 9 * unit))
-    for answer in answers:
-        x, y, width, height = answer.box or (0, 0, *picture.size)
-        colour = _UNNAMED if answer.label is None else _NAMED
-        unnamed = "unknown" if answer.reason == "stranger" else answer.reason
-        text = " ".join(str(unnamed if answer.label is None else answer.label).split())
+    for text, named, box, landmarks in marks:
+        x, y, width, height = box or (0, 0, *picture.size)
+        colour = _NAMED if named else _UNNAMED
+        for point in [] if landmarks is None else landmarks.tolist():
+            draw.circle(point, max(width / 90, 0.6), _LANDMARK)
         draw.rectangle((x, y, x + width - 1, y + height - 1), outline=colour, width=unit)
         _, _, right, bottom = draw.textbbox((2 * unit, unit), text, font)
         top = max(y - bottom - unit, 0)

@@ -13,11 +13,14 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
+from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._region import Region
 from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import complaint, crops_in, report
 from eigenlens.model._model import Model
+from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.steps.classify._base import Gallery
 
 
@@ -59,8 +62,24 @@ def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequen
                 note(f"Check {names[index] or f'image {index}'}: it looks like {match.labels[0]}.")
 
 
+def _refuse_scenes(model: Model, pictures: Pictures, names: Array, regions: list[Region]) -> None:
+    """A model that never saw a face would enrol all of a photo, and so its background."""
+    if model.cropper and model.cropper.saw_no_faces:
+        for index, region in enumerate(regions):
+            if region.crop is not None and FaceCrop().fit([pictures.decode(index)]).detect_:
+                raise InputError(
+                    f"{names[index]}: shows a face, but this model saw none in training and would "
+                    "enrol the background too. Train again with this photo, or with --no-detect."
+                )
+
+
 def add(
-    model: Pipeline, label: Any, images: Iterable[Any], *, names: Sequence[str] | None = None
+    model: Pipeline,
+    label: Any,
+    images: Iterable[Any],
+    *,
+    names: Sequence[str] | None = None,
+    min_face: int | None = None,
 ) -> int:
     """Enrol photos under a new or a known label, in place. The training folder is not needed.
 
@@ -74,6 +93,8 @@ def add(
     images : list of grey arrays, or of image files and folders
     names : list of str, optional
         What to call the photos in answers and in `remove`. Files go by their paths.
+    min_face : int, optional
+        As for `find_faces`, for these photos alone.
 
     Returns
     -------
@@ -104,7 +125,8 @@ def add(
     called = text_array(
         source or name for source, name in zip(sources, pictures.names, strict=True)
     )
-    regions = model.intake().main_regions(pictures)
+    regions = with_min_face(model, min_face).intake().main_regions(pictures)
+    _refuse_scenes(model, pictures, called, regions)
     if faults := [complaint(n, r) for n, r in zip(called, regions, strict=True) if r.fault]:
         heading = f"Nothing was added. Cannot use {counted(len(faults), 'image')}:"
         raise InputError("\n  ".join([heading, *faults]))

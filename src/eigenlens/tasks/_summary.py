@@ -8,7 +8,15 @@ from sklearn.pipeline import Pipeline
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps
 
-_FINDINGS = ("size_", "detect_", "n_components_", "n_row_components_", "gamma_", "threshold_")
+_FINDINGS = (
+    "size_",
+    "detect_",
+    "small_faces_",
+    "n_components_",
+    "n_row_components_",
+    "gamma_",
+    "threshold_",
+)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,6 @@
 import secrets
 import socket
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import urlencode
 
 import uvicorn
@@ -15,12 +14,11 @@ from eigenlens.web._service import Service
 
 
 def run_server(
-    model: Path, host: str, port: int, token: str | None, announce: Callable[[str], None]
+    service: Service, host: str, port: int, token: str | None, announce: Callable[[str], None]
 ) -> None:
     """Serve until interrupted. ``announce`` is given the page's address once it can be opened."""
     if token and not (token.isascii() and token.isprintable() and " " not in token):
         raise SettingError("A token may have only ASCII letters, digits and punctuation.")
-    service = Service(model)
     service.warm_up()
     try:
         listener = socket.create_server(

@@ -14,6 +14,7 @@ from eigenlens._types import Array
 from eigenlens.faces._region import Region
 from eigenlens.io._read import read_image
 from eigenlens.model._model import Model
+from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.model.store._file import edit, load
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
@@ -36,8 +37,8 @@ def _evidence_picture(model: Model, crop: Array) -> str:
 class Service:
     """Edits work on a fresh copy of the file, so a prediction never sees half of one."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, min_face: int | None = None) -> None:
+        self.path, self.min_face = path, min_face
         self._loading = threading.Lock()
         self._loaded: tuple[Any, Model] | None = None
 
@@ -50,7 +51,7 @@ class Service:
                 raise file_error(self.path, error) from None
             stamp = status.st_ino, status.st_mtime_ns, status.st_size
             if self._loaded is None or self._loaded[0] != stamp:
-                self._loaded = stamp, Model.of(load(self.path))
+                self._loaded = stamp, with_min_face(Model.of(load(self.path)), self.min_face)
             return self._loaded[1]
 
     def warm_up(self) -> None:
@@ -86,7 +87,7 @@ class Service:
     def enrol(self, label: str, data: bytes, name: str) -> dict[str, int]:
         image = read_image(io.BytesIO(data))
         with edit(self.path) as model:
-            return {"photos": add(model, label, [image], names=[name])}
+            return {"photos": add(model, label, [image], names=[name], min_face=self.min_face)}
 
     def remove(self, label: str, photo: str | None) -> dict[str, int]:
         with edit(self.path) as model:

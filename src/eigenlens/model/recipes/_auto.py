@@ -1,7 +1,8 @@
 """Picks a recipe from a small sample of the training images."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,29 +71,31 @@ def _crops(intake: Intake, pictures: Pictures, codes: Array) -> tuple[list[Array
     return crops_in(regions), codes[[region.crop is not None for region in regions]]
 
 
-def choose_recipe(pictures: Pictures, labels: Array) -> Pick:
+def choose_recipe(pictures: Pictures, labels: Array, min_face: Any) -> Pick:
     classes, codes = np.unique(labels, return_inverse=True)
     chosen = _sample(codes, len(classes))
-    images, shown = _crops(Intake(longest=_SAMPLE_SIDE), pictures[chosen], codes[chosen])
+    shrunk = Intake(longest=_SAMPLE_SIDE)
+    images, shown = _crops(shrunk, pictures[chosen], codes[chosen])
     if not images:
         return Pick("faces", "none of the sampled images could be read.")
-    cropper = FaceCrop().fit(images)
-    has_faces = cropper.framing_ is not None
-    if not has_faces and shared_layout(images, shown) < _SHARED_LAYOUT:
-        return Pick("texture", "the images show no faces and share no layout.")
-    if cropper.detect_:
-        images, shown = _crops(Intake((cropper,)), Pictures.of(images), shown)
-    likeness = likeness_within_labels(images, shown)
-    seen = "the images show faces" if has_faces else "the images share a layout"
+    cropper = FaceCrop(min_face=min_face)
+    if cropper.fit(Intake().sample(pictures[chosen], cropper.sample_size)).saw_no_faces:
+        if len(classes) == 1:
+            return Pick("faces", "no other recipe can learn a single label.")
+        if shared_layout(images, shown) < _SHARED_LAYOUT:
+            return Pick("texture", "the images show no faces and share no layout.")
+        return Pick("attribute", "the images share a layout, but show no clear faces.")
+    images, shown = _crops(replace(shrunk, steps=(cropper,)), pictures[chosen], codes[chosen])
+    likeness, seen = (
+        likeness_within_labels(images, shown) if images else None,
+        "the images show faces",
+    )
     if likeness is None:
         return Pick("faces", f"{seen}, with one label or one image a label.")
     measure = (
         f"two of one label are more alike than two of different labels in {likeness:.0%} of cases"
     )
-    many = len(classes) >= _MANY_LABELS
-    like_a_gallery = many or np.median(np.bincount(codes)) <= 5
-    if likeness >= (0.6 if like_a_gallery else 0.68) and (has_faces or many):
+    like_a_gallery = len(classes) >= _MANY_LABELS or np.median(np.bincount(codes)) <= 5
+    if likeness >= (0.6 if like_a_gallery else 0.68):
         return Pick("faces", f"{seen}, and the labels look like people: {measure}.")
-    if not has_faces:
-        return Pick("attribute", f"{seen}, but show no clear faces.")
     return Pick("attribute", f"{seen}, but the labels look like traits, not people: {measure}.")

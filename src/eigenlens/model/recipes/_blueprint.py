@@ -42,7 +42,11 @@ class Blueprint:
     def pick(self, pictures: Pictures, labels: Array) -> Pick | None:
         """What `auto` makes of this data; None for any other recipe."""
         model = self.draft()
-        return model.pick(pictures, labels) if isinstance(model, AutoModel) else None
+        if not isinstance(model, AutoModel):
+            return None
+        if model.cropper and (min_face := (self.settings or {}).get("detect.min_face")):
+            model.cropper.min_face = min_face
+        return model.pick(pictures, labels)
 
     def start(self, pictures: Pictures, pick: Pick | None) -> Model:
         """A model with its settings applied, and its intake fitted on a sample of the pictures."""
@@ -55,6 +59,4 @@ class Blueprint:
         model.fit_intake(pictures)
         if (cropper := model.cropper) and cropper.detect == "auto":
             note(cropper.describe_choice())
-        if cropper and cropper.framing_ is None and isinstance(self.recipe, str):
-            del model.steps[0]  # it would never do anything
         return model

@@ -114,7 +114,7 @@ class AutoModel(Model):
         from eigenlens.model.recipes._auto import choose_recipe
 
         progress("Choosing a recipe")
-        return choose_recipe(pictures, labels)
+        return choose_recipe(pictures, labels, self.cropper and self.cropper.min_face)
 
     def build(self, pick: "Pick") -> Model:
         note(f"Picked the recipe {pick.recipe}: {pick.reason}")

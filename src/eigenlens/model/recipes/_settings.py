@@ -1,12 +1,16 @@
 """Changes a recipe's parameters by ``STEP.PARAM`` names."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 from eigenlens._device import check_device, cupy
 from eigenlens._errors import SettingError
 from eigenlens._progress import note
+from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps, own_steps
+
+_NO_SMALLEST_FACE = "This model does not look for faces, so it has no smallest face."
 
 
 def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
@@ -17,6 +21,8 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
             raise SettingError(
                 "Only the recipe 'faces' answers unknown, and has a false-accept rate."
             )
+        if key == "detect.min_face" and name not in steps:
+            raise SettingError(_NO_SMALLEST_FACE)
         if name not in steps:
             raise SettingError(
                 f"{key}: this recipe has no step {name!r}. Its steps: {', '.join(steps)}."
@@ -34,6 +40,20 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
             step.check_settings()
         except SettingError as error:
             raise SettingError(f"In the step {name!r}: {error}") from None
+
+
+def with_min_face(model: Model, min_face: int | None) -> Model:
+    """A model that looks for faces of another size. It shares all else with the first."""
+    if min_face is None:
+        return model
+    other = copy(model)
+    other.steps = [
+        (name, copy(step) if step is model.cropper else step) for name, step in model.chain
+    ]
+    if not other.cropper:
+        raise SettingError(_NO_SMALLEST_FACE)
+    other.cropper.set_params(min_face=min_face).check_settings()
+    return other
 
 
 def use_device(model: Any, device: str) -> Any:

@@ -25,9 +25,10 @@ from eigenlens._types import Array
 from eigenlens.faces._quality import SMALLEST_SIDE
 from eigenlens.model._model import Model
 from eigenlens.model.store._fields import Arrays
+from eigenlens.model.store._migrations import from_format_1
 from eigenlens.model.store._steps import describe_step, plan_step
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "eigenlens"
 _SIGNS_OF_DAMAGE = (
     ValueError,
@@ -122,8 +123,10 @@ def _read(path: PathLike) -> Any:
         if version > FORMAT_VERSION:
             raise _NewerFormatError(version)
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    if version != FORMAT_VERSION or content.pop("checksum") != checksum(content, arrays):
+    if version not in (1, FORMAT_VERSION) or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
+    if version == 1:
+        from_format_1(content["model"])
     model = plan_step(content["model"], Arrays(arrays))()
     if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one
         facts = {key: str(text) for key, text in content["about"].items()}
@@ -157,7 +160,7 @@ def load(path: PathLike) -> Any:
         return _read(path)
     except _NewerFormatError as version:
         raise InputError(
-            f"{path}: was saved by a newer eigenlens, in format {version}; this one reads format "
+            f"{path}: was saved by a newer eigenlens, in format {version}; this one reads up to "
             f"{FORMAT_VERSION}. Upgrade eigenlens."
         ) from None
     except SafetensorError as error:

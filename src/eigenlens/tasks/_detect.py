@@ -1,0 +1,105 @@
+"""Where the faces in a photo are."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from eigenlens._errors import InputError
+from eigenlens._files import PathLike
+from eigenlens._parallel import count_jobs, map_parallel
+from eigenlens._types import Array
+from eigenlens.faces._detection import as_8_bit, check_min_face, smallest_face
+from eigenlens.faces._find import SURE_SCORE, detect_faces
+from eigenlens.faces._region import Box, box_of
+from eigenlens.io._find import find_images
+from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import as_grey
+
+
+@dataclass(frozen=True)
+class Face:
+    """A face that `find_faces` found, in pixels of the upright photo.
+
+    Attributes
+    ----------
+    box : (x, y, width, height)
+        A square from forehead to chin, cut at the photo's edges.
+    score : float
+        From 0.73, the least that counts as a face, to 1. From 0.95 the face is sure.
+    landmarks : array, shape (41, 2)
+        x and y, where pixel i covers i to i + 1. Points 0 to 16 are on the left of an upright
+        face as you look at it, 17 to 33 are their mirror twins, and the rest are on the midline.
+
+    Examples
+    --------
+    >>> import eigenlens as el, skimage.data
+    >>> sorted(el.find_faces(skimage.data.astronaut())[0].to_json())
+    ['box', 'landmarks', 'score']
+    """
+
+    box: Box
+    score: float
+    landmarks: Array = field(repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """What ``detect --json`` prints, but for the path."""
+        points = self.landmarks.round(1).tolist()
+        return {"box": list(self.box), "score": round(self.score, 4), "landmarks": points}
+
+
+def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
+    """Find every face in a photo. The main one, large, central and clear, comes first.
+
+    A photo without a sure face is also tried at quarter turns.
+
+    Parameters
+    ----------
+    photo : path, PIL image or array
+        An array is grey ``(height, width)``, or has 1, 3 (RGB) or 4 (RGBA) channels last.
+    min_face : int, optional
+        The side of the smallest face to look for, from 12 pixels. The default is 24, or 1/64 of
+        the photo's short side if that is more. Half the size takes four times as long.
+
+    Returns
+    -------
+    list of Face
+
+    Examples
+    --------
+    >>> import eigenlens as el, skimage.data
+    >>> (face,) = el.find_faces(skimage.data.astronaut())
+    >>> face.score > 0.95, face.landmarks.shape
+    (True, (41, 2))
+    """
+    check_min_face(min_face)
+    image = as_8_bit(as_grey(photo))
+    return [
+        Face(box_of(face, image.shape), face.strength * SURE_SCORE, face.landmarks)
+        for face in detect_faces(image, smallest_face(image.shape, min_face))
+        if face.landmarks is not None
+    ]
+
+
+class Finding(NamedTuple):
+    path: str
+    faces: list[Face]
+    error: str | None = None
+
+
+def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
+    def detect(index: int) -> Finding:
+        try:
+            return Finding(
+                pictures.names[index], find_faces(pictures.decode(index), min_face=min_face)
+            )
+        except InputError as error:
+            return Finding(pictures.names[index], [], str(error))
+
+    return map_parallel(detect, range(len(pictures)))
+
+
+def detect_files(inputs: Iterable[PathLike], min_face: int | None) -> Iterator[Finding]:
+    """`find_faces` for image files and folders, in batches."""
+    pictures = Pictures.of(find_images(inputs))
+    for batch in pictures.in_batches("Finding faces", _detect_batch, min_face, 16 * count_jobs()):
+        yield from batch
