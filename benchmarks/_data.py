@@ -1,19 +1,11 @@
 """Real images for the benchmarks, from the folder that EIGENLENS_DATA names."""
 
-import os
-import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 import eigenlens as el
-
-
-def data_folder():
-    if "EIGENLENS_DATA" not in os.environ:
-        sys.exit("Set EIGENLENS_DATA to the folder of image sets; docs/benchmarks.md lists them.")
-    return Path(os.environ["EIGENLENS_DATA"]).resolve()
+from training._sets import data_folder
 
 
 @cache

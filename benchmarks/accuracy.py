@@ -7,6 +7,7 @@ from skimage.feature import Cascade
 
 import eigenlens as el
 from benchmarks import _peers as peers
+from benchmarks import detection
 from benchmarks._data import data_folder, load
 from benchmarks._timing import duration, print_header, print_machine, print_row
 
@@ -132,6 +133,7 @@ def main():
         + ", ".join(f"{key} {rate.value:.1%}" for key, rate in rates.items())
         + "."
     )
+    detection.main()
 
 
 if __name__ == "__main__":

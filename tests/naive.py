@@ -99,20 +99,14 @@ def pooled_responses(image, filters, block):
     )
 
 
-def cascade_accepts(window, xml_root):
-    """OpenCV's LBP cascade on one 24 x 24 window, straight from its file."""
-    layouts = [[int(v) for v in rect.text.split()] for rect in xml_root.iter("rect")]
-    for stage in xml_root.find("cascade/stages"):
-        total = 0
-        for test in stage.find("weakClassifiers"):
-            _, _, layout, *subset = (int(v) for v in test.find("internalNodes").text.split())
-            x, y, w, h = layouts[layout]
-            sums = window[y : y + 3 * h, x : x + 3 * w].reshape(3, h, 3, w).sum((1, 3))
-            ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)]
-            code = sum(int(sums[at] >= sums[1, 1]) << (7 - k) for k, at in enumerate(ring))
-            total += float(
-                test.find("leafValues").text.split()[1 - (subset[code >> 5] >> (code & 31) & 1)]
-            )
-        if total < float(stage.find("stageThreshold").text) - 1e-5:
-            return False
-    return True
+def network(views, arrays):
+    values = views[..., None].astype(float)
+    for index, stride in enumerate(arrays["strides"].tolist()):
+        filters, values = (
+            arrays[f"filters.{index}"].astype(float),
+            np.maximum(values, 0) if index else values,
+        )
+        windows = np.lib.stride_tricks.sliding_window_view(values, filters.shape[:2], (1, 2))
+        values = np.einsum("nyxcij,ijco->nyxo", windows[:, ::stride, ::stride], filters)
+        values += arrays[f"biases.{index}"]
+    return values

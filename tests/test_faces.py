@@ -1,53 +1,13 @@
-from xml.etree import ElementTree
-
-import naive
 import numpy as np
 import pytest
-from photos import HEADS, photo
-from PIL import Image
+from photos import HEADS, crop_of, photo, photo_of
+from PIL import Image, ImageFilter
 from skimage import data
-from support import cli, cli_json, people, portrait, write_image
+from support import RECIPES, cli, cli_json, people, portrait, write_image
 
 import eigenlens as el
-from eigenlens.faces._cascade import face_windows
-from eigenlens.faces._detector import detect_faces
 
 HEAD = HEADS["astronaut"]
-
-
-def test_the_cascade_equals_the_reference():
-    root = ElementTree.parse(data.lbp_frontal_face_cascade_filename()).getroot()
-    image = np.asarray(Image.fromarray(HEAD).resize((50, 47)))
-    _, across, down = face_windows(image[None])
-    corners = np.ndindex(24, 27)
-    expected = {
-        (x - 13, y - 11.5)
-        for y, x in corners
-        if naive.cascade_accepts(image[y : y + 24, x : x + 24], root)
-    }
-    assert set(zip(across, down, strict=True)) == expected != set()
-
-
-@pytest.mark.parametrize("degrees", [-25, 0, 15])
-def test_faces_are_found_and_their_tilt_measured(degrees):
-    upright = detect_faces(HEAD)[0]
-    face = detect_faces(
-        np.asarray(Image.fromarray(HEAD).rotate(-degrees, Image.Resampling.BILINEAR))
-    )[0]
-    assert np.hypot(face.x - 100, face.y - 95) < 12
-    assert np.degrees(face.angle - upright.angle) == pytest.approx(degrees, abs=6)
-
-
-def test_several_faces_none_and_twelve_megapixels():
-    main, other = detect_faces(photo([(50, 100, 500), (1800, 1200, 900)], (4000, 3000)))
-    assert np.allclose([main.x, main.y, other.x, other.y], [2250, 1630, 300, 340], atol=45)
-    for empty in (
-        np.zeros((300, 300), np.uint8),
-        data.brick(),
-        np.zeros((1, 1), np.uint8),
-        np.zeros((2, 5000), np.uint8),
-    ):
-        assert detect_faces(empty) == []
 
 
 def test_photos_from_training_to_annotated_copies(tmp_path):
@@ -84,9 +44,8 @@ def test_photos_from_training_to_annotated_copies(tmp_path):
 
 @pytest.mark.parametrize("name", ["faces", "lbph"])
 def test_a_model_of_crops_answers_for_a_full_photo(name):
-    crops = [HEAD[40 + shift : 152 + shift, 54:146] for shift in (-2, 0, 2)]
-    others = [portrait(person, shape=(112, 92)) for person in range(3)]
-    model = el.recipe(name, detect="auto").fit(crops + others, ["astronaut"] * 3 + list("abc"))
+    crops = [crop_of(person, take) for person in HEADS for take in range(3)]
+    model = el.recipe(name, detect="auto").fit(crops, np.repeat(list(HEADS), 3))
     (answer,) = el.identify(model, photo([(300, 100, 350)]))
     assert not model["detect"].detect_
     assert answer.label == "astronaut" and answer.box
@@ -109,3 +68,107 @@ def test_strangers_and_junk_are_not_named(n_people, n_photos):
     ):
         (answer,) = el.identify(model, junk)
         assert (answer.label, answer.reason) == (None, reason)
+
+
+def write_set(folder, picture):
+    for person in HEADS:
+        for take in range(3):
+            write_image(folder / person / f"{take}.png", picture(person, take))
+    return folder
+
+
+def grey(colour, size):
+    return np.asarray(Image.fromarray(colour).convert("L").resize(size))
+
+
+def with_blurred_face(radius, size=(600, 800)):
+    picture = Image.fromarray(photo([], size))
+    picture.paste(Image.fromarray(HEAD).filter(ImageFilter.GaussianBlur(radius)), (200, 200))
+    return np.asarray(picture)
+
+
+@pytest.mark.parametrize("picture", [photo_of, crop_of])
+@pytest.mark.parametrize("name", sorted(set(RECIPES) - {"texture"}))
+def test_a_model_of_faces_answers_no_face_unless_told_not_to_look(name, picture, tmp_path):
+    things = [
+        grey(thing, size)
+        for thing in (data.rocket(), data.brick())
+        for size in ((92, 112), (600, 800))
+    ]
+    model, whole = (el.train(write_set(tmp_path, picture), name, detect=d) for d in (None, False))
+    assert {el.identify(model, thing)[0].reason for thing in things} == {"no face"}
+    assert all(el.identify(whole, thing)[0].candidates for thing in things)
+
+
+@pytest.mark.parametrize("name", ["faces", "lbph"])
+@pytest.mark.parametrize("radius", [6, 9, 12, 15, 30])
+def test_one_unsure_photo_never_lets_backgrounds_in(name, radius, tmp_path):
+    write_image(tmp_path / "first/1.png", with_blurred_face(radius))
+    try:
+        model = el.train(tmp_path, name)
+        el.add(model, "admiral", [photo_of("admiral", 0)])
+    except el.InputError as error:
+        assert radius > 6 and "--no-detect" in str(error)
+        return
+    assert el.identify(model, photo([], (640, 480)))[0].reason == "no face"
+    (other,) = el.identify(model, photo_of("astronaut", 0))  # in the admiral's place
+    assert other.box and (name == "lbph" or other.label != "admiral")
+
+
+@pytest.mark.parametrize("radius", [0, 6, 12, 30])
+def test_a_model_of_crops_enrols_faces_and_never_rooms(radius, tmp_path):
+    model = el.train(write_set(tmp_path, crop_of), "faces")
+    with pytest.raises(el.InputError, match="no face"):
+        el.add(model, "rocket", [grey(data.rocket(), (600, 800))])
+    try:
+        el.add(model, "new", [with_blurred_face(radius)])
+        assert el.identify(model, with_blurred_face(radius))[0].box.width < 150
+    except el.InputError as error:
+        assert radius > 6 and "no face" in str(error)
+    assert el.identify(model, photo([], (600, 800)))[0].reason == "no face"
+
+
+@pytest.mark.parametrize("name", ["auto", "lbph"])
+@pytest.mark.parametrize(("width", "share"), [(480, 29), (640, 29), (2900, 29), (3200, 100)])
+def test_small_faces_are_learned_and_not_their_scenes(width, share, name, tmp_path):
+    def scene(person, take):
+        return photo([(50 + 20 * take, 50, 2 * width // share)], (width, 3 * width // 4), person)
+
+    model = el.train(write_set(tmp_path, scene), name)
+    assert el.identify(model, photo([], (width, 3 * width // 4)))[0].reason == "no face"
+    assert [el.identify(model, scene(p, 5))[0].candidates[0].label for p in HEADS] == list(HEADS)
+
+
+def test_min_face_applies_wherever_faces_are_looked_for(tmp_path):
+    folder, model = write_set(tmp_path / "data", photo_of), tmp_path / "model"
+    tiny = write_image(
+        tmp_path / "tiny/admiral/1.png", photo([(50, 50, 32)], (300, 200), "admiral")
+    )
+    cli("train", folder, "-o", model, "--recipe", "lbph")
+    for extra, status in (([], 1), (["--min-face", 14], 0)):
+        assert ("box" in cli_json("predict", model, tiny, *extra)[0]) == bool(extra)
+        (result,) = cli_json("evaluate", folder, "--test", tiny.parents[1], *extra)
+        assert result["n_no_face"] == status
+        cli(
+            "features",
+            tiny.parents[1],
+            "-o",
+            tmp_path / "f.npz",
+            "--model",
+            model,
+            *extra,
+            status=status,
+        )
+        cli("add", model, "small", tiny, *extra, status=status)
+    assert el.load(model)["detect"].min_face is None
+    cli("train", folder, "-o", model, "--min-face", 14)
+    assert "box" in cli_json("predict", model, tiny)[0]
+    cli("train", folder, "-o", model, "--no-detect", "--recipe", "lbph")
+    assert (
+        "does not look for faces" in cli("predict", model, tiny, "--min-face", 14, status=2).stderr
+    )
+
+
+def test_the_cascade_is_gone():
+    with pytest.raises(el.SettingError, match="left out for ours"):
+        el.FaceCrop(detector="cascade").fit([HEAD])

@@ -8,7 +8,7 @@ from support import people
 import eigenlens as el
 from eigenlens.kernels._patches import normalise_patches, pool_responses
 from eigenlens.ops.pixels._grey import blur_reach, smooth
-from eigenlens.ops.pixels._views import turned_views
+from eigenlens.ops.pixels._views import turned_view
 
 
 def test_equalisation_equals_opencv():
@@ -79,14 +79,14 @@ def test_tan_triggs_follows_the_formula_and_evens_light():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_turned_views_equal_the_reference(seed):
+def test_turned_view_equal_the_reference(seed):
     rng = np.random.default_rng(seed)
     image, place = (
         rng.random((20, 30)),
         (*rng.uniform(-5, 35, 2), rng.uniform(0.3, 2.5), rng.uniform(-3, 3)),
     )
     assert np.allclose(
-        turned_views(image, *place, (6, 7))[0], naive.turned_view(image, *place, (6, 7)), atol=1e-5
+        turned_view(image, *place, (6, 7)), naive.turned_view(image, *place, (6, 7)), atol=1e-5
     )
 
 

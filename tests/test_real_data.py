@@ -6,6 +6,7 @@ from PIL import Image
 from support import cli_json, real_data
 
 import eigenlens as el
+from training import _sets
 
 
 def halves(name):
@@ -105,6 +106,14 @@ def test_orl_strangers_and_full_photos():
     ]
     best = [el.identify(model, photo)[0].candidates[0].label for photo in photos]
     assert (truth[:150:3] == best).mean() >= 0.9
+
+
+def test_crops_in_harsh_light_are_answered_and_things_are_not():
+    model = el.train(real_data("yale-b/train"), "eigenfaces")
+    answers = list(el.predict_files(model, [real_data("yale-b/test")]))
+    assert np.mean([a.label is not None and a.box is None for a in answers]) >= 0.99
+    things = el.read_images(_sets.things(kept_back=True), (96, 84))
+    assert np.mean([el.identify(model, thing)[0].reason == "no face" for thing in things]) >= 0.98
 
 
 def test_turned_textures():
