@@ -8,7 +8,7 @@ from support import people
 import eigenlens as el
 from eigenlens.kernels._patches import normalise_patches, pool_responses
 from eigenlens.ops.pixels._grey import blur_reach, smooth
-from eigenlens.ops.pixels._views import turned_view
+from eigenlens.ops.pixels._views import Surroundings
 
 
 def test_equalisation_equals_opencv():
@@ -86,7 +86,9 @@ def test_turned_view_equal_the_reference(seed):
         (*rng.uniform(-5, 35, 2), rng.uniform(0.3, 2.5), rng.uniform(-3, 3)),
     )
     assert np.allclose(
-        turned_view(image, *place, (6, 7)), naive.turned_view(image, *place, (6, 7)), atol=1e-5
+        Surroundings(image, *place[:3], (6, 7)).view(*place),
+        naive.turned_view(image, *place, (6, 7)),
+        atol=1e-5,
     )
 
 

@@ -1,7 +1,7 @@
 """The step that cuts the face out of a photo."""
 
 import math
-from functools import partial
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -190,8 +190,8 @@ class FaceCrop(ImageStep):
             [],
         )
         for index, face in enumerate(faces[:1] if main_only else faces):
-            cut = partial(self._cut, image, self._squared(face), self.framing_)
-            region = Region(cut(), box_of(face, image.shape), face.landmarks)
+            cut = self._cutter(image, self._squared(face), self.framing_)
+            region = Region(cut(np.zeros(4)), box_of(face, image.shape), face.landmarks)
             doubt = None if index else _doubt(faces)
             regions.append(region._replace(remark=doubt, recut=None if self.detect_ else cut))
         return regions
@@ -208,17 +208,22 @@ class FaceCrop(ImageStep):
         # A crop in harsh light shows little. A far larger picture is more likely a scene.
         return has_face_at(as_8_bit(image), *place, faint=image.size <= 2 * math.prod(size))
 
-    def _cut(
-        self, image: Array, face: Detection, framing: Array, nudge: Any = (0, 0, 0, 0)
-    ) -> Array:
-        from eigenlens.ops.pixels._views import turned_view
+    def _cutter(self, image: Array, face: Detection, framing: Array) -> Callable[[Array], Array]:
+        """Cuts the face out, nudged as for `Region.recut`."""
+        from eigenlens.ops.pixels._views import Surroundings
 
-        x, y, side, angle = np.multiply(nudge, [face.side] * 3 + [1]) + face[:4]
-        width, height, down = framing * side
+        (width, height, down), dtype = framing, image.dtype
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
-        x, y = x - math.sin(angle) * down, y + math.cos(angle) * down
-        shape = round(columns * height / width), columns
-        return cast_pixels(turned_view(image, x, y, width / columns, angle, shape), image.dtype)
+
+        def place(nudge: Array) -> tuple[float, float, float, float]:
+            x, y, side, angle = nudge * [face.side, face.side, face.side, 1] + face[:4]
+            x, y = x - math.sin(angle) * down * side, y + math.cos(angle) * down * side
+            return x, y, width * side / columns, angle
+
+        around = Surroundings(
+            image, *place(np.zeros(4))[:3], (round(columns * height / width), columns)
+        )
+        return lambda nudge: cast_pixels(around.view(*place(nudge)), dtype)
 
     def _apply(self, images: Images) -> Images:
         found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,9 @@ class Intake:
             return [self._finish(Region(image), self.steps, image)]
         seen = _through(self.steps[:at], image)
         scale = np.divide(image.shape, seen.shape)[::-1]  # boxes are given in the picture itself
-        return [
-            self._finish(_scaled(face, scale), self.steps[at + 1 :], image)
-            for face in self.steps[at].find(seen, main_only=main_only)
-        ] or [Region(None, fault="no face")]
+        faces = [_scaled(face, scale) for face in self.steps[at].find(seen, main_only=main_only)]
+        finish = partial(self._finish, steps=self.steps[at + 1 :], image=image)
+        return map_parallel(finish, faces) or [Region(None, fault="no face")]
 
     def _finish(self, region: Region, steps: Sequence[Any], image: Array) -> Region:
         assert region.crop is not None
