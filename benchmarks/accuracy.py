@@ -2,8 +2,7 @@
 
 import cv2
 import numpy as np
-from skimage.data import lbp_frontal_face_cascade_filename
-from skimage.feature import Cascade
+from skimage import data, feature
 
 import eigenlens as el
 from benchmarks import _peers as peers
@@ -19,7 +18,7 @@ def _opencv_lbph(training, labels, tests):
 
 
 def _cascade_and_lbph(training, labels, tests):
-    cascade = Cascade(lbp_frontal_face_cascade_filename())
+    cascade = feature.Cascade(data.lbp_frontal_face_cascade_filename())
 
     def crop(image):
         found = cascade.detect_multi_scale(image, 1.1, 1, (60, 60), image.shape)

@@ -69,8 +69,10 @@ def found_by_race(detect):
     return {race: np.mean(found) for race, found in sorted(hits.items())}
 
 
-def things_given_a_face(detect):
-    return np.mean([bool(detect(el.read_image(path))) for path in sets.things(kept_back=True)])
+def things_given_a_face(detect, times=1):
+    pictures = map(sets.read_grey, sets.things(kept_back=True))
+    enlarged = (p.resize((times * p.width, times * p.height)) for p in pictures)
+    return np.mean([bool(detect(np.asarray(picture))) for picture in enlarged])
 
 
 def group_photo(size, side, tilt):
@@ -112,6 +114,7 @@ def _figures(detect):
         "`fddb`: false boxes a photo": f"{false:.3f}",
         **{f"`fairface-wide`, kept back: {race}": f"{share:.1%}" for race, share in races.items()},
         "Things of kinds kept back, given a face": f"{things_given_a_face(detect):.1%}",
+        "The same, enlarged 3 times": f"{things_given_a_face(detect, 3):.1%}",
         **{f"Of 24 faces {name}": found_in_group(detect, name) for name in GROUPS},
     }
 

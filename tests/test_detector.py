@@ -167,6 +167,6 @@ def test_real_photos():
     found, false = detection.fddb_rates(detection.ours)
     assert found >= 0.85 and false <= 0.05
     assert min(detection.found_by_race(detection.ours).values()) >= 0.95
-    assert detection.things_given_a_face(detection.ours) <= 0.02
+    assert max(detection.things_given_a_face(detection.ours, times) for times in (1, 3)) <= 0.02
     assert min(detection.found_in_group(detection.ours, name) for name in detection.GROUPS) >= 23
     assert np.median(detection.landmark_errors()) <= 0.04

@@ -3,7 +3,7 @@ import pytest
 from photos import HEADS, crop_of, photo, photo_of
 from PIL import Image, ImageFilter
 from skimage import data
-from support import RECIPES, cli, cli_json, people, portrait, write_image
+from support import RECIPES, ROOT, cli, cli_json, people, portrait, write_image
 
 import eigenlens as el
 
@@ -100,36 +100,70 @@ def test_a_model_of_faces_answers_no_face_unless_told_not_to_look(name, picture,
     assert all(el.identify(whole, thing)[0].candidates for thing in things)
 
 
-@pytest.mark.parametrize("name", ["faces", "lbph"])
-@pytest.mark.parametrize("radius", [6, 9, 12, 15, 30])
-def test_one_unsure_photo_never_lets_backgrounds_in(name, radius, tmp_path):
-    write_image(tmp_path / "first/1.png", with_blurred_face(radius))
-    try:
-        model = el.train(tmp_path, name)
-        el.add(model, "admiral", [photo_of("admiral", 0)])
-    except el.InputError as error:
-        assert radius > 6 and "--no-detect" in str(error)
-        return
+@pytest.fixture(scope="module")
+def unsure():
+    """A portrait whose face is blurred until the detector is no longer sure of it."""
+    portraits = (with_blurred_face(radius / 2) for radius in range(4, 40))
+    picture = next(p for p in portraits if all(face.score < 0.95 for face in el.find_faces(p)))
+    assert el.find_faces(picture)
+    return picture
+
+
+@pytest.mark.parametrize("name", ["auto", "lbph"])
+def test_one_unsure_photo_leaves_detection_on(name, unsure, tmp_path):
+    write_image(tmp_path / "first/1.png", unsure)
+    model = el.train(tmp_path, name)
+    el.add(model, "admiral", [photo_of("admiral", 0)])
     assert el.identify(model, photo([], (640, 480)))[0].reason == "no face"
     (other,) = el.identify(model, photo_of("astronaut", 0))  # in the admiral's place
     assert other.box and (name == "lbph" or other.label != "admiral")
 
 
-@pytest.mark.parametrize("radius", [0, 6, 12, 30])
-def test_a_model_of_crops_enrols_faces_and_never_rooms(radius, tmp_path):
-    model = el.train(write_set(tmp_path, crop_of), "faces")
-    with pytest.raises(el.InputError, match="no face"):
-        el.add(model, "rocket", [grey(data.rocket(), (600, 800))])
-    try:
-        el.add(model, "new", [with_blurred_face(radius)])
-        assert el.identify(model, with_blurred_face(radius))[0].box.width < 150
-    except el.InputError as error:
-        assert radius > 6 and "no face" in str(error)
-    assert el.identify(model, photo([], (600, 800)))[0].reason == "no face"
+def test_a_photo_whose_face_is_not_found_lets_no_background_in(tmp_path):
+    write_image(tmp_path / "first/1.png", photo([], (600, 800)))
+    with pytest.raises(el.InputError, match="--no-detect"):
+        el.train(tmp_path)
+    small = el.recipe("faces").fit([photo([], (120, 90))], ["first"])
+    assert el.identify(small, photo([], (600, 450)))[0].reason == "no face"
+    released = el.load(ROOT / "tests/models/format-1/lbph.eigenlens")
+    for model in (el.train(tmp_path, "lbph"), small, released):
+        with pytest.raises(el.InputError, match="would enrol the background"):
+            el.add(model, "admiral", [photo_of("admiral", 0)])
 
 
 @pytest.mark.parametrize("name", ["auto", "lbph"])
-@pytest.mark.parametrize(("width", "share"), [(480, 29), (640, 29), (2900, 29), (3200, 100)])
+def test_a_set_with_only_some_faces_needs_to_be_told(name, tmp_path):
+    for person in HEADS:
+        for take in range(4):
+            write_image(
+                tmp_path / person / f"{take}.png",
+                photo([(50, 50, 200)] * (not take), person=person),
+            )
+    with pytest.raises(el.InputError, match="--detect learns the faces"):
+        el.train(tmp_path, name)
+    with pytest.raises(el.InputError, match="a face of 300 pixels"):
+        el.train(tmp_path, name, settings={"detect.min_face": 300})
+    assert len(el.train(tmp_path, name, detect=True)[-1].gallery_) == 2
+    assert el.identify(el.train(tmp_path, name, detect=False), photo([]))[0].label
+
+
+def test_a_model_of_crops_enrols_faces_and_never_rooms(unsure, tmp_path):
+    model = el.train(write_set(tmp_path, crop_of), "faces")
+    for faceless in (grey(data.rocket(), (600, 800)), with_blurred_face(40)):
+        with pytest.raises(el.InputError, match="no face"):
+            el.add(model, "new", [faceless])
+    el.add(model, "new", [unsure])
+    assert el.identify(model, unsure)[0].box.width < 150
+    assert el.identify(model, photo([], (600, 800)))[0].reason == "no face"
+
+
+def test_a_model_of_tiny_crops_answers_for_a_photo(tmp_path):
+    model = el.train(write_set(tmp_path, lambda *who: grey(crop_of(*who), (16, 19))), "lbph")
+    assert el.identify(model, photo_of("admiral", 0))[0].box
+
+
+@pytest.mark.parametrize("name", ["auto", "lbph"])
+@pytest.mark.parametrize(("width", "share"), [(560, 29), (640, 29), (2900, 29), (3200, 100)])
 def test_small_faces_are_learned_and_not_their_scenes(width, share, name, tmp_path):
     def scene(person, take):
         return photo([(50 + 20 * take, 50, 2 * width // share)], (width, 3 * width // 4), person)

@@ -13,6 +13,7 @@ from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._detection import Detection, Detector, as_8_bit, check_min_face, smallest_face
 from eigenlens.faces._region import Region, box_of
+from eigenlens.faces._survey import Survey
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
 from eigenlens.ops.pixels._resize import cast_pixels
@@ -21,8 +22,8 @@ from eigenlens.steps._validation import require_fitted
 
 _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in sides of the face
 _CROP_WIDTH = 96
-_TIGHT = 2  # the area of a crop at most, in areas of the face
 _TOO_SMALL_TO_TELL = 20  # pixels
+_SMALLEST_UNASKED = 18  # below this, blurred specks begin to pass for faces
 
 
 def note_used_whole(indices: list[int]) -> None:
@@ -96,7 +97,7 @@ class FaceCrop(ImageStep):
 
     @property
     def saw_no_faces(self) -> bool:
-        return self.detect == "auto" and self.framing_ is None
+        return self.detect == "auto" and getattr(self, "framing_", ()) is None
 
     @property
     def learned_crops(self) -> bool:
@@ -133,41 +134,38 @@ class FaceCrop(ImageStep):
 
         return face if self.detector else squared(face)
 
-    def _survey(self, image: Array) -> tuple[Detection | None, bool]:
-        """The main face, even a faint one, and whether the usual search could miss its size."""
-        if min(image.shape) < _TOO_SMALL_TO_TELL:
-            return None, False
-        smallest = min(smallest_face(image.shape, self.min_face), min(image.shape) / 2)
-        faces = self._detect(image, smallest, True)
-        if not faces and self.min_face is None:
-            faces = self._detect(image, smallest / 2)
-        return (self._squared(faces[0]), faces[0].side < 1.1 * smallest) if faces else (None, False)
+    def _smallest(self, image: Array, halved: bool) -> float:
+        usual = smallest_face(image.shape, self.min_face)
+        return max(usual / 2, _SMALLEST_UNASKED) if halved and self.min_face is None else usual
+
+    def _main_face(self, image: Array) -> tuple[Detection | None, bool]:
+        """Its square, even if it is faint, and whether the usual search could miss its size."""
+        usual = min(self._smallest(image, False), max(min(image.shape) / 2, 5))
+        faces = self._detect(image, usual, True)
+        if not faces and (less := self._smallest(image, True)) < usual:
+            faces = self._detect(image, less)
+        return (self._squared(faces[0]), faces[0].side < 1.1 * usual) if faces else (None, False)
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Tell photos of faces, crops and other pictures apart, and note how crops are framed."""
         self.check_settings()
         images = as_images(X)
         sample = [images[index] for index in spread_sample(len(images), self.sample_size)]
-        found = map_parallel(self._survey, sample) if self.detect == "auto" else []
-        pairs = zip(found, sample, strict=False)
-        faces = [(face, len(image), image.shape[1]) for (face, _), image in pairs if face]
-        crops = [
-            (f, h, w) for f, h, w in faces if h * w <= _TIGHT * f.side**2 and abs(f.angle) < 0.7
-        ]
-        has_faces = 3 * len(faces) >= len(sample)
-        self.detect_: bool = self.detect is True or (has_faces and 2 * len(crops) <= len(faces))
-        self.small_faces_ = self.min_face is None and 4 * sum(small for _, small in found) >= len(
-            sample
-        )
+        found = map_parallel(self._main_face, sample) if self.detect == "auto" else []
+        shapes = [image.shape for image in sample]
+        survey = Survey(shapes, [face for face, _ in found], sum(small for _, small in found))
+        if found and self.min_face and not survey.has_faces:
+            raise InputError(
+                f"Too few of the images show a face of {self.min_face} pixels or more."
+            )
+        crops, (height, width) = survey.crops(), np.median(shapes, 0)
+        self.detect_: bool = self.detect is True or (survey.has_faces and not crops)
+        self.small_faces_ = self.min_face is None and survey.has_small_faces
+        self.mixed_ = survey.is_mixed
         self.framing_: Array | None = np.array(_FRAMING) if self.detect_ else None
-        sizes = [image.shape for image in sample]
-        if has_faces and not self.detect_:
-            framing = np.median([np.array([w, h, h / 2 - f.y]) / f.side for f, h, w in crops], 0)
-            # Coarse steps keep this a property of the cropping, not of any one person.
-            self.framing_ = np.clip(np.round(framing * 20) / 20, (0.2, 0.2, -5), 5)
-            sizes = [crop[1:] for crop in crops]
-        height, width = np.median(sizes, 0)
         self.crop_size_: Size | None = None if self.detect_ else (int(height), int(width))
+        if crops:
+            self.framing_, self.crop_size_ = crops
         return self
 
     def describe_choice(self) -> str:
@@ -184,11 +182,7 @@ class FaceCrop(ImageStep):
         require_fitted(self, "detect_")
         if self.framing_ is None or self._is_crop(image, self.framing_):
             return [Region(image)]
-        halved = self.small_faces_ and self.min_face is None
-        faces, regions = (
-            self._detect(image, smallest_face(image.shape, self.min_face) / (1 + halved)),
-            [],
-        )
+        faces, regions = self._detect(image, self._smallest(image, self.small_faces_)), []
         for index, face in enumerate(faces[:1] if main_only else faces):
             cut = self._cutter(image, self._squared(face), self.framing_)
             region = Region(cut(np.zeros(4)), box_of(face, image.shape), face.landmarks)
@@ -203,6 +197,8 @@ class FaceCrop(ImageStep):
         (height, width), size = image.shape, self.crop_size_
         if size is None or not 0.8 < height / width * size[1] / size[0] < 1.25:
             return False
+        if max(min(image.shape), min(size)) < _TOO_SMALL_TO_TELL:
+            return True
         side = math.sqrt(image.size / framing[0] / framing[1])
         place = width / 2, height / 2 - framing[2] * side, side
         # A crop in harsh light shows little. A far larger picture is more likely a scene.

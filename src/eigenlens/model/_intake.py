@@ -35,10 +35,13 @@ class Intake:
     steps: tuple[Any, ...] = ()
     smallest_side: int | None = None  # of a face that may be named; None checks nothing
     match: Callable[[list[Array]], Array] | None = None  # how well crops match the gallery
+    largest_whole: int | None = None  # a longer side makes a picture a scene, and never a pattern
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
 
     def regions(self, image: Array, main_only: bool = False) -> list[Region]:
         """Never none, and the main one first."""
+        if self.largest_whole and max(image.shape) > self.largest_whole:
+            return [Region(None, fault="no face")]
         at = next((i for i, step in enumerate(self.steps) if isinstance(step, FaceCrop)), None)
         if at is None:
             return [self._finish(Region(image), self.steps, image)]

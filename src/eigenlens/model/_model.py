@@ -134,6 +134,11 @@ class Model(Pipeline):
         return bool(self.gallery and self.cropper and self.cropper.learned_crops)
 
     @property
+    def saw_no_faces(self) -> bool:
+        """Whether pictures are used whole for that reason, and not because the user said so."""
+        return self.cropper.saw_no_faces if self.cropper else "detection" in self.facts
+
+    @property
     def learned_bases(self) -> list[str]:
         """The steps learned from the first training photos, and that edits leave alone."""
         head = self.head if self.has_head else None
@@ -142,10 +147,12 @@ class Model(Pipeline):
     def intake(self, *, answering: bool = False) -> Intake:
         """Only an answer may depend on who is enrolled: a crop that is learned must not."""
         smallest = int(self.facts.get("smallest side", SMALLEST_SIDE))
+        patterns = self.knows_strangers and self.cropper and self.saw_no_faces
         return Intake(
             tuple(step for _, step in self.chain[: self.n_intake]),
             smallest if self.knows_strangers else None,
             self._best_scores if answering and self.tries_framings else None,
+            2 * _LARGEST_PATTERN if patterns else None,
         )
 
     def _best_scores(self, crops: list[Array]) -> Array:
@@ -188,12 +195,13 @@ class Model(Pipeline):
             step.fit(sample)
             if not index and self.knows_strangers and (side := smallest_side_for(sample)):
                 self.facts["smallest side"] = str(side)
-        off = self.cropper if self.cropper and self.cropper.saw_no_faces else None
-        if off and self.knows_strangers and max(off.crop_size_ or ()) > _LARGEST_PATTERN:
+        off = self.cropper if self.saw_no_faces else None
+        scenes = off and self.knows_strangers and max(off.crop_size_ or ()) > _LARGEST_PATTERN
+        if scenes or (off and off.mixed_):
             raise InputError(
                 f"Found too few faces in a sample of {first_few(pictures.names.tolist(), 3)}, and "
-                "the background must not decide who someone is. Use clearer photos, or "
-                "--min-face for very small faces. --no-detect learns the pictures whole."
+                "the background must not decide who someone is. --detect learns the faces there "
+                "are, --min-face finds very small ones, and --no-detect learns the pictures whole."
             )
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:

@@ -64,9 +64,9 @@ def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequen
 
 def _refuse_scenes(model: Model, pictures: Pictures, names: Array, regions: list[Region]) -> None:
     """A model that never saw a face would enrol all of a photo, and so its background."""
-    if model.cropper and model.cropper.saw_no_faces:
+    if model.saw_no_faces:
         for index, region in enumerate(regions):
-            if region.crop is not None and FaceCrop().fit([pictures.decode(index)]).detect_:
+            if region.fault != "error" and FaceCrop().fit([pictures.decode(index)]).detect_:
                 raise InputError(
                     f"{names[index]}: shows a face, but this model saw none in training and would "
                     "enrol the background too. Train again with this photo, or with --no-detect."

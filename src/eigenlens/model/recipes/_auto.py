@@ -71,7 +71,7 @@ def _crops(intake: Intake, pictures: Pictures, codes: Array) -> tuple[list[Array
     return crops_in(regions), codes[[region.crop is not None for region in regions]]
 
 
-def choose_recipe(pictures: Pictures, labels: Array, min_face: Any) -> Pick:
+def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool) -> Pick:
     classes, codes = np.unique(labels, return_inverse=True)
     chosen = _sample(codes, len(classes))
     shrunk = Intake(longest=_SAMPLE_SIDE)
@@ -80,6 +80,8 @@ def choose_recipe(pictures: Pictures, labels: Array, min_face: Any) -> Pick:
         return Pick("faces", "none of the sampled images could be read.")
     cropper = FaceCrop(min_face=min_face)
     if cropper.fit(Intake().sample(pictures[chosen], cropper.sample_size)).saw_no_faces:
+        if cropper.mixed_ and not whole:
+            return Pick("faces", "some of the images show faces.")
         if len(classes) == 1:
             return Pick("faces", "no other recipe can learn a single label.")
         if shared_layout(images, shown) < _SHARED_LAYOUT:

@@ -114,7 +114,8 @@ class AutoModel(Model):
         from eigenlens.model.recipes._auto import choose_recipe
 
         progress("Choosing a recipe")
-        return choose_recipe(pictures, labels, self.cropper and self.cropper.min_face)
+        min_face = self.cropper and self.cropper.min_face
+        return choose_recipe(pictures, labels, min_face, self.find_faces is False)
 
     def build(self, pick: "Pick") -> Model:
         note(f"Picked the recipe {pick.recipe}: {pick.reason}")

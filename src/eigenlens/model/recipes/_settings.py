@@ -50,7 +50,7 @@ def with_min_face(model: Model, min_face: int | None) -> Model:
     other.steps = [
         (name, copy(step) if step is model.cropper else step) for name, step in model.chain
     ]
-    if not other.cropper:
+    if not other.cropper or other.cropper.framing_ is None:
         raise SettingError(_NO_SMALLEST_FACE)
     other.cropper.set_params(min_face=min_face).check_settings()
     return other

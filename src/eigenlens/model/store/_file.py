@@ -126,7 +126,7 @@ def _read(path: PathLike) -> Any:
     if version not in (1, FORMAT_VERSION) or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
     if version == 1:
-        from_format_1(content["model"])
+        from_format_1(content)
     model = plan_step(content["model"], Arrays(arrays))()
     if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one
         facts = {key: str(text) for key, text in content["about"].items()}
