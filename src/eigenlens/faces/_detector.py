@@ -130,7 +130,7 @@ def _faces_at(pyramid: Pyramid, turns: int) -> Places:
 
 def find_places(image: Array, smallest: float, least: float = FOUND) -> Places:
     """The faces of a uint8 image, of about ``smallest`` pixels or more, with the surest first."""
-    pyramid = Pyramid(image, smallest / (0.84 * FACE_PIXELS["scan"]), 10)
+    pyramid = Pyramid(image, smallest / (0.88 * FACE_PIXELS["scan"]), 10)
     if not pyramid.levels:
         return Places(np.empty(0), np.empty(0), np.empty(0), np.empty((0, len(TWINS))))
     found = [_faces_at(pyramid, 0).above(least)]

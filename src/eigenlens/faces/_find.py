@@ -19,7 +19,7 @@ SURE_SCORE = 1 / (1 + math.exp(-SURE))
 # Log odds. A search tries thousands of places, so a look at just one can ask for much less.
 _FAINT, _FAINT_AT_ONE_PLACE = -1.0, -2.0
 _USUAL_PLACES = 300
-_SIZE_ERROR = 0.85  # a face of the smallest size may be measured as this share of it
+_SIZE_ERROR = 0.8  # a face of the smallest size may be measured as this share of it
 
 
 @cache
@@ -69,8 +69,5 @@ def has_face_at(image: Array, x: float, y: float, side: float, *, faint: bool) -
     face = look("check", pyramid, guess)
     if face.scores[0] < SURE:
         face = with_landmarks(pyramid, face)
-    near = (
-        abs(face.centres[0] - complex(x, y)) < 0.25 * side
-        and 0.75 < abs(face.axes[0]) / side < 1.35
-    )
+    near = abs(face.centres[0] - complex(x, y)) < side / 3 and 0.7 < abs(face.axes[0]) / side < 1.4
     return bool(near and face.scores[0] >= (_FAINT_AT_ONE_PLACE if faint else FOUND))
