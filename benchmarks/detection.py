@@ -125,7 +125,11 @@ def main():
     columns = [_figures(detect) for detect in sides.values()]
     for measure in columns[0]:
         print_row(measure, *(column[measure] for column in columns))
-    print_row("Landmarks on `fairface/test`: median error", f"{np.median(landmark_errors()):.1%}")
+    print_row(
+        "Landmarks on `fairface/test`: median error",
+        f"{np.median(landmark_errors()):.1%}",
+        *["-"] * (len(sides) - 1),
+    )
     large = group_photo(*GROUPS["of 56 pixels in 12 megapixels"])[0]
     for measure, images, jobs in (
         ("Time for an `fddb` photo, one thread", [image for image, _ in fddb()], 1),

@@ -68,7 +68,7 @@ def test_accuracy(name, recipe, picked, least):
 
 def test_uncropped_photos_and_strangers():
     result = evaluate("lfw", "--strangers", real_data("lfw/strangers"))
-    assert result["accuracy"] >= 0.88
+    assert result["accuracy"] >= 0.93
     assert result["strangers"]["at_threshold"]["strangers_accepted"] <= 0.03
     assert result["strangers"]["at_threshold"]["known_missed"] <= 0.5
 
