@@ -38,7 +38,7 @@ class Places(NamedTuple):
     def above(self, least: float) -> "Places":
         return self.take(self.scores >= least)
 
-    def distinct(self, reach: float, ratio: float = np.inf) -> "Places":
+    def distinct(self, reach: float, ratio: float) -> "Places":
         """Best first, less those within ``reach`` sides of a better one of nearly their size."""
         ranked = self.take(np.argsort(-self.scores, kind="stable"))
         sides, free = np.abs(ranked.axes), np.ones(len(self.scores), bool)

@@ -1,4 +1,4 @@
-"""Our detector's faces as `Detection`s: and the squares that crops are framed by."""
+"""Our detector's faces as `Detection`s, and the squares that crops are framed by."""
 
 import cmath
 import math

@@ -36,10 +36,9 @@ def _routed(name: str) -> Any:
     def method(self: "Model", X: Any, *arguments: Any, **options: Any) -> Any:
         if not self.tries_framings:
             return getattr(Pipeline, name)(self, X, *arguments, **options)
-        crops = self.intake(answering=True).crops_or_whole(Pictures.of(as_images(X)))
-        return getattr(without(self, self.intake().steps), name)(
-            stacked(crops), *arguments, **options
-        )
+        intake = self.intake(answering=True)
+        crops = stacked(intake.crops_or_whole(Pictures.of(as_images(X))))
+        return getattr(without(self, intake.steps), name)(crops, *arguments, **options)
 
     method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
     return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
@@ -90,8 +89,8 @@ class Model(Pipeline):
     @property
     def n_intake(self) -> int:
         """How many of `chain` run on each picture alone: up to detection, and resizing after it."""
-        steps = [step for _, step in self.chain]
-        count = next((i + 1 for i, step in enumerate(steps) if isinstance(step, FaceCrop)), 0)
+        steps, cropper = [step for _, step in self.chain], self.cropper
+        count = steps.index(cropper) + 1 if cropper else 0
         while count < len(steps) and isinstance(steps[count], Resize):
             count += 1
         return count
@@ -189,7 +188,7 @@ class Model(Pipeline):
         """Fit each step of the intake on a sample. No label has a say."""
         steps = self.intake().steps
         for index, step in enumerate(steps):
-            size = getattr(step, "sample_size", Resize().sample_size)
+            size = getattr(step, "sample_size", Resize.sample_size)
             longest = None if step is self.cropper else _SAMPLE_SIDE  # shrinking would hide faces
             sample = Intake(steps[:index], longest=longest).sample(pictures, size)
             step.fit(sample)
@@ -212,14 +211,14 @@ class Model(Pipeline):
         pictures = Pictures.of(as_images(X))
         labels = check_labels(y, len(pictures))
         self.fit_intake(pictures)
-        regions = self.intake().main_regions(pictures)
+        regions = (intake := self.intake()).main_regions(pictures)
         report(pictures.names, regions, skip_bad=False)
         require_usable(labels, usable := np.array([region.fault is None for region in regions]))
         for key, value in params.items():  # such as a weight or a source for each sample
             if np.shape(value)[:1] == usable.shape:
                 params[key] = np.asarray(value)[usable]
         crops = crops_in([region for region in regions if region.fault is None])
-        rest = without(self, self.intake().steps).set_params(verbose=self.verbose)
+        rest = without(self, intake.steps).set_params(verbose=self.verbose)
         flat = len(self.chain) == len(self.steps)
         rest.set_params(memory=self.memory if flat else None).fit(
             stacked(crops), labels[usable], **params

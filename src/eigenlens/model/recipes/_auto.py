@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens._errors import InputError
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.io._pictures import Pictures
@@ -75,23 +76,22 @@ def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool)
     classes, codes = np.unique(labels, return_inverse=True)
     chosen = _sample(codes, len(classes))
     shrunk = Intake(longest=_SAMPLE_SIDE)
-    images, shown = _crops(shrunk, pictures[chosen], codes[chosen])
-    if not images:
-        return Pick("faces", "none of the sampled images could be read.")
     cropper = FaceCrop(min_face=min_face)
-    if cropper.fit(Intake().sample(pictures[chosen], cropper.sample_size)).saw_no_faces:
+    try:
+        sample = Intake().sample(pictures[chosen], cropper.sample_size)
+    except InputError:  # training goes on to list them all
+        return Pick("faces", "none of the sampled images could be read.")
+    if cropper.fit(sample).saw_no_faces:
         if cropper.mixed_ and not whole:
             return Pick("faces", "some of the images show faces.")
         if len(classes) == 1:
             return Pick("faces", "no other recipe can learn a single label.")
-        if shared_layout(images, shown) < _SHARED_LAYOUT:
+        if shared_layout(*_crops(shrunk, pictures[chosen], codes[chosen])) < _SHARED_LAYOUT:
             return Pick("texture", "the images show no faces and share no layout.")
         return Pick("attribute", "the images share a layout, but show no clear faces.")
     images, shown = _crops(replace(shrunk, steps=(cropper,)), pictures[chosen], codes[chosen])
-    likeness, seen = (
-        likeness_within_labels(images, shown) if images else None,
-        "the images show faces",
-    )
+    likeness = likeness_within_labels(images, shown) if images else None
+    seen = "the images show faces"
     if likeness is None:
         return Pick("faces", f"{seen}, with one label or one image a label.")
     measure = (

@@ -117,7 +117,7 @@ class KernelPCA(Projection, Mergeable):
         """Learn the components of rows ``(n, n_features)`` or a stack ``(n, height, width)``."""
         self.check_settings()
         rows = check_rows(self, X, reset=True)
-        if len(rows) > (self.n_landmarks or _EXACT_UP_TO):
+        if not self._is_exact(len(rows)):
             self.prepare(rows, None, None)
             self.solve(merged(self.summarise(rows[p], None) for p in spans(len(rows), _BATCH)))
             check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
@@ -136,16 +136,15 @@ class KernelPCA(Projection, Mergeable):
     def sample_size(self) -> int:  # type: ignore[override]
         return self.n_landmarks or _LANDMARKS
 
+    def _is_exact(self, n_samples: int) -> bool:
+        return n_samples <= (self.n_landmarks or _EXACT_UP_TO)
+
     def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
-        exact = n_samples <= (self.n_landmarks or _EXACT_UP_TO)
-        return np.inf if exact else 8 * self.sample_size**2
+        return np.inf if self._is_exact(n_samples) else 8 * self.sample_size**2
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:
-        exact = n_samples <= (self.n_landmarks or _EXACT_UP_TO)
-        return (
-            super().fit_bytes(n_samples, example)
-            + 16 * (n_samples if exact else self.sample_size) ** 2
-        )
+        side = n_samples if self._is_exact(n_samples) else self.sample_size
+        return super().fit_bytes(n_samples, example) + 16 * side**2
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
