@@ -58,7 +58,7 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
         An array is grey ``(height, width)``, or has 1, 3 (RGB) or 4 (RGBA) channels last.
     min_face : int, optional
         The side of the smallest face to look for, from 12 pixels. The default is 24, or 1/64 of
-        the photo's short side if that is more. Half the size takes four times as long.
+        the photo's short side if that is more. Half the size scans four times the pixels.
 
     Returns
     -------
