@@ -97,7 +97,7 @@ def found_in_group(detect, name):
 def landmark_errors():
     """Each `fairface/test` face's mean distance from its model labels, over their radius."""
     errors = []
-    for path, points in sets.model_landmarks("fairface").items():
+    for path, points in sets.model_labels("fairface", "landmarks").items():
         if path.parent.parent.name == "test":
             radius = np.sqrt(points[:, :2].var(0).sum())
             gaps = [

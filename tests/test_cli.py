@@ -156,7 +156,7 @@ def test_features(folders, tmp_path, model_file):
         )
     assert archive["labels"].tolist() == data.labels.tolist()
     assert (
-        "20,864 features for 12"
+        "21,889 features for 12"
         in cli("features", folders / "test", "-o", tmp_path / "g.npz", "--model", model_file).stdout
     )
     assert (

@@ -14,8 +14,9 @@ from support import cli, cli_json, real_data, write_image
 
 import eigenlens as el
 from benchmarks import detection
+from eigenlens._weights import WEIGHTS
 from eigenlens.faces._detector import TWINS
-from eigenlens.faces._network import WEIGHTS, Network, as_input, network
+from eigenlens.faces._network import Network, as_input, network
 from eigenlens.ops.pixels._pyramid import Pyramid
 
 HEAD = HEADS["astronaut"]
@@ -62,7 +63,7 @@ def test_views_of_a_pyramid_lie_where_they_should(shrink):
 
 
 def test_the_weights_are_small():
-    assert 0 < sum(file.stat().st_size for file in WEIGHTS.iterdir()) < 4e6
+    assert 0 < sum(file.stat().st_size for file in WEIGHTS.iterdir()) < 16e6
 
 
 @pytest.mark.parametrize("degrees", [-35, 15, 90, 180, 260])

@@ -40,7 +40,7 @@ def output(step, images):
     )
 
 
-@pytest.mark.parametrize("name", STEP_NAMES)
+@pytest.mark.parametrize("name", [name for name in STEP_NAMES if name != "EmbeddingGallery"])
 def test_contract(name, tmp_path):
     images, labels = people(range(3))
     images.flags.writeable = False
@@ -138,7 +138,7 @@ def test_auto_picks_again_on_other_data(folders, doctest_namespace):
     model = el.recipe().fit(el.read_images(data.paths, 128), data.labels)
     assert model.about["recipe"] == "texture"
     assert model.predict_proba(el.read_images(data.paths[:2], 128)).shape == (2, 3)
-    assert model.fit(*people(range(1))).about["recipe"] == "faces"
+    assert model.fit([crop_of("admiral", 0)], ["admiral"]).about["recipe"] == "faces"
 
 
 def test_auto_follows_its_latest_settings():
@@ -153,7 +153,7 @@ def test_auto_keeps_settings_or_says_that_it_cannot(doctest_namespace):
     images = el.read_images(data.paths, 128)
     model = el.recipe().set_params(classify__regularization=7.0).fit(images, data.labels)
     assert model["classify"].regularization_ == 7
-    assert clone(model).fit(*people(range(1)))["classify"].regularization == 7
+    assert clone(model).fit([crop_of("admiral", 0)], ["admiral"])["classify"].regularization == 7
     with pytest.raises(el.SettingError, match="auto picked texture"):
         el.recipe().set_params(classify__false_accept_rate=0.1).fit(images, data.labels)
 

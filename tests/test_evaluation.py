@@ -49,12 +49,12 @@ def test_duplicates_stay_together_and_are_reported(folders, tmp_path, notes):
 
 def test_steps_that_learn_see_no_test_image_and_others_run_once(folders, monkeypatch):
     calls = Counter()
-    fit, describe = el.PCA.fit, el.FaceDescriptor.transform
+    fit, describe = el.PCA.fit, el.FaceEmbedding.transform
     monkeypatch.setattr(
         el.PCA, "fit", lambda self, X, y=None: calls.update([len(X)]) or fit(self, X)
     )
     monkeypatch.setattr(
-        el.FaceDescriptor,
+        el.FaceEmbedding,
         "transform",
         lambda self, X: calls.update(described=len(X)) or describe(self, X),
     )

@@ -121,8 +121,10 @@ def test_one_unsure_photo_leaves_detection_on(name, unsure, tmp_path):
 
 def test_a_photo_whose_face_is_not_found_lets_no_background_in(tmp_path):
     write_image(tmp_path / "first/1.png", photo([], (600, 800)))
-    with pytest.raises(el.InputError, match="--no-detect"):
+    with pytest.raises(el.InputError, match="show no faces"):
         el.train(tmp_path)
+    with pytest.raises(el.InputError, match="--no-detect"):
+        el.train(tmp_path, "faces")
     small = el.recipe("faces").fit([photo([], (120, 90))], ["first"])
     assert el.identify(small, photo([], (600, 450)))[0].reason == "no face"
     released = el.load(ROOT / "tests/models/format-1/lbph.eigenlens")

@@ -47,7 +47,12 @@ def test_an_edited_model_equals_one_trained_afresh(tmp_path):
     cli("remove", edited, "p3", "2.png")
     cli("add", edited, "p7", write_people(folder, [7]) / "p7")
     cli("train", folder, "-o", fresh, "--recipe", "faces")
-    assert edited.read_bytes() == fresh.read_bytes()
+    first, second = (el.load(file)["classify"] for file in (edited, fresh))
+    assert first.sources_ == second.sources_ and first.classes_.tolist() == second.classes_.tolist()
+    # BLAS rounds a row differently in batches of different sizes.
+    assert np.abs(first.gallery_ - second.gallery_.astype(int)).max() <= 1
+    for name in ("weights_", "offsets_", "grid_weights_", "threshold_"):
+        assert np.allclose(getattr(first, name), getattr(second, name), atol=2e-3)
 
 
 def test_a_photo_is_not_enrolled_twice(model_file, folders):

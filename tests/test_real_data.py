@@ -54,7 +54,7 @@ def test_the_orl_reference_table(step, metric, kept, accuracies):
     [
         ("orl", "2dpca", None, 0.925),
         ("orl", "auto", ["faces"], 0.99),
-        ("yale-b", "auto", ["faces"], 0.96),
+        ("yale-b", "auto", ["faces"], 0.98),
         ("kth-tips", "auto", ["texture"], 0.99),
         ("fairface", "lbp-pca-svm", None, 0.8),
         ("fairface", "auto", ["attribute"], 0.904),
@@ -68,24 +68,8 @@ def test_accuracy(name, recipe, picked, least):
 
 def test_uncropped_photos_and_strangers():
     result = evaluate("lfw", "--strangers", real_data("lfw/strangers"))
-    assert result["accuracy"] >= 0.93
-    assert result["strangers"]["at_threshold"]["strangers_accepted"] <= 0.03
-    assert result["strangers"]["at_threshold"]["known_missed"] <= 0.5
-
-
-def test_galleries_of_three_people_in_real_photos():
-    features = el.recipe("faces", detect=True)[:-1]
-    (images, labels), _ = halves("lfw")
-    rows, person = features.fit_transform(images[:240]), np.arange(240) // 10
-    named = []
-    for first in range(0, 24, 3):
-        known = (person >= first) & (person < first + 3)
-        enrolled = known & (np.arange(240) % 10 < 8)
-        gallery = el.FaceGallery().fit(rows[enrolled], labels[:240][enrolled])
-        accepted = gallery.accepts(rows, gallery.class_scores(rows))
-        named.append([accepted[known & ~enrolled].mean(), accepted[~known].mean()])
-    known_named, strangers_named = np.mean(named, 0)
-    assert known_named > 0.2 and strangers_named < 0.015
+    assert result["accuracy"] >= 0.98
+    assert result["strangers_named"] <= 0.015 and result["known_named"] >= 0.82
 
 
 def test_orl_strangers_and_full_photos():

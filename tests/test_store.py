@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import json
 import os
 import pickle
@@ -12,9 +13,11 @@ from photos import photo_of
 from safetensors import safe_open
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from support import RECIPES, ROOT, people, portrait
+from support import RECIPES, ROOT, people, portrait, write_image
 
 import eigenlens as el
+from eigenlens._paths import without_roots
+from eigenlens._weights import WEIGHTS
 from eigenlens.model.store._file import checksum
 
 
@@ -25,7 +28,9 @@ def read_parts(path):
 
 def write_parts(path, header, arrays):
     """With a true checksum, so that the checks behind it are reached."""
-    header["checksum"] = checksum({k: header[k] for k in header if k in ("about", "model")}, arrays)
+    header["checksum"] = checksum(
+        {k: header[k] for k in header if k in ("about", "model", "weights")}, arrays
+    )
     path.write_bytes(safetensors.numpy.save(arrays, {"eigenlens": json.dumps(header)}))
 
 
@@ -219,3 +224,48 @@ def test_models_of_every_format_still_find_and_name_faces(file):
         assert answer.label == then["label"] == person
         boxes = np.array([answer.box, then["box"]])
         assert np.allclose(*(boxes[:, :2] + boxes[:, 2:] / 2), atol=12)
+
+
+def test_a_file_names_its_weights_and_needs_them(tmp_path):
+    file = tmp_path / "model"
+    el.save(el.recipe("faces").fit([photo_of("admiral", 0)], ["admiral"]), file)
+    header, arrays = read_parts(file)
+    shipped = {f.stem: hashlib.sha256(f.read_bytes()).hexdigest() for f in WEIGHTS.glob("*.safe*")}
+    assert header["weights"] == {k: v for k, v in shipped.items() if "descriptor" not in k}
+    for change, cause in (
+        ({"embedding-1": "0" * 64}, "other weights"),
+        ({"embedding-9": "0" * 64}, "lacks. Upgrade"),
+        ({"../weights/scan-1": shipped["scan-1"]}, "lacks"),
+    ):
+        write_parts(file, header | {"weights": header["weights"] | change}, arrays)
+        with pytest.raises(el.InputError, match=cause):
+            el.load(file)
+
+
+def test_a_file_holds_no_absolute_path(folders, tmp_path, notes):
+    file, model = tmp_path / "model", el.train(folders / "train", "lbph")
+    twins = [write_image(tmp_path / f"{n}/a/b/1.png", portrait(7, n)) for n in range(2)]
+    for twin in twins:
+        el.add(model, "new", [twin])
+    assert model[-1].sources_[0] == "train/p0/0.png"
+    assert model[-1].sources_[-2:] == ["a/b/1.png", "1/a/b/1.png"]
+    model[-1].sources_[1] = r"C:\Users\me\people\p0\1.png"  # as format 1 may hold
+    el.save(model, file)
+    assert not any(part.encode() in file.read_bytes() for part in (tmp_path.parent.name, "Users"))
+    el.evaluate_model(loaded := el.load(file), folders / "test")
+    assert "flatter" not in notes.text
+    el.evaluate_model(loaded, folders / "train")
+    assert "flatter the result: 23 test images" in notes.text
+    assert el.remove(loaded, "new", [twins[1]]) == 1 and loaded[-1].sources_[-1] == "a/b/1.png"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shortened_paths_stay_distinct(seed):
+    rng = np.random.default_rng(seed)
+    paths = {
+        rng.choice(["/", "", f"{os.path.expanduser('~')}/"]) + "/".join(rng.choice(["a", "b"], n))  # noqa: PTH111
+        for n in rng.integers(1, 6, 60)
+    }
+    short = without_roots(list(paths))
+    assert len(set(short)) == len(paths) and not any(name.startswith("/") for name in short)
+    assert without_roots(short) == short

@@ -68,8 +68,8 @@ class Atlas:
     @staticmethod
     def _points(wide, tight):
         """(n, 41, 3) in the wide frame; NaN where no mesh was found, as in most profiles."""
-        known = _sets.model_landmarks("fairface-wide")
-        for path, points in _sets.model_landmarks("fairface").items():
+        known = _sets.model_labels("fairface-wide", "landmarks")
+        for path, points in _sets.model_labels("fairface", "landmarks").items():
             known[path] = points * _TIGHT / 224 + np.array([1, 1, 0]) * ((WIDE - _TIGHT) // 2)
         return np.array([known.get(row["path"], np.full((41, 3), np.nan)) for row in wide + tight])
 

@@ -24,11 +24,15 @@ def read_grey(path):
         return picture.convert("L")
 
 
+def read_rows(file):
+    with file.open(newline="") as lines:
+        return list(csv.DictReader(lines))
+
+
 def table(file):
     """The rows of a CSV file, with whole paths."""
     file = data_folder() / file
-    with file.open(newline="") as lines:
-        return [row | {"path": file.parent / row["path"]} for row in csv.DictReader(lines)]
+    return [row | {"path": file.parent / row["path"]} for row in read_rows(file)]
 
 
 def wide_faces(*, kept_back=False):
@@ -42,9 +46,9 @@ def things(*, kept_back=False):
     return paths[_THINGS_KEPT if kept_back else _THINGS_TRAINED]
 
 
-def model_landmarks(name):
-    """Each model-labelled image's 41 points as (x, y, depth), by path."""
+def model_labels(name, kind):
+    """By path: each image's "landmarks", 41 points as (x, y, depth), or its "embeddings"."""
     folder = data_folder() / name
     with np.load(folder / "model-labels.npz") as labels:
         paths = [folder / path for path in labels["paths"]]
-        return dict(zip(paths, labels["landmarks"].astype(float), strict=True))
+        return dict(zip(paths, labels[kind].astype(float), strict=True))

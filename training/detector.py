@@ -14,7 +14,8 @@ import safetensors.numpy
 import torch
 from torch.nn import functional
 
-from eigenlens.faces._network import FACE_PIXELS, WEIGHTS, as_input
+from eigenlens._weights import WEIGHTS, weights_file
+from eigenlens.faces._network import FACE_PIXELS, as_input
 from training._atlas import Atlas
 from training._examples import Examples, anywhere, faces, join, normal, surely_faceless
 from training._negatives import Pool, corrected, false_alarms
@@ -139,7 +140,7 @@ def train(name):
         print(
             f"{name} {state['round']}: losses {parts}, {n_hard} hard, {seconds:.0f} s", flush=True
         )
-    safetensors.numpy.save_file(state["network"].arrays(), WEIGHTS / f"{name}-1.safetensors")
+    safetensors.numpy.save_file(state["network"].arrays(), weights_file(f"{name}-1"))
 
 
 if __name__ == "__main__":

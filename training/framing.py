@@ -19,8 +19,8 @@ import numpy as np
 import safetensors.numpy
 
 import eigenlens as el
+from eigenlens._weights import weights_file
 from eigenlens.faces._detector import TWINS, find_places
-from eigenlens.faces._network import WEIGHTS
 from training import _sets
 
 _RELEASE = "798a488"
@@ -65,7 +65,7 @@ def main():
     print(f"{len(shapes)} faces; squares {squares.mean(0).round(3)}; median errors {errors}")
     arrays = {"square": weights, "typical": squares.mean(0)}
     arrays = {name: np.ascontiguousarray(a, "c8").view("f4") for name, a in arrays.items()}
-    safetensors.numpy.save_file(arrays, WEIGHTS / "framing-1.safetensors")
+    safetensors.numpy.save_file(arrays, weights_file("framing-1"))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from .evaluation._result import Evaluation as Evaluation
 from .evaluation._splits import Split as Split
 from .faces._crop import FaceCrop as FaceCrop
 from .faces._detection import Detection as Detection
+from .faces._embedding import FaceEmbedding as FaceEmbedding
 from .io._dask import use_cluster as use_cluster
 from .io._dataset import Dataset as Dataset
 from .io._dataset import read_dataset as read_dataset
@@ -28,6 +29,7 @@ from .ops.patterns._variants import clbp as clbp
 from .ops.patterns._variants import local_variance as local_variance
 from .ops.patterns._variants import ltp as ltp
 from .report._page import write_report as write_report
+from .steps.classify._embedding_gallery import EmbeddingGallery as EmbeddingGallery
 from .steps.classify._face_gallery import FaceGallery as FaceGallery
 from .steps.classify._kernel_ridge import KernelRidge as KernelRidge
 from .steps.classify._nearest import NearestNeighbor as NearestNeighbor

@@ -24,8 +24,16 @@ def print_answer(answer: "Answer", score_kind: str) -> None:
         f"{score_kind} {c.score:.4g}{f', closest photo {c.photo}' if c.photo else ''}"
         for c in answer.candidates
     ]
-    alone = len(candidates) == 1 and answer.label is not None
-    print(printable(f"{answer.path}{where}: {verdict}{f'  ({candidates[0]})' if alone else ''}"))
+    details = []
+    if len(candidates) == 1:
+        best = "" if answer.label is not None else f"most like {answer.candidates[0].label}, "
+        details = [best + candidates[0]]
+    if answer.reason == "stranger" and answer.threshold is not None:
+        details.append(f"threshold {answer.threshold:.4g}")
+        if answer.candidates[0].score >= answer.threshold:
+            details.append("but too unlike their photos")
+    aside = f"  ({'; '.join(details)})" if details else ""
+    print(printable(f"{answer.path}{where}: {verdict}{aside}"))
     for place, (candidate, detail) in enumerate(zip(answer.candidates, candidates, strict=True), 1):
         if len(candidates) > 1:
             print(printable(f"  {place}. {candidate.label}  ({detail})"))
@@ -35,14 +43,25 @@ def _csv_header(top: int) -> list[str]:
     candidates = [
         f"{name}_{k}" for k in range(1, top + 1) for name in ("candidate", "score", "photo")
     ]
-    return ["path", "label", *candidates, "x", "y", "width", "height", "reason", "error"]
+    return [
+        "path",
+        "label",
+        *candidates,
+        "x",
+        "y",
+        "width",
+        "height",
+        "reason",
+        "error",
+        "threshold",
+    ]
 
 
 def _csv_cells(answer: "Answer", top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
     box = answer.box or (None,) * 4
     values = (value for candidate in candidates for value in candidate)
-    return [answer.path, answer.label, *values, *box, answer.reason, answer.error]
+    return [answer.path, answer.label, *values, *box, answer.reason, answer.error, answer.threshold]
 
 
 def predict(

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike
+from eigenlens._paths import path_ends
 from eigenlens._progress import counted, distinct_names, first_few, note, progress
 from eigenlens._types import Array
 from eigenlens.evaluation._bench import Bench, timed
@@ -27,7 +28,7 @@ from eigenlens.model.recipes._settings import apply_settings
 from eigenlens.model.store._file import stored_bytes
 from eigenlens.model.streams._reading import read_all
 
-_FEWEST_PEOPLE = 5  # to hold a fifth of them out as strangers
+_PEOPLE_PER_STRANGER = 5
 
 
 def _share_settings(drafts: Sequence[Model], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -55,13 +56,14 @@ def _open_set(
         )
     labels, tested = plan.data.labels, trials["image"]
     people = np.unique(labels[trained])
-    if len(people) < _FEWEST_PEOPLE:
+    if len(people) < (2 if has_threshold else _PEOPLE_PER_STRANGER):
         return None
     if len(tested) < len(people):  # leave-one-out: its last round is too small to say anything
         if tested[0] in plan.pool:
             tested = Split().test_sets(labels[plan.pool], plan.groups[plan.pool])[0]
         trained = np.setdiff1d(plan.pool, tested)
-    absent = set(np.random.default_rng(0).permutation(people)[: len(people) // _FEWEST_PEOPLE])
+    n_absent = max(len(people) // _PEOPLE_PER_STRANGER, 1)
+    absent = set(np.random.default_rng(0).permutation(people)[:n_absent])
     is_absent = np.array([label in absent for label in labels])
     if is_absent[tested].all():
         return None
@@ -180,6 +182,13 @@ def evaluate(
     return [replace(r, recipe=name, columns=by) for r, name in zip(results, names, strict=True)]
 
 
+def _among(paths: Array, sources: Sequence[str]) -> list[str]:
+    known = {*sources, *(str(Path(source).resolve()) for source in sources if "\0" not in source)}
+    forms = ((str(Path(path).resolve()), str(Path(path).absolute())) for path in paths)
+    names = ({*whole, *path_ends(whole[0]), *path_ends(whole[1])} for whole in forms)
+    return [path for path, own in zip(paths, names, strict=True) if own & known]
+
+
 def evaluate_model(
     model: Pipeline,
     data: PathLike | Dataset,
@@ -213,10 +222,7 @@ def evaluate_model(
         note("This model keeps no list of its training images. Be sure that these are others.")
     else:
         n_train = len(model.gallery.sources_)
-        sources = {
-            Path(source).resolve() for source in model.gallery.sources_ if "\0" not in source
-        }
-        if enrolled := [path for path in testing.paths if Path(path).resolve() in sources]:
+        if enrolled := _among(testing.paths, model.gallery.sources_):
             note(
                 f"Enrolled photos flatter the result: "
                 f"{counted(len(enrolled), 'test image')}: {first_few(enrolled)}"

@@ -130,6 +130,18 @@ class Evaluation:
         _, codes, counts = np.unique(self.truth, return_inverse=True, return_counts=True)
         return rate(self.right, self.groups[self.trials["image"]], 1 / counts[codes])
 
+    @property
+    def known_named(self) -> float | None:
+        """The share of tests that pass the threshold with the right label, if there is one."""
+        named = self.right & self.trials["named"]
+        return float(named.mean()) if self.model.knows_strangers else None
+
+    @property
+    def strangers_named(self) -> float | None:
+        """The share of strangers' photos that pass the threshold, if any were tested."""
+        found = self.open_set
+        return float(found.strangers["named"].mean()) if found and found.has_threshold else None
+
     def rank(self, k: int) -> float:
         """The share of tests whose true label is among the ``k`` best candidates."""
         return float((self.trials["rank"] <= k).mean())
@@ -170,6 +182,8 @@ class Evaluation:
             "per_class": _as_json(self.by("label")),
             "by": {name: _as_json(rates) for name, rates in self.breakdowns().items()},
         }
+        named = {"known_named": self.known_named, "strangers_named": self.strangers_named}
+        result |= {key: share for key, share in named.items() if share is not None}
         result |= {"picked": list(self.picked)} if self.picked else {}
         result |= (
             {"rank": {str(k): self.rank(k) for k in (1, 2, 3, 5, 10)}} if self.identifies else {}

@@ -30,12 +30,23 @@ def overview(results: Sequence[Evaluation]) -> str:
 
 
 def comparison(results: Sequence[Evaluation]) -> Table:
-    header = ["Recipe", "Accuracy", "Balanced", "Read", "Fit", "Test", "Size"]
+    named = ["Known named", "Strangers named"] * any(r.known_named is not None for r in results)
+    header = ["Recipe", "Accuracy", *named, "Balanced", "Read", "Fit", "Test", "Size"]
     rows = []
     for r in results:
         times = (f"{r.seconds[k]:.1f} s" if k in r.seconds else "-" for k in _STAGES)
         size = f"{r.model_bytes / 1e6:,.1f} MB" if r.model_bytes else "-"
-        rows.append([title(r), str(r.accuracy), str(r.balanced_accuracy), *times, size])
+        shares = ["-" if s is None else f"{s:.1%}" for s in (r.known_named, r.strangers_named)]
+        rows.append(
+            [
+                title(r),
+                str(r.accuracy),
+                *shares[: len(named)],
+                str(r.balanced_accuracy),
+                *times,
+                size,
+            ]
+        )
     return Table(header, rows)
 
 

@@ -1,7 +1,6 @@
 """The step that cuts the face out of a photo."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,14 +8,14 @@ import numpy as np
 from eigenlens._errors import InputError, SettingError
 from eigenlens._parallel import map_parallel
 from eigenlens._progress import counted, first_few, note
-from eigenlens._settings import check_choice
+from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
+from eigenlens.faces._cutting import ALIGNED, UNMOVED, Frame, cutter
 from eigenlens.faces._detection import Detection, Detector, as_8_bit, check_min_face, smallest_face
 from eigenlens.faces._region import Region, box_of
 from eigenlens.faces._survey import Survey
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
-from eigenlens.ops.pixels._resize import cast_pixels
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -40,6 +39,12 @@ def _doubt(faces: list[Detection]) -> str | None:
     return None
 
 
+def _usual_square(crop: Array, framing: Array) -> Detection:
+    """Where the face is, if the crop is framed as the training crops were."""
+    side = math.sqrt(crop.size / framing[0] / framing[1])
+    return Detection(crop.shape[1] / 2, len(crop) / 2 - framing[2] * side, side)
+
+
 class FaceCrop(ImageStep):
     """Replace each photo by its main face, upright and always framed alike.
 
@@ -54,6 +59,8 @@ class FaceCrop(ImageStep):
         which turns the step off. True takes them for photos, and False turns the step off.
     min_face : int, optional
         As for `find_faces`.
+    aligned : bool, default False
+        Cut every face, from crops too, to the 160-pixel square that suits `FaceEmbedding`.
     detector : callable, optional
         In place of ours: a function from a uint8 image to a list of `Detection`, main face first.
         A model file cannot hold a function.
@@ -89,24 +96,34 @@ class FaceCrop(ImageStep):
         detect: bool | str = "auto",
         *,
         min_face: int | None = None,
+        aligned: bool = False,
         detector: Detector | None = None,
     ) -> None:
         self.detect = detect
         self.min_face = min_face
+        self.aligned = aligned
         self.detector = detector
+
+    @property
+    def shipped_weights(self) -> tuple[str, ...]:
+        from eigenlens.faces._network import DETECTOR_WEIGHTS
+
+        return () if self.framing_ is None else (*DETECTOR_WEIGHTS, "framing-1")
 
     @property
     def saw_no_faces(self) -> bool:
         return self.detect == "auto" and getattr(self, "framing_", ()) is None
 
     @property
-    def learned_crops(self) -> bool:
+    def imitates_crops(self) -> bool:
+        """Whether it cuts faces like training crops that were cut by other means."""
         require_fitted(self, "detect_")
-        return not self.detect_ and self.framing_ is not None
+        return not (self.detect_ or self.aligned or self.framing_ is None)
 
     def check_settings(self) -> None:
         check_choice("detect", self.detect, ("auto", True, False))
         check_min_face(self.min_face)
+        check_flag("aligned", self.aligned)
         if not (self.detector is None or callable(self.detector)):
             raise SettingError(
                 f"detector must be a function, or left out for ours, got {self.detector!r}."
@@ -180,14 +197,20 @@ class FaceCrop(ImageStep):
     def find(self, image: Array, *, main_only: bool = False) -> list[Region]:
         """The faces of one image, each with its ``crop`` and ``box``, and the main one first."""
         require_fitted(self, "detect_")
-        if self.framing_ is None or self._is_crop(image, self.framing_):
+        if self.framing_ is None:
+            return [Region(image)]
+        if self._is_crop(image, self.framing_):
+            if self.aligned:
+                image = cutter(image, _usual_square(image, self.framing_), ALIGNED)(UNMOVED)
             return [Region(image)]
         faces, regions = self._detect(image, self._smallest(image, self.small_faces_)), []
         for index, face in enumerate(faces[:1] if main_only else faces):
-            cut = self._cutter(image, self._squared(face), self.framing_)
-            region = Region(cut(np.zeros(4)), box_of(face, image.shape), face.landmarks)
+            cut = cutter(image, self._squared(face), self._frame(self.framing_))
+            region = Region(cut(UNMOVED), box_of(face, image.shape), face.landmarks)
             doubt = None if index else _doubt(faces)
-            regions.append(region._replace(remark=doubt, recut=None if self.detect_ else cut))
+            regions.append(
+                region._replace(remark=doubt, recut=cut if self.imitates_crops else None)
+            )
         return regions
 
     def _is_crop(self, image: Array, framing: Array) -> bool:
@@ -199,27 +222,13 @@ class FaceCrop(ImageStep):
             return False
         if max(min(image.shape), min(size)) < _TOO_SMALL_TO_TELL:
             return True
-        side = math.sqrt(image.size / framing[0] / framing[1])
-        place = width / 2, height / 2 - framing[2] * side, side
+        place = _usual_square(image, framing)[:3]
         # A crop in harsh light shows little. A far larger picture is more likely a scene.
         return has_face_at(as_8_bit(image), *place, faint=image.size <= 2 * math.prod(size))
 
-    def _cutter(self, image: Array, face: Detection, framing: Array) -> Callable[[Array], Array]:
-        """Cuts the face out, nudged as for `Region.recut`."""
-        from eigenlens.ops.pixels._views import Surroundings
-
-        (width, height, down), dtype = framing, image.dtype
+    def _frame(self, framing: Array) -> Frame:
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
-
-        def place(nudge: Array) -> tuple[float, float, float, float]:
-            x, y, side, angle = nudge * [face.side, face.side, face.side, 1] + face[:4]
-            x, y = x - math.sin(angle) * down * side, y + math.cos(angle) * down * side
-            return x, y, width * side / columns, angle
-
-        around = Surroundings(
-            image, *place(np.zeros(4))[:3], (round(columns * height / width), columns)
-        )
-        return lambda nudge: cast_pixels(around.view(*place(nudge)), dtype)
+        return ALIGNED if self.aligned else Frame._make([*framing, columns])
 
     def _apply(self, images: Images) -> Images:
         found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))

@@ -5,12 +5,12 @@ import math
 from functools import cache
 
 import numpy as np
-import safetensors.numpy
 
 from eigenlens._types import Array
+from eigenlens._weights import load_weights
 from eigenlens.faces._detection import Detection
 from eigenlens.faces._detector import FOUND, SURE, Places, find_places, look, with_landmarks
-from eigenlens.faces._network import FACE_PIXELS, WEIGHTS
+from eigenlens.faces._network import FACE_PIXELS
 from eigenlens.ops.pixels._pyramid import Pyramid
 from eigenlens.ops.pixels._resize import cast_pixels
 
@@ -24,7 +24,7 @@ _SIZE_ERROR = 0.8  # a face of the smallest size may be measured as this share o
 
 @cache
 def _framing() -> dict[str, Array]:
-    arrays = safetensors.numpy.load_file(WEIGHTS / "framing-1.safetensors")
+    arrays = load_weights("framing-1")
     return {name: array.view(np.complex64) for name, array in arrays.items()}
 
 

@@ -1,15 +1,14 @@
 """The three small networks that ship in `weights`. The scripts in ``training`` make them."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from eigenlens._types import Array
+from eigenlens._weights import load_weights
 from eigenlens.kernels._convolve import LANES, convolve
 
-WEIGHTS = Path(__file__).with_name("weights")
+DETECTOR_WEIGHTS = "scan-1", "check-1", "landmarks-1"
 FACE_PIXELS = {"scan": 18, "check": 28, "landmarks": 48}
 """The side of a face in each network's view."""
 _DARK = 8  # added before the logarithm, which would magnify the noise in black
@@ -58,4 +57,4 @@ class Network:
 
 @cache
 def network(name: str) -> Network:
-    return Network(safetensors.numpy.load_file(WEIGHTS / f"{name}-1.safetensors"))
+    return Network(load_weights(f"{name}-1"))

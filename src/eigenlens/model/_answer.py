@@ -26,6 +26,8 @@ class Answer:
     box : (x, y, width, height) or None
         The face in the upright photo, if it was detected.
     reason : {"stranger", "no face", "too small", "blank", "noise", "error"} or None
+    threshold : float or None
+        The least score that is named, if the model answers "unknown".
     error, path : str or None
     crop : array or None
         The picture that was classified.
@@ -47,12 +49,18 @@ class Answer:
     path: str | None = None
     crop: Array | None = field(default=None, repr=False, compare=False)
     landmarks: Array | None = field(default=None, repr=False, compare=False)
+    threshold: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``predict --json`` prints."""
         candidates = [
             {k: v for k, v in c._asdict().items() if v is not None} for c in self.candidates
         ]
-        optional = {"box": self.box and list(self.box), "reason": self.reason, "error": self.error}
+        optional: dict[str, Any] = {
+            "box": self.box and list(self.box),
+            "reason": self.reason,
+            "error": self.error,
+        }
+        optional["threshold"] = self.threshold
         always = {"path": self.path, "label": self.label, "candidates": candidates}
-        return always | {key: value for key, value in optional.items() if value}
+        return always | {key: value for key, value in optional.items() if value is not None}

@@ -20,14 +20,17 @@ from eigenlens.model._answer import Answer, Candidate
 from eigenlens.model._intake import Intake, crops_in, report
 from eigenlens.model._structure import Steps, chain, own_steps, without
 from eigenlens.ops.pixels._batches import as_images, stacked
-from eigenlens.steps._base import Mergeable
+from eigenlens.steps._base import ImageStep, Mergeable
 from eigenlens.steps._validation import check_labels
 from eigenlens.steps.classify._base import Classifier, Gallery
 from eigenlens.steps.classify._borrowed import Borrowed
+from eigenlens.steps.classify._embedding_gallery import EmbeddingGallery
 from eigenlens.steps.preprocess._resize import Resize
 
 _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
 _LARGEST_PATTERN = 128  # pixels; a larger picture without a face is taken for a scene
+_ALIGNED_FACE = 0.58  # the share of an aligned crop's width that is face alone
+_MOST_GRIDS = 3000  # the time to learn them grows with the cube
 
 
 def _routed(name: str) -> Any:
@@ -101,6 +104,9 @@ class Model(Pipeline):
 
     @property
     def resizes(self) -> bool:
+        """Whether every crop comes out small."""
+        if (cropper := self.cropper) and cropper.aligned and cropper.framing_ is not None:
+            return True
         return any(isinstance(step, Resize) for _, step in self.chain[: self.n_intake])
 
     @property
@@ -130,7 +136,7 @@ class Model(Pipeline):
     @property
     def tries_framings(self) -> bool:
         """No one framing matches crops that were cut by other means, so a gallery tries several."""
-        return bool(self.gallery and self.cropper and self.cropper.learned_crops)
+        return bool(self.gallery and self.cropper and self.cropper.imitates_crops)
 
     @property
     def saw_no_faces(self) -> bool:
@@ -167,7 +173,7 @@ class Model(Pipeline):
     def answer(self, regions: Sequence[Region], top: int) -> list[Answer]:
         crops = crops_in(regions)
         matches = iter(self.head.match(self.describe(crops), top) if crops else ())
-        answers = []
+        answers, threshold = [], self.head.threshold()
         for region in regions:
             answer = Answer(
                 box=region.box, reason=region.fault, crop=region.crop, landmarks=region.landmarks
@@ -181,19 +187,23 @@ class Model(Pipeline):
                 None if reason else labels[0],
                 map(Candidate, labels, scores, photos),
             )
+            answer = replace(answer, threshold=threshold)
             answers.append(replace(answer, label=label, candidates=list(candidates), reason=reason))
         return answers
 
     def fit_intake(self, pictures: Pictures) -> None:
         """Fit each step of the intake on a sample. No label has a say."""
         steps = self.intake().steps
+        if self.knows_strangers and not steps:
+            self._set_smallest_side(Intake(longest=_SAMPLE_SIDE).sample(pictures, 12))
         for index, step in enumerate(steps):
             size = getattr(step, "sample_size", Resize.sample_size)
             longest = None if step is self.cropper else _SAMPLE_SIDE  # shrinking would hide faces
             sample = Intake(steps[:index], longest=longest).sample(pictures, size)
             step.fit(sample)
-            if not index and self.knows_strangers and (side := smallest_side_for(sample)):
-                self.facts["smallest side"] = str(side)
+            if self.knows_strangers and not index:
+                self._set_smallest_side(sample)
+        self._set_grid(len(pictures))
         off = self.cropper if self.saw_no_faces else None
         scenes = off and self.knows_strangers and max(off.crop_size_ or ()) > _LARGEST_PATTERN
         if scenes or (off and off.mixed_):
@@ -203,10 +213,24 @@ class Model(Pipeline):
                 "are, --min-face finds very small ones, and --no-detect learns the pictures whole."
             )
 
+    def _set_smallest_side(self, sample: list[Array]) -> None:
+        if side := smallest_side_for(sample):
+            self.facts["smallest side"] = str(side)
+
+    def _set_grid(self, n_pictures: int) -> None:
+        """Crops may be in any light, since no detector had to find their faces."""
+        if len(self.describers) == 1 and hasattr(step := self.describers[0][1], "grid_share_"):
+            cropper, share = self.cropper, 1.0
+            if cropper and cropper.framing_ is not None:
+                share = 0.0 if cropper.detect_ else _ALIGNED_FACE if cropper.aligned else 1.0
+            wanted = isinstance(self.chain[-1][1], EmbeddingGallery) and n_pictures <= _MOST_GRIDS
+            step.grid_share_ = share * wanted
+
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""
         self.facts = {}
-        if not (self.has_head and self.n_intake and (self.cropper or self.knows_strangers)):
+        takes_images = self.has_head and (self.n_intake or isinstance(self.chain[0][1], ImageStep))
+        if not (takes_images and (self.cropper or self.knows_strangers)):
             return super().fit(X, y, **params)  # type: ignore[no-any-return]
         pictures = Pictures.of(as_images(X))
         labels = check_labels(y, len(pictures))
@@ -218,7 +242,7 @@ class Model(Pipeline):
             if np.shape(value)[:1] == usable.shape:
                 params[key] = np.asarray(value)[usable]
         crops = crops_in([region for region in regions if region.fault is None])
-        rest = without(self, intake.steps).set_params(verbose=self.verbose)
+        rest = Pipeline(without(self, intake.steps).steps, verbose=self.verbose)
         flat = len(self.chain) == len(self.steps)
         rest.set_params(memory=self.memory if flat else None).fit(
             stacked(crops), labels[usable], **params

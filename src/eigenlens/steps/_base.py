@@ -31,6 +31,11 @@ class Step(BaseEstimator):
     sample_size = 32
     """How many samples of a stream to give an `ImageStep`'s fit, or `Mergeable.prepare`."""
 
+    @property
+    def shipped_weights(self) -> tuple[str, ...]:
+        """The names of the package's weight files that this fitted step's answers depend on."""
+        return ()
+
     def __sklearn_clone__(self) -> Any:
         twin = super().__sklearn_clone__()
         if not self.learns:  # what it stores came with it

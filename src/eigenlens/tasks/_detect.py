@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._parallel import count_jobs, map_parallel
 from eigenlens._types import Array
+from eigenlens.faces._cutting import ALIGNED, UNMOVED, cutter
 from eigenlens.faces._detection import as_8_bit, check_min_face, smallest_face
-from eigenlens.faces._find import SURE_SCORE, detect_faces
+from eigenlens.faces._find import SURE_SCORE, detect_faces, squared
+from eigenlens.faces._projection import projection
 from eigenlens.faces._region import Box, box_of
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures
@@ -29,6 +32,8 @@ class Face:
     landmarks : array, shape (41, 2)
         x and y, where pixel i covers i to i + 1. Points 0 to 16 are on the left of an upright
         face as you look at it, 17 to 33 are their mirror twins, and the rest are on the midline.
+    embedding : array, shape (1024,)
+        Who it is, as `FaceEmbedding` gives it. It is computed when it is first read.
 
     Examples
     --------
@@ -40,6 +45,11 @@ class Face:
     box: Box
     score: float
     landmarks: Array = field(repr=False, compare=False)
+    _crop: Array = field(repr=False, compare=False)
+
+    @cached_property
+    def embedding(self) -> Array:
+        return projection().embed([self._crop]).ravel()
 
     def to_json(self) -> dict[str, Any]:
         """What ``detect --json`` prints, but for the path."""
@@ -72,10 +82,15 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
     (True, (41, 2))
     """
     check_min_face(min_face)
-    image = as_8_bit(as_grey(photo))
+    image = as_grey(photo)
     return [
-        Face(box_of(face, image.shape), face.strength * SURE_SCORE, face.landmarks)
-        for face in detect_faces(image, smallest_face(image.shape, min_face))
+        Face(
+            box_of(face, image.shape),
+            face.strength * SURE_SCORE,
+            face.landmarks,
+            cutter(image, squared(face), ALIGNED)(UNMOVED),
+        )
+        for face in detect_faces(as_8_bit(image), smallest_face(image.shape, min_face))
         if face.landmarks is not None
     ]
 

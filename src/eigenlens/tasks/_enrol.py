@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
+from eigenlens._paths import path_ends, without_roots
 from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
@@ -137,7 +138,9 @@ def add(
         note(f"Passed over {counted(len(given) - len(fresh), 'photo')} that {label} already has.")
     if len(fresh):
         # Numbered where they would repeat, so that `remove` can take one photo alone.
-        names = distinct_names([sources[index] for index in fresh], _sources_of(gallery, label))
+        own = _sources_of(gallery, label)
+        short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
+        names = distinct_names(short, own)
         _note_conflicts(gallery, label, features[fresh], names)
         gallery.edit(
             np.ones(len(gallery.gallery_), bool), features[fresh], [label] * len(fresh), names
@@ -168,6 +171,8 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     tails = _tail(wanted), _tail(str(Path(wanted).resolve()))
     found = [name for name in names if any(_end_alike(tail, _tail(name)) for tail in tails)]
     found = [name for name in found if not _are_two_files(wanted, name)]
+    if whole := [end for end in path_ends(str(Path(wanted).absolute())) if end in found]:
+        return whole[-1]  # the name that enrolling this very path gave
     if len(found) != 1:
         problem = "matches several photos" if found else "is not a photo"
         raise InputError(

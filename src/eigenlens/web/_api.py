@@ -40,6 +40,7 @@ class Candidate(BaseModel):
 class Answer(BaseModel):
     label: str | int | float | None = Field(description="Null for a stranger or no face.")
     candidates: list[Candidate]
+    threshold: float | None = Field(None, description="The least score that is named.")
     box: list[int] | None = Field(None, description="x, y, width and height in the upright photo.")
     reason: str | None = Field(None, description="Why there is no label.")
     evidence: str | None = Field(None, description="A PNG data URL, if it was asked for.")

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+import eigenlens as el
 from eigenlens._progress import note, progress
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
@@ -36,7 +37,8 @@ class Blueprint:
         elif self.detect is not None and model.cropper:
             model.cropper.detect = self.detect
         elif self.detect:
-            model.steps = [("detect", FaceCrop(True)), *model.steps]
+            aligned = isinstance(model.chain[0][1], el.FaceEmbedding)
+            model.steps = [("detect", FaceCrop(True, aligned=aligned)), *model.steps]
         return model
 
     def pick(self, pictures: Pictures, labels: Array) -> Pick | None:

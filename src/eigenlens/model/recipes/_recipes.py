@@ -45,11 +45,7 @@ def _nearest(metric: str, **steps: Any) -> Steps:
 
 
 def _faces() -> Steps:
-    return {
-        "resize": el.Resize((80, 64)),
-        "describe": el.FaceDescriptor(),
-        "classify": el.FaceGallery(),
-    }
+    return {"describe": el.FaceEmbedding(), "classify": el.EmbeddingGallery()}
 
 
 def _attribute() -> Steps:
@@ -168,5 +164,7 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     if name == "auto":
         return AutoModel(recipe("faces", detect=detect).steps, find_faces=detect)
     detect = name in ("faces", "attribute") and "auto" if detect is None else detect
-    steps = ({"detect": el.FaceCrop(detect)} if detect else {}) | RECIPES[name]()
+    steps = ({"detect": el.FaceCrop(detect, aligned=name == "faces")} if detect else {}) | RECIPES[
+        name
+    ]()
     return Model(list(steps.items()), recipe=name)

@@ -6,8 +6,8 @@ A field is described by its kind and the names of its dimensions, such as ``"flo
     An array of finite floats, or of any real type. With ``?``, it may be None.
 ``index:c``
     An array of whole numbers that uses every value below the dimension ``c``.
-``labels``, ``text``
-    An array of distinct labels; a list of strings.
+``labels``, ``text``, ``paths``
+    An array of distinct labels; a list of strings; the same, saved without absolute paths.
 ``count``, ``shape``
     A whole number; a pair of them or None. The number, or the pair's product, is the dimension.
 ``number``, ``flag``, ``dtype``
@@ -22,6 +22,7 @@ import numpy as np
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
+from eigenlens._paths import without_roots
 from eigenlens._settings import check_choice, check_flag, check_pair, check_whole, is_number
 from eigenlens._types import Array
 
@@ -90,7 +91,8 @@ def encode_field(spec: str, value: Any, name: str, arrays: Arrays) -> Any:
                 "A model file holds labels that are numbers or up to 1,000 characters."
             )
         return {"type": types[value.dtype.kind], "values": arrays.encode(value.tolist(), name)}
-    if kind == "text":  # kept out of the header, which safetensors limits to 100 MB
+    if kind in ("text", "paths"):  # kept out of the header, which safetensors limits to 100 MB
+        value = without_roots(value) if kind == "paths" else value  # format 1 may have them
         value = np.frombuffer(json.dumps(value).encode(), np.uint8)
     return arrays.encode(value, name)
 
@@ -114,7 +116,7 @@ def _decode_field(kind: str, stored: Any, name: str, arrays: Arrays) -> tuple[An
         return None, None
     kind = kind.removesuffix("?")
     match kind:
-        case "text":
+        case "text" | "paths":
             texts = json.loads(value.tobytes())
             _require(
                 isinstance(texts, list) and all(isinstance(t, str) for t in texts),

@@ -22,8 +22,10 @@ from eigenlens._files import (
 )
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
+from eigenlens._weights import WEIGHTS, fingerprint
 from eigenlens.faces._quality import SMALLEST_SIDE
 from eigenlens.model._model import Model
+from eigenlens.model._structure import own_steps
 from eigenlens.model.store._fields import Arrays
 from eigenlens.model.store._migrations import from_format_1
 from eigenlens.model.store._steps import describe_step, plan_step
@@ -40,8 +42,27 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-class _NewerFormatError(Exception):
-    pass
+class _UnsupportedError(Exception):
+    """A sound file that this installation cannot answer from."""
+
+
+def _weights_of(model: Any) -> dict[str, str]:
+    steps = own_steps(model)
+    return {name: fingerprint(name) for _, step in steps for name in step.shipped_weights}
+
+
+def _check_weights(needed: dict[str, str]) -> None:
+    shipped = {file.stem for file in WEIGHTS.glob("*.safetensors")}
+    for name, digest in needed.items():
+        if name not in shipped:
+            raise _UnsupportedError(
+                f"needs the weights {name!r}, which this eigenlens lacks. Upgrade eigenlens."
+            )
+        if fingerprint(name) != digest:
+            raise _UnsupportedError(
+                f"was trained with other weights than this installation's {name!r}. "
+                "Install eigenlens again, or train the model again."
+            )
 
 
 def checksum(content: dict[str, Any], arrays: dict[str, Array]) -> int:
@@ -104,6 +125,7 @@ def save(model: Any, path: PathLike) -> None:
     check_model_target(path)
     arrays = Arrays()
     content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
+    content["weights"] = _weights_of(model)
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
     data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
     replacing = Path(path).exists() and Path(path).stat().st_size > 0
@@ -121,12 +143,16 @@ def _read(path: PathLike) -> Any:
         content = json.loads(file.metadata()[_KEY])
         version = content.pop("format_version")
         if version > FORMAT_VERSION:
-            raise _NewerFormatError(version)
+            raise _UnsupportedError(
+                f"was saved by a newer eigenlens, in format {version}; this one reads up to "
+                f"{FORMAT_VERSION}. Upgrade eigenlens."
+            )
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     if version not in (1, FORMAT_VERSION) or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
     if version == 1:
         from_format_1(content)
+    _check_weights(content["weights"])
     model = plan_step(content["model"], Arrays(arrays))()
     if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one
         facts = {key: str(text) for key, text in content["about"].items()}
@@ -144,7 +170,8 @@ def load(path: PathLike) -> Any:
     Raises
     ------
     InputError
-        If the file is missing, cut short, damaged, not a model, or from a newer eigenlens.
+        If the file is missing, cut short, damaged, not a model or from a newer eigenlens, or if
+        the weights that it was trained with are not those installed.
 
     Examples
     --------
@@ -158,11 +185,8 @@ def load(path: PathLike) -> Any:
         raise InputError(f"{path}: {cause}. 'eigenlens train' makes a model.")
     try:
         return _read(path)
-    except _NewerFormatError as version:
-        raise InputError(
-            f"{path}: was saved by a newer eigenlens, in format {version}; this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade eigenlens."
-        ) from None
+    except _UnsupportedError as error:
+        raise InputError(f"{path}: {error}") from None
     except SafetensorError as error:
         raise InputError(f"{path}: the model is cut short or damaged ({error}).") from None
     except _SIGNS_OF_DAMAGE as error:

@@ -15,6 +15,7 @@ def _croppers(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def from_format_1(content: dict[str, Any]) -> None:
     """Our detector takes the cascade's place. Its squares are close to those, but not equal."""
+    content["weights"] = {}
     for step in (croppers := list(_croppers(content["model"]))):
         if step["settings"].pop("detector") != "cascade" or "small_faces_" in step["fitted"]:
             raise InputError("its FaceCrop is not one of format 1")

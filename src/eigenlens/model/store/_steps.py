@@ -21,6 +21,7 @@ STEP_NAMES = (
     "TanTriggs",
     "LBPHistogram",
     "FaceDescriptor",
+    "FaceEmbedding",
     "PatchDescriptor",
     "TextureDescriptor",
     "PCA",
@@ -30,6 +31,7 @@ STEP_NAMES = (
     "NearestNeighbor",
     "LinearSVM",
     "FaceGallery",
+    "EmbeddingGallery",
     "KernelRidge",
 )
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}

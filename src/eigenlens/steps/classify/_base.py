@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
+from eigenlens._paths import without_roots
 from eigenlens._types import Array
 from eigenlens.steps._base import Step
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
@@ -45,9 +46,14 @@ class Classifier(ClassifierMixin, Step):
         """Turn `raw_scores` into `class_scores`, keeping their order."""
         return raw_scores
 
+    def threshold(self) -> float | None:
+        """The least of `class_scores` that is named, if there is one."""
+        return None
+
     def accepts(self, X: Any, scores: Array) -> Array:
         """For each sample, given its `class_scores`, whether to name its best class."""
-        return np.ones(len(scores), bool)
+        least = self.threshold()
+        return np.ones(len(scores), bool) if least is None else np.asarray(scores.max(1) >= least)
 
     def raw_scores(self, X: Any) -> Array:
         """`class_scores` before any calibration, which would flatten clear cases."""
@@ -92,11 +98,12 @@ class Gallery(Classifier):
         "classes_": "labels c",
         "gallery_": "values n d",
         "gallery_classes_": "index:c n",
-        "sources_": "text n",
+        "sources_": "paths n",
     }
+    _rounding: ClassVar = 1e-3  # how far two rows of one photo can be apart, over their length
 
     def fit(self, X: Any, y: Any, sources: Sequence[str] | None = None) -> Self:
-        """Remember the samples. ``sources`` names each one, such as by its file."""
+        """Remember the samples. ``sources`` names each; an absolute path is cut to its end."""
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         self._enrol(self._to_gallery(rows), y, sources)
@@ -117,7 +124,7 @@ class Gallery(Classifier):
                 f"Expected one source for each of {len(rows)} samples, got {len(names)}."
             )
         self.classes_, self.gallery_classes_ = encode_labels(labels, len(rows))
-        self.gallery_, self.sources_ = rows, names
+        self.gallery_, self.sources_ = rows, without_roots(names)
 
     def _learn(self) -> None:
         """Derive whatever answers depend on from the gallery."""
@@ -145,11 +152,11 @@ class Gallery(Classifier):
             known.append(row)
         return np.array(repeats)
 
-    @staticmethod
-    def _alike(first: Array, second: Array) -> bool:
+    def _alike(self, first: Array, second: Array) -> bool:
         # BLAS rounds a row differently in batches of different sizes.
         return bool(
-            np.linalg.norm(np.subtract(first, second, dtype=float)) <= 1e-3 * np.linalg.norm(second)
+            np.linalg.norm(np.subtract(first, second, dtype=float))
+            <= self._rounding * np.linalg.norm(second)
         )
 
     def _members(self, code: int) -> Array:

@@ -1,4 +1,4 @@
-"""The classifier of the ``faces`` recipe."""
+"""A gallery for any descriptor, which sets its own threshold for strangers."""
 
 from typing import Any, ClassVar
 
@@ -7,14 +7,13 @@ import numpy as np
 from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
-from eigenlens._parallel import spans
-from eigenlens._settings import check_number
 from eigenlens._types import Array
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members, class_sums, inner_products
 from eigenlens.ops.linalg._ridge import invert_ridge
 from eigenlens.steps._validation import check_rows
-from eigenlens.steps.classify._base import Closest, Gallery
+from eigenlens.steps.classify._ridge_gallery import RidgeGallery
+from eigenlens.steps.classify._second_opinion import SecondOpinion
 from eigenlens.steps.classify._strangers import Calibration, calibrate_threshold, left_out_scores
 
 _FLOAT64_UP_TO = 4000  # photos; past this the inverse would take most of the time and memory
@@ -26,12 +25,15 @@ def _inverse_gram(rows: Array, penalty: float) -> Array:
     return invert_ridge(gram.astype(np.float64) if len(rows) <= _FLOAT64_UP_TO else gram, penalty)
 
 
-class FaceGallery(Gallery):
+class FaceGallery(RidgeGallery):
     """Ridge regression from descriptors to people, with a threshold for strangers.
 
     Everything derives from the stored descriptors, so an edited gallery equals one fitted afresh.
     A score is a similarity, higher for a better match. It is not a probability. `predict` gives
     the best person; `accepts` and `identify` apply the threshold.
+
+    The threshold comes from the gallery alone. With `FaceDescriptor`'s rows, a name must also pass
+    a check against statistics that ship trained. For `FaceEmbedding`, use `EmbeddingGallery`.
 
     Parameters
     ----------
@@ -58,9 +60,7 @@ class FaceGallery(Gallery):
     [True, True, True, False]
     """
 
-    score_kind = "similarity"
-    knows_strangers = True
-    stored: ClassVar = Gallery.stored | {"weights_": "float c d", "calibration_": "float t"}
+    stored: ClassVar = RidgeGallery.stored | {"calibration_": "float t"}
 
     def __init__(
         self, *, false_accept_rate: float = 0.01, regularization: float = 0.05, device: str = "cpu"
@@ -71,29 +71,24 @@ class FaceGallery(Gallery):
 
     def check_settings(self) -> None:
         check_device(self.device)
-        check_number("false_accept_rate", self.false_accept_rate, 0.99)
-        check_number("regularization", self.regularization)
+        super().check_settings()
 
     def restore(self) -> None:
         if len(self.calibration_) != len(Calibration._fields):
             raise InputError("calibration_ has the wrong length")
+        self._second = SecondOpinion.of(self.gallery_, self.gallery_classes_)
 
     @property
-    def threshold_(self) -> float:
+    def shipped_weights(self) -> tuple[str, ...]:
+        return SecondOpinion.WEIGHTS if self._second else ()
+
+    def threshold(self) -> float:
         return Calibration(*self.calibration_.tolist()).threshold(
             max(self.false_accept_rate, 1e-300)
         )
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:
         return n_samples * (10 * example.size + 6 * n_samples)
-
-    def _to_gallery(self, rows: Array) -> Array:
-        # Eight bits change a cosine by about 1e-4, and the file is a quarter of the size.
-        stored = np.empty(rows.shape, np.int8)
-        for part in spans(len(rows), 256):
-            largest = np.abs(rows[part]).max(1, keepdims=True).astype(np.float32)
-            stored[part] = np.rint(rows[part] * (127 / np.where(largest > 0, largest, 1)))
-        return stored
 
     def _learn(self) -> None:
         count = len(self.gallery_)
@@ -109,30 +104,17 @@ class FaceGallery(Gallery):
         left_out = left_out_scores(inverse, by_person.T, people, energies)
         self.calibration_: Array = np.array(calibrate_threshold(*left_out, len(people)))
         # Without this scaling, people with many photos would outscore those with few.
-        self.weights_: Array = (by_person / np.sqrt(energies)[:, None]).astype(np.float32) @ rows
+        self.weights_ = (by_person / np.sqrt(energies)[:, None]).astype(np.float32) @ rows
+        self.restore()
 
     def _class_scores(self, rows: Array) -> Array:
-        # A float64 probe would have NumPy convert all the weights.
-        return np.asarray(unit_rows(rows).astype(np.float32, copy=False) @ self.weights_.T)
-
-    def _likeness(self, row: Array, code: int) -> Array:
-        return np.asarray(unit_rows(self.gallery_[self._members(code)]) @ row)
+        return np.asarray(self._unit_probes(rows) @ self.weights_.T)
 
     def accepts(self, X: Any, scores: Array) -> Array:
-        rows, named = unit_rows(check_rows(self, X)), scores.max(1) >= self.threshold_
+        rows, named = self._unit_probes(check_rows(self, X)), super().accepts(X, scores)
+        best = scores.argmax(1)
         for index in np.flatnonzero(named):
-            named[index] = (
-                self._likeness(rows[index], scores[index].argmax()).max() >= _LEAST_LIKENESS
-            )
-        return np.asarray(named)
-
-    def compare(self, X: Any) -> tuple[Array, Closest]:
-        rows = check_rows(self, X)
-        return self._class_scores(rows), lambda i, code: self._best_source(
-            code, self._likeness(rows[i], code)
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # with few dimensions, direction says little
-        return tags
+            named[index] = self._likeness(rows[index], best[index]).max() >= _LEAST_LIKENESS
+        if self._second and named.any():
+            named[named] = self._second.agrees(rows[named], best[named], self.false_accept_rate)
+        return named

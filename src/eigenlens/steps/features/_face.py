@@ -27,13 +27,7 @@ class FaceDescriptor(ImageStep):
 
     def code_images(self, image: Array) -> list[tuple[str, Array]]:
         """The code images that are counted, with titles, for showing to people."""
-        return [
-            (f"{channel.title}{suffix}", codes[0])
-            for channel in channels(as_stack(image)[0])
-            for suffix, codes in zip(
-                (", +", ", -") if channel.codes[1:] else ("",), channel.codes, strict=True
-            )
-        ]
+        return [p for channel in channels(as_stack(image)[0]) for p in channel.pictures()]
 
     def _apply(self, images: Images) -> Array:
         stack = as_stack(images)[0]

@@ -73,7 +73,8 @@ function cardFor(answer) {
       element("img", { src: answer.evidence, alt: "Evidence map" }),
       element("figcaption", { textContent: "Red: for the first candidate. Blue: for the second." }),
     );
-  const text = element("div", {}, element("h3", { textContent: verdict(answer) }), rows.length && element("table", {}, head, ...rows));
+  const needed = answer.reason === "stranger" && element("p", { textContent: `A name needs ${answer.threshold.toPrecision(3)} or more.` });
+  const text = element("div", {}, element("h3", { textContent: verdict(answer) }), rows.length && element("table", {}, head, ...rows), needed);
   return element("article", { className: `answer ${tone(answer)}` }, evidence, text);
 }
 

@@ -1,0 +1,65 @@
+"""The face embedding, as an estimator."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._parallel import map_parallel, spans
+from eigenlens._types import Array, Images
+from eigenlens.faces._network import DETECTOR_WEIGHTS
+from eigenlens.faces._projection import EMBEDDING_WEIGHTS, projection
+from eigenlens.ops._arrays import as_image
+from eigenlens.ops.patterns._harsh_light import grid_and_harshness
+from eigenlens.steps._base import ImageStep
+
+
+class FaceEmbedding(ImageStep):
+    """Describe who a face is, by local patterns round its landmarks and maps that ship trained.
+
+    Each crop gives a unit vector of 1,024 float32. The cosine of two is about 0 for strangers and
+    0.5 for one person. The step learns nothing, so one photo's embedding holds no trace of another.
+
+    A crop may be of any size and framing, since the step sets the landmarks itself. For photos,
+    put ``FaceCrop(aligned=True)`` before it.
+
+    Attributes
+    ----------
+    grid_share_ : float
+        Normally 0. A ``faces`` model that is trained on crops sets it to the share of their width
+        that the face fills. Each row then goes on with that part's `FaceDescriptor`, and with how
+        harsh its light is, from 0 to 1: 21,889 values in all.
+
+    Examples
+    --------
+    >>> import eigenlens as el, skimage.data
+    >>> head = skimage.data.astronaut()[40:200, 145:305, 1]
+    >>> plain, mirrored = el.FaceEmbedding().transform([head, head[:, ::-1]])
+    >>> plain.shape, bool(plain @ mirrored > 0.95)
+    ((1024,), True)
+    """
+
+    stored: ClassVar = {"grid_share_": "number"}
+    grid_share_ = 0.0
+
+    def restore(self) -> None:
+        if not (self.grid_share_ == 0 or 0.5 <= self.grid_share_ <= 1):
+            raise InputError("grid_share_ is out of range")
+
+    @property
+    def shipped_weights(self) -> tuple[str, ...]:
+        return (*DETECTOR_WEIGHTS, EMBEDDING_WEIGHTS)
+
+    def code_images(self, image: Array) -> list[tuple[str, Array]]:
+        """The code images of the middle size, with titles, for showing to people."""
+        return projection().code_images(as_image(image))
+
+    def _apply(self, images: Images) -> Array:
+        embeddings = projection().embed(images)
+        if not self.grid_share_:
+            return embeddings
+        parts = [images[part] for part in spans(len(images), 8)]
+        grids = map_parallel(
+            lambda p: grid_and_harshness(p, self.grid_share_), parts, uses_blas=True
+        )
+        return np.hstack([embeddings, np.concatenate(grids)])

@@ -1,0 +1,69 @@
+"""From face crops to embeddings: histograms round landmarks, PCA twice, and one linear map."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens._parallel import map_parallel, spans
+from eigenlens._types import Array, Images
+from eigenlens._weights import load_weights
+from eigenlens.faces._alignment import SCALES, Marked, mark, upright
+from eigenlens.ops.linalg._distances import unit_rows
+from eigenlens.ops.patterns._landmark_features import channels, patch_histograms
+
+EMBEDDING_WEIGHTS = "embedding-1"
+_COUNTED_AT_ONCE = 4  # the histograms of this many faces stay in cache
+_MAPPED_AT_ONCE = 128  # enough to pay for reading the map from memory
+
+
+def histograms(faces: Sequence[Marked], mean_shape: Array) -> list[Array]:
+    """For each scale, an array (face, patch, bin, cell)."""
+    return [patch_histograms(*upright(faces, scale, mean_shape), scale.reach) for scale in SCALES]
+
+
+def patches(faces: Sequence[Marked], mean_shape: Array, cell_axes: Array) -> Array:
+    """Shape (face, patch, values). All cells of a scale share their principal axes."""
+    cells = [axes @ h for axes, h in zip(cell_axes, histograms(faces, mean_shape), strict=True)]
+    joined = np.concatenate(cells, 1)
+    return joined.reshape(*joined.shape[:2], -1)
+
+
+def patch_components(values: Array, means: Array, axes: Array) -> Array:
+    """A row for each face: every patch on its own principal axes."""
+    return (
+        np.asarray((values - means).swapaxes(0, 1) @ axes).swapaxes(0, 1).reshape(len(values), -1)
+    )
+
+
+class Projection(NamedTuple):
+    mean_shape: Array
+    cell_axes: Array
+    patch_means: Array
+    patch_axes: Array
+    final_map: Array
+
+    def code_images(self, crop: Array) -> list[tuple[str, Array]]:
+        view, _ = upright([mark(crop, self.mean_shape)], SCALES[1], self.mean_shape)
+        return [picture for channel in channels(view) for picture in channel.pictures()]
+
+    def embed(self, crops: Images) -> Array:
+        def describe(part: Images) -> Array:
+            faces = [mark(crop, self.mean_shape) for crop in part]
+            return patches(faces, self.mean_shape, self.cell_axes)
+
+        rows = []
+        for batch in (crops[span] for span in spans(len(crops), _MAPPED_AT_ONCE)):
+            parts = [batch[span] for span in spans(len(batch), _COUNTED_AT_ONCE)]
+            values = np.concatenate(map_parallel(describe, parts, uses_blas=True))
+            rows.append(
+                patch_components(values, self.patch_means, self.patch_axes) @ self.final_map
+            )
+        return unit_rows(np.concatenate(rows))
+
+
+@cache
+def projection() -> Projection:
+    arrays = load_weights(EMBEDDING_WEIGHTS)
+    return Projection(**arrays | {"mean_shape": arrays["mean_shape"] @ [1, 1j]})

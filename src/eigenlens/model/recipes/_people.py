@@ -1,0 +1,43 @@
+"""Whether labels are people, or traits that many people share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens._types import Array
+from eigenlens.steps.classify._embedding_gallery import STRANGERS
+from eigenlens.steps.classify._population import population
+
+_LOOK_ALIKES = 0.01  # the share of them that pass for one person
+_MATCHING = 0.45  # a person's photos match in nine pairs of ten, and a trait's in one of fifty
+_Z = 1.96
+
+
+class Verdict(NamedTuple):
+    are_people: bool
+    reason: str
+
+
+def _at_most(share: float, n: int) -> float:
+    """The upper end of Wilson's interval."""
+    pull = _Z**2 / n
+    return float(share + pull / 2 + np.sqrt(pull * share * (1 - share) + pull**2 / 4)) / (1 + pull)
+
+
+def judge_labels(embeddings: Array, codes: Array) -> Verdict:
+    """Doubt counts for people, since only `faces` can answer "unknown"."""
+    n_labels = len(set(codes.tolist()))
+    if n_labels in (1, len(codes)):
+        return Verdict(True, "with one label or one image a label")
+    strangers, pairs = population(STRANGERS), np.triu_indices(len(codes), 1)
+    scores = strangers.scores(embeddings, strangers.standardise(embeddings))[pairs]
+    same, match = (codes == codes[:, None])[pairs], scores >= strangers.threshold(_LOOK_ALIKES)
+    n_free = len(codes) - n_labels  # the pairs are worth about this many independent trials
+    measure = f"{match[same].mean():.0%} of the pairs within a label look like one person"
+    if _at_most(match[same].mean(), n_free) < _MATCHING:
+        return Verdict(False, f"but the labels look like traits, not people: {measure}")
+    closer_within = (scores[same][:, None] > scores[~same]).mean()
+    if match[~same].mean() > _MATCHING and _at_most(closer_within, n_free) < 0.8:
+        return Verdict(False, "but the labels look like traits: the same person is in several")
+    certainty = "look like" if match[same].mean() >= _MATCHING else "may be"
+    return Verdict(True, f"and the labels {certainty} people: {measure}")

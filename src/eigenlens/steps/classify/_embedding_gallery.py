@@ -1,0 +1,142 @@
+"""The classifier of the ``faces`` recipe."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from eigenlens._errors import InputError
+from eigenlens._machine import require_memory
+from eigenlens._types import Array
+from eigenlens.ops.linalg._distances import unit_rows
+from eigenlens.ops.patterns._face_features import GRID_VALUES
+from eigenlens.steps.classify._population import (
+    Templates,
+    passed_by,
+    photo_shares,
+    population,
+    ridge_directions,
+)
+from eigenlens.steps.classify._ridge_gallery import RidgeGallery
+
+STRANGERS = "embedding-strangers-1"
+# Strangers from the gallery's own camera are more alike than those that the threshold was measured
+# on, most of all for a few people, who show little of the camera. So the rate is shared out among
+# this many times the people, and this many more.
+_PER_PERSON, _EXTRA_PEOPLE = 2, 16
+_GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
+_VALUES = 1024
+_WITH_GRID = _VALUES + GRID_VALUES + 1
+_EMBEDDING, _GRID = slice(_VALUES), slice(_VALUES, -1)
+
+
+class EmbeddingGallery(RidgeGallery):
+    """Name people from `FaceEmbedding`'s rows, even from one photo, and not strangers.
+
+    Ridge regression gives each person a direction, in which near-copies count once. A score is
+    the cosine to it, corrected by statistics that ship trained, so that look-alike strangers score
+    the same against anyone. It is not a probability. `predict` gives the best person; `accepts`
+    and `identify` apply the threshold. An edited gallery equals one fitted afresh.
+
+    Where rows go on with a grid, it lowers the scores of all but its own best person, as far as the
+    light is harsh. It raises none, so it lets no stranger in.
+
+    Parameters
+    ----------
+    false_accept_rate : float, default 0.01
+        The share of strangers that may be given a name, even if they have the gallery's gender,
+        age, origin and camera. It can be changed after fitting.
+    regularization : float, default 20
+        The ridge penalty. The lower it is, the more the gallery's people are told from each other
+        and the less from everyone else.
+
+    Attributes
+    ----------
+    gallery_ : int8 array, shape (n_samples, n_features)
+        Each embedding's direction.
+    weights_, offsets_ : arrays, shapes (n_classes, 1024) and (n_classes,)
+    grid_weights_ : array, shape (n_classes, 20864), or None
+    own_tail_ : array (mean, deviation)
+        Of its people's scores against each other, which raise the threshold if they are unusual.
+    threshold_ : float
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> people = np.random.default_rng(0).normal(size=(4, 1024))
+    >>> gallery = el.EmbeddingGallery().fit(people[:3], ["a", "b", "c"])
+    >>> gallery.accepts(people, gallery.class_scores(people)).tolist()
+    [True, True, True, False]
+    """
+
+    stored: ClassVar = RidgeGallery.stored | {
+        "weights_": "float c e",
+        "offsets_": "float c",
+        "own_tail_": "float t",
+        "grid_weights_": "float? c g",
+    }
+
+    def __init__(self, *, false_accept_rate: float = 0.01, regularization: float = 20.0) -> None:
+        self.false_accept_rate = false_accept_rate
+        self.regularization = regularization
+
+    @property
+    def shipped_weights(self) -> tuple[str, ...]:
+        return (STRANGERS,)
+
+    def threshold(self) -> float:
+        rate, count = self.false_accept_rate, _PER_PERSON * len(self.classes_)
+        usual = population(STRANGERS).threshold(rate / (count + _EXTRA_PEOPLE))
+        return max(usual, passed_by(rate / count, self.own_tail_))
+
+    def restore(self) -> None:
+        grid = None if self.grid_weights_ is None else self.grid_weights_.shape[1]
+        widths = self.n_features_in_, self.weights_.shape[1], grid
+        if (
+            widths not in ((_VALUES, _VALUES, None), (_WITH_GRID, _VALUES, GRID_VALUES))
+            or len(self.own_tail_) != 2
+        ):
+            raise InputError("the gallery's weights do not fit its rows")
+
+    def fit_bytes(self, n_samples: int, example: Array) -> float:
+        return n_samples * (14 * example.size + 8 * min(n_samples, example.size))
+
+    def _to_gallery(self, rows: Array) -> Array:
+        if rows.shape[1] not in (_VALUES, _WITH_GRID):
+            raise InputError(
+                f"EmbeddingGallery takes FaceEmbedding's {_VALUES:,} values, got "
+                f"{rows.shape[1]:,}. FaceGallery takes any descriptor."
+            )
+        stored = np.zeros(rows.shape, np.int8)
+        for part in (_EMBEDDING, _GRID) if rows.shape[1] == _WITH_GRID else (_EMBEDDING,):
+            stored[:, part] = super()._to_gallery(rows[:, part])
+        return stored
+
+    def _learn(self) -> None:
+        rows, people = unit_rows(self.gallery_[:, _EMBEDDING]), self.gallery_classes_
+        shares = photo_shares(rows, people)
+        templates = population(STRANGERS).enrol(rows, shares, people, self.regularization)
+        self.weights_, self.offsets_ = templates
+        self.own_tail_ = population(STRANGERS).own_tail(rows, shares, people, templates)
+        self.grid_weights_: Array | None = None
+        if self.n_features_in_ == _WITH_GRID:
+            require_memory(
+                self.fit_bytes(len(rows), self.gallery_[0]),
+                f"A gallery of {len(rows):,} crops",
+                "Train it afresh.",
+            )
+            grids = unit_rows(self.gallery_[:, _GRID])
+            self.grid_weights_ = ridge_directions(grids, shares, people, _GRID_PENALTY)
+
+    def _class_scores(self, rows: Array) -> Array:
+        templates = Templates(self.weights_, self.offsets_)
+        scores = population(STRANGERS).scores(self._unit_probes(rows[:, _EMBEDDING]), templates)
+        if self.grid_weights_ is not None:
+            on_grid = self._unit_probes(rows[:, _GRID]) @ self.grid_weights_.T
+            harshness = rows[:, -1:].clip(0, 1)
+            scores -= _GRID_WEIGHT * harshness * (on_grid.max(1, keepdims=True) - on_grid)
+        return scores
+
+    def _likeness(self, row: Array, code: int) -> Array:
+        return np.asarray(
+            unit_rows(self.gallery_[self._members(code), _EMBEDDING]) @ row[_EMBEDDING]
+        )

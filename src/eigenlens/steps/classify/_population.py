@@ -1,0 +1,120 @@
+"""What strangers score against a person, from statistics of many faces that ship trained."""
+
+from functools import cache
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenlens._parallel import spans
+from eigenlens._types import Array
+from eigenlens._weights import load_weights
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.linalg._distances import unit_rows
+from eigenlens.ops.linalg._moments import class_members, class_sums
+from eigenlens.ops.linalg._ridge import one_hot, solve_ridge
+
+_CROWDING = 0.85  # the share of a face's excess likeness to the commonest kinds that is taken off
+_SHARED = 0.3  # the same, of the gallery's other people's scores, which overlap with that
+_SAME_MOMENT = 0.8, 0.9  # cosines from which two photos count partly, and wholly, as one
+_MOST_COMPARED = 1000  # photos or people, so that time stays linear
+_FEWEST_TO_MEASURE = 8  # people
+
+
+def photo_shares(rows: Array, codes: Array) -> Array:
+    """How much each unit row counts. Near-copies of one person share a count of 1."""
+    shares, (low, high) = np.ones(len(rows), np.float32), _SAME_MOMENT
+    for photos in (p for p in class_members(codes, codes.max() + 1) if len(p) > 1):
+        compared = photos[spread_sample(len(photos), _MOST_COMPARED)]
+        for part in (photos[span] for span in spans(len(photos), 4096)):
+            alike = np.clip((rows[part] @ rows[compared].T - low) / (high - low), 0, 1)
+            others = np.where(part[:, None] == compared, 0, alike).sum(1)
+            shares[part] = 1 / (1 + others * len(photos) / len(compared))
+    return shares
+
+
+def ridge_directions(rows: Array, shares: Array, codes: Array, penalty: float) -> Array:
+    """Unit rows from weighted ridge regression to one-hot labels, by its smaller system."""
+    roots, n = np.sqrt(shares)[:, None], codes.max() + 1
+    scaled = rows * roots
+    if len(rows) < rows.shape[1]:
+        dual = solve_ridge(scaled @ scaled.T, penalty, roots * one_hot(codes, n))
+        return unit_rows(dual.T @ scaled)
+    sums = class_sums(scaled * roots, codes, n)
+    return unit_rows(solve_ridge(scaled.T @ scaled, penalty, sums.T).T)
+
+
+def passed_by(rate: float, tail: Array) -> float:
+    """The score that this share of a normal distribution, of (mean, deviation), passes."""
+    return float(tail[0] - tail[1] * NormalDist().inv_cdf(max(rate, 1e-300)))
+
+
+class Templates(NamedTuple):
+    weights: Array  # (people, values)
+    offsets: Array
+
+
+class Population(NamedTuple):
+    """Faces as a mixture of kinds, such as small children or wearers of sunglasses."""
+
+    centres: Array
+    variances: Array  # within a kind, along each value; 1 along a usual face
+    usual_likeness: Array
+    # The mixture says nothing of what is unlike all faces, so that gains no more than a face can.
+    least_likeness: Array
+    least_spread: Array
+    tail: Array  # the normal distribution that fits look-alike strangers' highest scores
+
+    def likeness(self, rows: Array) -> Array:
+        """To the two nearest kinds. Faces near a kind's centre resemble many people."""
+        return np.asarray(np.partition(rows @ self.centres.T, -2, 1)[:, -2:].mean(1))
+
+    def _crowding(self, rows: Array) -> Array:
+        likeness = np.maximum(self.likeness(rows), self.least_likeness)
+        return np.asarray(_CROWDING * (likeness - self.usual_likeness))
+
+    def standardise(self, directions: Array, shared: Array | float = 0) -> Templates:
+        """Templates against which strangers score alike, whatever unit direction each has."""
+        spreads = np.maximum(np.sqrt(np.square(directions) @ self.variances), self.least_spread)
+        offsets = (self._crowding(directions) + shared) / spreads
+        return Templates(
+            (directions / spreads[:, None]).astype(np.float32), offsets.astype(np.float32)
+        )
+
+    def enrol(self, rows: Array, shares: Array, codes: Array, penalty: float) -> Templates:
+        """From unit rows. Each direction leaves out some of what the other people have too."""
+        directions, n_people = ridge_directions(rows, shares, codes, penalty), codes.max() + 1
+        means = class_sums(rows * shares[:, None], codes, n_people)
+        means /= np.bincount(codes, shares)[:, None]
+        # The others are strangers to each person. What they still score, so would their like.
+        shared = (directions * (means.sum(0) - means)).sum(1) / max(n_people - 1, 1)
+        return self.standardise(directions, _SHARED * np.maximum(shared, 0))
+
+    def scores(self, rows: Array, templates: Templates) -> Array:
+        scores: Array = rows @ templates.weights.T
+        scores -= templates.offsets
+        scores -= self._crowding(rows)[:, None]
+        return scores
+
+    def threshold(self, rate: float) -> float:
+        """What this share of strangers of a person's gender, age and origin pass."""
+        return passed_by(rate, self.tail)
+
+    def own_tail(self, rows: Array, shares: Array, codes: Array, templates: Templates) -> Array:
+        """As ``tail``, from what a gallery's people score against each other.
+
+        The median and the quartiles ignore a pair of twins, or one person under two names.
+        """
+        if len(templates.weights) < _FEWEST_TO_MEASURE:
+            return np.zeros(2)
+        kept = np.flatnonzero(np.diff(np.floor(np.cumsum(shares, dtype=float) + 0.5), prepend=0))
+        kept = kept[spread_sample(len(kept), _MOST_COMPARED)]
+        people = spread_sample(len(templates.weights), _MOST_COMPARED)
+        scores = self.scores(rows[kept], Templates(*(column[people] for column in templates)))
+        low, middle, high = np.percentile(scores[codes[kept, None] != people], [25, 50, 75])
+        return np.array([middle, (high - low) / 1.349])
+
+
+@cache
+def population(name: str) -> Population:
+    return Population(**load_weights(name))
