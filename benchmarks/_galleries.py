@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import eigenlens as el
 from training import _sets as sets
@@ -69,6 +69,18 @@ def households(source, count):
     for number in range(count):
         gallery = drawn(source, rng.integers(1, 9), rng.integers(1, 11), rng)
         yield {k: source[k][0].burst() for k in gallery} if number % 4 == 3 else gallery
+
+
+def in_masks(count=40):
+    """Strangers of `lfw` with a plain mask drawn on, where their faces usually are."""
+
+    def read(path, mode):
+        picture = Image.fromarray(_read(path, mode))
+        ImageDraw.Draw(picture).rounded_rectangle((82, 128, 168, 192), 24, "lightblue")
+        return np.asarray(picture)
+
+    paths = sorted((sets.data_folder() / "lfw/strangers").iterdir())[:count]
+    return {path.name: [Photo((path, "mask"), partial(read, path))] for path in paths}
 
 
 def unseen_fairface():

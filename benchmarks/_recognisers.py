@@ -4,9 +4,11 @@ from importlib.util import find_spec
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.pipeline import make_pipeline
 
 import eigenlens as el
 from eigenlens._parallel import map_parallel
+from training._sets import data_folder
 
 
 class Recogniser:
@@ -35,10 +37,9 @@ class Recogniser:
 class Ours(Recogniser):
     """A model's own steps, with the rows kept between galleries."""
 
-    def __init__(self, cropper, describers, gallery):
+    def __init__(self, model):
         super().__init__()
-        self.cropper, self.describers, self.gallery = cropper, describers, gallery
-        cropper.fit([np.zeros((8, 8), np.uint8)])
+        self.cropper, *self.describers, self.gallery = (step for _, step in model.steps)
 
     def describe(self, readers):
         def describe_one(read):
@@ -72,10 +73,14 @@ class FaceRecognition(Recogniser):
         return labels[distances.argmin(1)], distances.min(1) <= 0.6
 
 
-def recognisers():
-    cropper, embedding, gallery = (step for _, step in el.recipe("faces", detect=True).steps)
-    descriptor = [el.Resize((80, 64)).fit([np.zeros((8, 8), np.uint8)]), el.FaceDescriptor()]
+def recognisers(crops=None):
+    """For photos, or for a set of ``crops`` such as "orl/train"."""
+    data = el.read_dataset(data_folder() / (crops or "lfw/train"))
+    data = data if crops else data.take(np.arange(12))
+    new = el.train(data, "faces")
+    steps = el.FaceCrop(), el.Resize((80, 64)), el.FaceDescriptor(), el.FaceGallery()
+    old = el.train(data, make_pipeline(*steps))
     return {
-        "`faces`": Ours(cropper, [embedding], gallery),
-        "Its steps in format 1": Ours(el.FaceCrop(True), descriptor, el.FaceGallery()),
+        "`faces`": Ours(new),
+        "Its steps in format 1": Ours(old),
     } | ({"face_recognition": FaceRecognition()} if find_spec("face_recognition") else {})

@@ -6,6 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter, sleep
 
+import eigenlens as el
+
+
+class Quiet(el.Listener):
+    def note(self, text):
+        pass
+
 
 def timed(work):
     start = perf_counter()

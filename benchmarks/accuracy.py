@@ -8,7 +8,7 @@ import eigenlens as el
 from benchmarks import _peers as peers
 from benchmarks import detection
 from benchmarks._data import data_folder, load
-from benchmarks._timing import duration, print_header, print_machine, print_row
+from benchmarks._timing import Quiet, duration, print_header, print_machine, print_row
 
 
 def _opencv_lbph(training, labels, tests):
@@ -70,11 +70,6 @@ def _orl_with_strangers():
         (test.labels[known] == answers).mean(),
     )
     print_row("`orl`, people 31 to 40 as strangers", f"{named:.1%}", f"{right:.1%}")
-
-
-class Quiet(el.Listener):
-    def note(self, text):
-        pass
 
 
 def main():

@@ -5,18 +5,20 @@ from collections import defaultdict
 import numpy as np
 from sklearn.linear_model import RidgeClassifier
 
+import eigenlens as el
 from benchmarks._galleries import (
     Photo,
     drawn,
     flatten,
     households,
+    in_masks,
     in_sunglasses,
     loose,
     people,
     unseen_fairface,
 )
 from benchmarks._recognisers import recognisers
-from benchmarks._timing import print_header, print_machine, print_row
+from benchmarks._timing import Quiet, print_header, print_machine, print_row
 from eigenlens.io._pictures import Pictures
 from eigenlens.model.recipes._auto import choose_recipe
 from training import _sets as sets
@@ -50,8 +52,8 @@ def household_rates(system, count=N_GALLERIES):
     return np.array([stranger_rate(system, gallery, strangers) for gallery in galleries])
 
 
-def one_camera_rates(system, count=200):
-    rng, source = np.random.default_rng(0), people("orl/test")
+def one_camera_rates(system, name, count=200):
+    rng, source = np.random.default_rng(0), people(name)
     galleries = [drawn(source, rng.integers(1, 9), rng.integers(1, 6), rng) for _ in range(count)]
     return np.array([stranger_rate(system, g, others(source, g)) for g in galleries])
 
@@ -74,7 +76,7 @@ def auto_picks(count=N_GALLERIES):
     return np.array(picks)
 
 
-def _figures(system):
+def _figures(system, of_crops):
     lfw, figures = people("lfw/train"), {}
     first, named = known_rates(system, lfw, people("lfw/test"))
     figures["`lfw`, 48 people with 10 photos: right person first"] = first
@@ -85,7 +87,7 @@ def _figures(system):
     figures["1 person with 1 photo: named"] = mean_known_rates(system, 1, 1, 500)[1]
     for title, rates in (
         (f"{N_GALLERIES} households", household_rates(system)),
-        ("200 households of `orl`, all from one camera", one_camera_rates(system)),
+        *((f"200 of crops from `{n}`", one_camera_rates(s, n)) for n, s in of_crops.items()),
     ):
         figures[f"{title}: strangers named; in the worst"] = rates.mean(), rates.max()
         figures[f"{title}: those that name over 5%"] = (rates > 0.05).mean()
@@ -94,6 +96,7 @@ def _figures(system):
         ("from `orl`", people("orl/test")),
         ("from `yale-b`, lit from the front", people("yale-b/train")),
         ("in sunglasses", in_sunglasses()),
+        ("in a drawn mask", in_masks()),
     ):
         for gallery in (lfw, small):
             rates = newcomer_rates(system, gallery, source)
@@ -163,7 +166,8 @@ def _print_groups(systems):
 def main():
     systems = recognisers()
     print_header("Households", "Measure", *systems)
-    columns = [_figures(system) for system in systems.values()]
+    crops = {name: recognisers(name) for name in ("orl/test", "yale-b/train")}
+    columns = [_figures(s, {n: crops[n][key] for n in crops}) for key, s in systems.items()]
     for measure in columns[0]:
         print_row(measure, *(_percent(column[measure]) for column in columns))
     print(f"\n`auto` picks `faces` for {(auto_picks() == 'faces').sum()} of those {N_GALLERIES}.")
@@ -172,4 +176,5 @@ def main():
 
 if __name__ == "__main__":
     print_machine()
-    main()
+    with el.listen(Quiet()):
+        main()

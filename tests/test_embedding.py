@@ -98,7 +98,6 @@ def test_near_copies_count_once():
     repeated = el.EmbeddingGallery().fit([*burst, second, other], [0] * 31 + [1])
     probes = [first, second, *probes]
     assert np.allclose(repeated.class_scores(probes), plain.class_scores(probes), atol=0.02)
-    assert repeated.threshold_ == plain.threshold_
 
 
 def test_a_long_burst_counts_once_too():

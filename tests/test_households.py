@@ -6,7 +6,7 @@ from support import real_data
 
 import eigenlens as el
 from benchmarks import households
-from benchmarks._galleries import drawn, in_sunglasses, people, unseen_fairface
+from benchmarks._galleries import drawn, in_masks, in_sunglasses, loose, people, unseen_fairface
 from benchmarks._recognisers import recognisers
 
 
@@ -26,14 +26,32 @@ def test_people_are_named_from_few_photos(systems):
 def test_no_household_names_many_strangers(which, systems):
     rates = households.household_rates(systems[which], 60)
     assert rates.mean() <= 0.015 and rates.max() <= 0.05
-    assert households.one_camera_rates(systems[which], 60).mean() <= 0.015
+
+
+@pytest.mark.parametrize("name", ["orl/test", "yale-b/train"])
+def test_strangers_from_the_same_camera(name):
+    real_data(name)
+    assert households.one_camera_rates(recognisers(name)["`faces`"], name, 100).mean() <= 0.015
 
 
 def test_a_newcomer_lets_in_few_of_their_like(systems):
     lfw = people("lfw/train")
     for gallery in (lfw, drawn(lfw, 4, 3, np.random.default_rng(0))):
-        for source in (people("orl/test"), people("yale-b/train"), in_sunglasses()):
+        for source in (people("orl/test"), people("yale-b/train"), in_sunglasses(), in_masks()):
             assert households.newcomer_rates(systems[0], gallery, source).mean() <= 0.03
+
+
+def test_format_1_lets_in_few_others_in_sunglasses(systems):
+    rates = households.newcomer_rates(systems[1], people("lfw/train"), in_sunglasses())
+    assert rates.mean() <= 0.05
+
+
+def test_a_folder_of_guests_does_not_hide_the_family():
+    real_data("lfw")
+    family = [photo for photos in list(people("lfw/train").values())[:2] for photo in photos[:3]]
+    photos = [photo.read("L") for photo in [*family, *loose("lfw/strangers")[:10]]]
+    model = el.recipe().fit(photos, np.repeat(["ann", "bob", "guests"], [3, 3, 10]))
+    assert model.about["recipe"] == "faces"
 
 
 def test_auto_takes_households_for_people_and_genders_for_traits():

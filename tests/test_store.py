@@ -269,3 +269,19 @@ def test_shortened_paths_stay_distinct(seed):
     short = without_roots(list(paths))
     assert len(set(short)) == len(paths) and not any(name.startswith("/") for name in short)
     assert without_roots(short) == short
+
+
+def test_a_shortened_path_never_stands_for_another_file(folders, tmp_path, monkeypatch, notes):
+    file, model = tmp_path / "model", el.train(folders / "train", "lbph")
+    first, second = (write_image(tmp_path / f"{n}/a/new/1.png", portrait(7, n)) for n in range(2))
+    el.add(model, "new", [first])
+    el.save(model, file)
+    monkeypatch.chdir(tmp_path / "1")
+    el.evaluate_model(model := el.load(file), "a")
+    assert "flatter" not in notes.text
+    el.add(model, "new", [second])
+    assert el.remove(model, "new", ["a/new/1.png"]) == 1
+    for gone in (second, "a/new/1.png", "/elsewhere/a/new/1.png"):
+        with pytest.raises(el.InputError, match="is not a photo"):
+            el.remove(model, "new", [gone])
+    assert el.remove(model, "new", [first]) == 1

@@ -30,8 +30,22 @@ def _cut_tightly(pixels, rng, widest=0.42):
     return pixels[np.ix_(np.arange(side).clip(top, bottom), np.arange(side).clip(left, right))]
 
 
+def with_a_mask(crop, rng):
+    """Cloth of one tone over the nose and the mouth, with folds or a print, or with neither."""
+    side, (y, x) = len(crop), np.mgrid[: len(crop), : len(crop)] / len(crop) - 0.5
+    x, top = x - rng.normal(0, 0.02), rng.uniform(-0.06, 0.08) + rng.uniform(0, 1) * x**2
+    width, bottom = rng.uniform(0.26, 0.42), rng.uniform(0.36, 0.5)
+    rounded = np.abs(x / width) ** (power := rng.uniform(2, 6)) + (y.clip(0) / bottom) ** power
+    cover = gaussian_filter(((y > top) & (rounded < 1)).astype(float), rng.uniform(0.3, 1.5))
+    grain = gaussian_filter(rng.normal(size=(side, side)), rng.uniform(1, [5, 25]))
+    cloth = rng.uniform(15, 245) * (1 + max(rng.uniform(-0.06, 0.12), 0) * grain / grain.std())
+    return (crop + cover * (cloth - crop)).clip(0, 255).astype(np.float32)
+
+
 def another_camera(crop, lamps, rng):
-    values = crop.astype(np.float32)
+    values = with_a_mask(crop, rng) if rng.random() < 0.15 else crop.astype(np.float32)
+    if rng.random() < 0.12:
+        values *= rng.uniform(200, 330) / max(np.median(values[50:110, 50:110]), 40)  # burnt out
     if rng.random() < 0.3:
         values *= lamps[rng.integers(len(lamps))] / np.float32(200)
     values = 255 * (_focus(values, rng).clip(0, 255) / 255) ** np.exp(rng.uniform(-0.4, 0.6))

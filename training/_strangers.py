@@ -8,7 +8,7 @@ from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members
 from eigenlens.steps.classify._population import Population
 
-_KINDS = 64
+_KINDS = 96
 _FEWEST = 50  # in a kind, so that no centre describes any one person
 # Rarer scores are mostly of people who are in the set twice.
 _RATES = np.geomspace(3e-2, 5e-4, 8)

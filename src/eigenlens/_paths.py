@@ -1,8 +1,9 @@
 """Names for photos that do not give away where they were."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from functools import cache
-from os.path import expanduser
 from pathlib import PureWindowsPath
 
 from eigenlens._progress import distinct_names
@@ -10,34 +11,47 @@ from eigenlens._progress import distinct_names
 _KEPT_PARTS = 3  # the set, the label and the file
 
 
+class Shortened(str):
+    """The end of an absolute path. ``place`` still tells its file from others that end alike."""
+
+    place: str
+
+    @classmethod
+    def of(cls, name: str, place: str) -> "Shortened":
+        shortened = cls(name)
+        shortened.place = place
+        return shortened
+
+
+def place_of(path: str) -> str:
+    """A digest of where a file is, however its path is written."""
+    whole = path if "\0" in path else os.path.realpath(path)
+    return hashlib.sha256(whole.encode(errors="surrogatepass")).hexdigest()[:12]
+
+
 @cache
 def _home() -> tuple[str, ...]:
-    return PureWindowsPath(expanduser("~")).parts  # noqa: PTH111  (Path.home can raise)
+    return PureWindowsPath(os.path.expanduser("~")).parts  # noqa: PTH111  (Path.home can raise)
 
 
-def _below_root(name: str) -> tuple[str, ...]:
-    """Of an absolute path, of any system, the parts after the home folder or the root."""
-    if not (name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/")):
-        return ()
-    parts, home = PureWindowsPath(name).parts, _home()
-    return parts[len(home) if parts[: len(home)] == home else 1 :]
+def is_absolute(name: str) -> bool:
+    """On any system."""
+    return name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/")
 
 
-def path_ends(path: str) -> list[str]:
-    """The names that `without_roots` may give a path, the shortest first."""
-    parts = _below_root(path)
-    starts = range(max(len(parts) - _KEPT_PARTS, 0), -1, -1)
-    return ["/".join(parts[start:]) for start in starts] if parts else [path]
+def _ends(path: str) -> list[str]:
+    """Of what follows the home folder or the root, the shortest first."""
+    parts, home = PureWindowsPath(path).parts, _home()
+    parts = parts[len(home) if parts[: len(home)] == home else 1 :]
+    return ["/".join(parts[start:]) for start in range(max(len(parts) - _KEPT_PARTS, 0), -1, -1)]
 
 
 def without_roots(names: Sequence[str]) -> list[str]:
     """Cut each absolute path to its last three parts, or more where two would become one."""
-    choices = {name: path_ends(name) for name in names}
-    short = {name: name for name, ends in choices.items() if ends == [name]}
-    taken = set(short)
-    for name, ends in choices.items():
-        if name not in short:
-            free = next((end for end in ends if end not in taken), None)
-            short[name] = free or distinct_names(ends[-1:], list(taken))[0]
-            taken.add(short[name])
-    return [short[name] for name in names]
+    taken, short = {name for name in names if not is_absolute(name)}, {}
+    for path in filter(is_absolute, dict.fromkeys(names)):
+        free = next((end for end in _ends(path) if end not in taken), None)
+        name = free or distinct_names(_ends(path)[-1:], list(taken))[0]
+        short[path] = Shortened.of(name, place_of(path))
+        taken.add(name)
+    return [short.get(name, name) for name in names]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike
-from eigenlens._paths import path_ends
+from eigenlens._paths import Shortened, place_of
 from eigenlens._progress import counted, distinct_names, first_few, note, progress
 from eigenlens._types import Array
 from eigenlens.evaluation._bench import Bench, timed
@@ -183,10 +182,8 @@ def evaluate(
 
 
 def _among(paths: Array, sources: Sequence[str]) -> list[str]:
-    known = {*sources, *(str(Path(source).resolve()) for source in sources if "\0" not in source)}
-    forms = ((str(Path(path).resolve()), str(Path(path).absolute())) for path in paths)
-    names = ({*whole, *path_ends(whole[0]), *path_ends(whole[1])} for whole in forms)
-    return [path for path, own in zip(paths, names, strict=True) if own & known]
+    known = {s.place if isinstance(s, Shortened) else place_of(s) for s in sources}
+    return [path for path in paths if place_of(path) in known]
 
 
 def evaluate_model(

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
-from eigenlens._paths import path_ends, without_roots
+from eigenlens._paths import Shortened, is_absolute, place_of, without_roots
 from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
@@ -163,16 +163,24 @@ def _are_two_files(first: str, second: str) -> bool:
     return len(one.parts) > 1 and one.exists() and other.exists() and not one.samefile(other)
 
 
+def _may_mean(wanted: str, name: str) -> bool:
+    tail = _tail(wanted)
+    if isinstance(name, Shortened):  # any other path than its own may lead to another file
+        leads_elsewhere = is_absolute(wanted) or (len(tail) > 1 and Path(wanted).exists())
+        return not leads_elsewhere and bool(tail) and _tail(name)[-len(tail) :] == tail
+    tails = tail, _tail(str(Path(wanted).resolve()))
+    return any(_end_alike(own, _tail(name)) for own in tails) and not _are_two_files(wanted, name)
+
+
 def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     """The photo with this path, or the only one whose path ends as this one does."""
-    if wanted in sources:
+    names, place = sorted(set(filter(None, sources))), place_of(wanted)
+    for name in names:
+        if name.place == place if isinstance(name, Shortened) else name == wanted:
+            return name
+    found = [name for name in names if _may_mean(wanted, name)]
+    if wanted in found:
         return wanted
-    names = sorted(set(filter(None, sources)))
-    tails = _tail(wanted), _tail(str(Path(wanted).resolve()))
-    found = [name for name in names if any(_end_alike(tail, _tail(name)) for tail in tails)]
-    found = [name for name in found if not _are_two_files(wanted, name)]
-    if whole := [end for end in path_ends(str(Path(wanted).absolute())) if end in found]:
-        return whole[-1]  # the name that enrolling this very path gave
     if len(found) != 1:
         problem = "matches several photos" if found else "is not a photo"
         raise InputError(

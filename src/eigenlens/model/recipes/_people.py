@@ -33,11 +33,14 @@ def judge_labels(embeddings: Array, codes: Array) -> Verdict:
     scores = strangers.scores(embeddings, strangers.standardise(embeddings))[pairs]
     same, match = (codes == codes[:, None])[pairs], scores >= strangers.threshold(_LOOK_ALIKES)
     n_free = len(codes) - n_labels  # the pairs are worth about this many independent trials
-    measure = f"{match[same].mean():.0%} of the pairs within a label look like one person"
-    if _at_most(match[same].mean(), n_free) < _MATCHING:
+    # Every label has the same say, so that one folder of guests cannot outvote the family.
+    owners = codes[pairs[0]][same]
+    share = float(np.mean([match[same][owners == code].mean() for code in set(owners.tolist())]))
+    measure = f"{share:.0%} of the pairs within a label look like one person"
+    if _at_most(share, n_free) < _MATCHING:
         return Verdict(False, f"but the labels look like traits, not people: {measure}")
     closer_within = (scores[same][:, None] > scores[~same]).mean()
     if match[~same].mean() > _MATCHING and _at_most(closer_within, n_free) < 0.8:
         return Verdict(False, "but the labels look like traits: the same person is in several")
-    certainty = "look like" if match[same].mean() >= _MATCHING else "may be"
+    certainty = "look like" if share >= _MATCHING else "may be"
     return Verdict(True, f"and the labels {certainty} people: {measure}")

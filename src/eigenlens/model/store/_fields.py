@@ -22,7 +22,7 @@ import numpy as np
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
-from eigenlens._paths import without_roots
+from eigenlens._paths import Shortened, without_roots
 from eigenlens._settings import check_choice, check_flag, check_pair, check_whole, is_number
 from eigenlens._types import Array
 
@@ -92,7 +92,8 @@ def encode_field(spec: str, value: Any, name: str, arrays: Arrays) -> Any:
             )
         return {"type": types[value.dtype.kind], "values": arrays.encode(value.tolist(), name)}
     if kind in ("text", "paths"):  # kept out of the header, which safetensors limits to 100 MB
-        value = without_roots(value) if kind == "paths" else value  # format 1 may have them
+        if kind == "paths":  # those of format 1 may still be absolute
+            value = [[n, n.place] if isinstance(n, Shortened) else n for n in without_roots(value)]
         value = np.frombuffer(json.dumps(value).encode(), np.uint8)
     return arrays.encode(value, name)
 
@@ -118,6 +119,8 @@ def _decode_field(kind: str, stored: Any, name: str, arrays: Arrays) -> tuple[An
     match kind:
         case "text" | "paths":
             texts = json.loads(value.tobytes())
+            if kind == "paths" and isinstance(texts, list):
+                texts = [Shortened.of(*map(str, t)) if isinstance(t, list) else t for t in texts]
             _require(
                 isinstance(texts, list) and all(isinstance(t, str) for t in texts),
                 f"{name} is not text",

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
-from eigenlens._paths import without_roots
+from eigenlens._paths import Shortened, without_roots
 from eigenlens._types import Array
 from eigenlens.steps._base import Step
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
@@ -118,7 +118,11 @@ class Gallery(Classifier):
         return rows.copy()
 
     def _enrol(self, rows: Array, labels: Any, sources: Sequence[str] | None) -> None:
-        names = [""] * len(rows) if sources is None else [str(name) for name in sources]
+        names = (
+            [""] * len(rows)
+            if sources is None
+            else [n if isinstance(n, Shortened) else str(n) for n in sources]
+        )
         if len(names) != len(rows):
             raise InputError(
                 f"Expected one source for each of {len(rows)} samples, got {len(names)}."

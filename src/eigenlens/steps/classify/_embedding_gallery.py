@@ -23,6 +23,7 @@ STRANGERS = "embedding-strangers-1"
 # on, most of all for a few people, who show little of the camera. So the rate is shared out among
 # this many times the people, and this many more.
 _PER_PERSON, _EXTRA_PEOPLE = 2, 16
+_CAUTION_WITH_CROPS = 20  # they lack the head's outline, and often share a studio and its lamps
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
 _VALUES = 1024
 _WITH_GRID = _VALUES + GRID_VALUES + 1
@@ -85,7 +86,8 @@ class EmbeddingGallery(RidgeGallery):
 
     def threshold(self) -> float:
         rate, count = self.false_accept_rate, _PER_PERSON * len(self.classes_)
-        usual = population(STRANGERS).threshold(rate / (count + _EXTRA_PEOPLE))
+        extra = _EXTRA_PEOPLE * (1 if self.grid_weights_ is None else _CAUTION_WITH_CROPS)
+        usual = population(STRANGERS).threshold(rate / (count + extra))
         return max(usual, passed_by(rate / count, self.own_tail_))
 
     def restore(self) -> None:
