@@ -173,3 +173,5 @@ def test_the_headline_says_who_is_named(tmp_path):
         s for s in cli("evaluate", tmp_path, "--first", 1).stdout.splitlines() if "Acc" in s
     )
     assert header.split()[:6] == ["Recipe", "Accuracy", "Known", "named", "Strangers", "named"]
+    (tmp_path / "admiral/1.png").unlink()
+    assert cli_json("evaluate", tmp_path, "--first", 1)[0]["known_named"] == 1

@@ -59,7 +59,9 @@ def _open_set(
         return None
     if len(tested) < len(people):  # leave-one-out: its last round is too small to say anything
         if tested[0] in plan.pool:
-            tested = Split().test_sets(labels[plan.pool], plan.groups[plan.pool])[0]
+            groups = plan.groups[plan.pool]
+            split = Split(count=min(5, len(set(groups))))
+            tested = split.test_sets(labels[plan.pool], groups)[0]
         trained = np.setdiff1d(plan.pool, tested)
     n_absent = max(len(people) // _PEOPLE_PER_STRANGER, 1)
     absent = set(np.random.default_rng(0).permutation(people)[:n_absent])
