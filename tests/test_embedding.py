@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from photos import HEADS, crop_of, photo_of
+from scipy.ndimage import correlate
 from support import cli, cli_json, people, write_image
 
 import eigenlens as el
+from eigenlens.ops.patterns._face_codes import cosine_signs
 from eigenlens.ops.patterns._landmark_features import channels, patch_histograms
 from eigenlens.steps.classify._population import photo_shares, ridge_directions
 
@@ -38,7 +40,19 @@ def test_patches_match_a_plain_count():
     for view, (own, twins), patches in zip(views, points, found, strict=True):
         for point, twin, patch in zip(own, twins, patches, strict=True):
             plain, mirrored = counts(view, point), counts(view, twin)[in_a_mirror][:, [1, 0, 3, 2]]
-            assert np.allclose(patch, np.sqrt(plain) + np.sqrt(mirrored), atol=1e-3)
+            assert np.allclose(patch.T, np.sqrt(plain) + np.sqrt(mirrored), atol=1e-3)
+
+
+@pytest.mark.parametrize(("length", "shape"), [(5, (30, 41)), (11, (70, 9))])
+def test_cosine_signs_match_scipys_filters(length, shape):
+    stack = np.random.default_rng(0).normal(size=(2, *shape)).astype("f4")
+    taps = np.cos(np.pi * np.outer(range(3), np.arange(length) + 0.5) / length)
+    pairs = (0, 1), (1, 0), (1, 1), (0, 2), (2, 0), (1, 2), (2, 1), (2, 2)
+    expected = sum(
+        (correlate(stack, np.outer(taps[down], taps[across])[None], mode="nearest") > 1e-3) << bit
+        for bit, (down, across) in enumerate(pairs)
+    )
+    assert np.array_equal(cosine_signs(stack, length).codes[0], expected)
 
 
 def test_mirrored_bins_are_those_of_the_mirror_image():

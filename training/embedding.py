@@ -38,9 +38,7 @@ def in_batches(work, crops, shape):
 
 def fit_cell_axes(crops, shape):
     batches = in_batches(lambda faces: histograms(faces, shape), crops, shape)
-    cells = (
-        (h - h.mean(0)).swapaxes(2, 3) for h in map(np.concatenate, zip(*batches, strict=True))
-    )
+    cells = (h - h.mean(0) for h in map(np.concatenate, zip(*batches, strict=True)))
     return np.array([principal_axes(c.reshape(-1, c.shape[-1]), _CELL_AXES).T for c in cells])
 
 

@@ -23,7 +23,7 @@ def _cell_shares(centre: float, reach: float, length: int, shares: Array) -> tup
 def count_round_points(
     codes: Array, starts: Array, points: Array, reach: float, bins: Array, out: Array
 ) -> None:
-    """Add the square roots of counts in 2 x 2 soft cells to ``out[image, patch, bin, cell]``.
+    """Add the square roots of counts in 2 x 2 soft cells to ``out[image, patch, cell, bin]``.
 
     ``codes`` is (channel, image, y, x), and ``starts`` has each channel's first bin. ``points`` is
     (image, side, patch), as x + iy. The second side is mirrored: its cells swap, and
@@ -31,7 +31,7 @@ def count_round_points(
     """
     n_channels, n_images, height, width = codes.shape
     rows, columns = np.empty((2, int(2 * reach) + 2, 2), np.float32)
-    counts, flat = np.empty(4 * out.shape[2], np.float32), out.reshape(-1, 4 * out.shape[2])
+    counts = np.empty(4 * out.shape[3], np.float32)
     for image in range(n_images):
         for patch in range(points.shape[2]):
             for side in range(2):
@@ -51,6 +51,9 @@ def count_round_points(
                             d = counts[at + u64(3)] + lower * far
                             counts[at], counts[at + u64(1)] = a, b
                             counts[at + u64(2)], counts[at + u64(3)] = c, d
-                target = flat[image * points.shape[2] + patch]
                 for i in range(len(counts)):
-                    target[i] += np.sqrt(counts[i])
+                    counts[i] = np.sqrt(counts[i])
+                for cell in range(4):
+                    target, source = out[image, patch, cell], counts[cell:]
+                    for i in range(u64(len(target))):
+                        target[i] += source[u64(4) * i]

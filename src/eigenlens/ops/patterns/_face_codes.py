@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array
+from eigenlens.kernels._signs import filter_signs
 from eigenlens.ops.patterns._operator import make_operator
 from eigenlens.ops.patterns._variants import ternary_codes
-from eigenlens.ops.pixels._grey import smooth
+from eigenlens.ops.pixels._grey import smooth, with_border
 
 _DEAD_ZONE = 0.4
 _FREQUENCIES = ((0, 1), (1, 0), (1, 1), (0, 2), (2, 0), (1, 2), (2, 1), (2, 2))  # down, across
@@ -50,22 +51,14 @@ def ternary(even: Array, radius: int) -> Channel:
     return Channel(f"Ternary\nradius {radius}", codes, _mirrored_u2())
 
 
-@cache
-def _cosine_filters(size: int, length: int) -> Array:
-    """Three matrices that filter a line by a cosine of 0, 1 and 2 half waves."""
-    taps = np.cos(np.pi * np.outer(range(3), np.arange(length) + 0.5) / length)
-    sources = np.clip(np.arange(size)[:, None] + np.arange(length) - length // 2, 0, size - 1)
-    return np.array(np.einsum("kt,its->kis", taps, np.eye(size)[sources]), np.float32, order="C")
-
-
 def cosine_signs(stack: Array, length: int) -> Channel:
     """One bit for the sign of each of eight separable cosine filters."""
-    down, across = (_cosine_filters(size, length) for size in stack.shape[1:])
-    filtered = [matrix @ stack for matrix in down]
-    codes = np.zeros(stack.shape, np.uint8)
-    for bit, (rows, columns) in enumerate(_FREQUENCIES):
-        # The margin keeps rounding noise in a flat patch from setting bits.
-        codes |= (filtered[rows] @ across[columns].T > 1e-3).view(np.uint8) * np.uint8(1 << bit)
+    taps = np.cos(np.pi * np.outer(range(3), np.arange(length) + 0.5) / length, dtype=np.float32)
+    padded = with_border(stack, length // 2, np.float32)
+    wide = np.zeros((*stack.shape[:2], padded.shape[2]), np.uint8)
+    # The margin keeps rounding noise in a flat patch from setting bits.
+    filter_signs(padded, taps, np.array(_FREQUENCIES), 1e-3, wide)
+    codes = np.ascontiguousarray(wide[..., : stack.shape[2]])
     return Channel(f"Cosine signs\n{length} x {length}", (codes,), np.arange(256) ^ _ODD_ACROSS)
 
 

@@ -13,7 +13,7 @@ def channels(views: Array) -> list[Channel]:
 
 
 def patch_histograms(views: Array, points: Array, reach: float) -> Array:
-    """Shape (face, patch, bin, cell), from ``points`` of shape (face, side, patch).
+    """Shape (face, patch, cell, bin), from ``points`` of shape (face, side, patch).
 
     Each patch is the sum of one round a point and the mirror image of one round its twin.
     """
@@ -21,7 +21,7 @@ def patch_histograms(views: Array, points: Array, reach: float) -> Array:
     starts = np.cumsum([0, *(len(mirror) for _, mirror in images)])
     mirrored = np.concatenate([m + start for (_, m), start in zip(images, starts, strict=False)])
     bins = np.array([np.arange(starts[-1]), mirrored], np.uint16)
-    out = np.zeros((len(views), points.shape[2], starts[-1], 4), np.float32)
+    out = np.zeros((len(views), points.shape[2], 4, starts[-1]), np.float32)
     stack = np.stack([codes for codes, _ in images])
     count_round_points(stack, starts, np.ascontiguousarray(points), float(reach), bins, out)
     return out

@@ -69,8 +69,18 @@ def blur_reach(sigma: float) -> int:
 
 
 @lru_cache(maxsize=256)
-def _with_border(length: int, reach: int) -> Any:
+def _clipped_indices(length: int, reach: int) -> Any:
     return np.clip(np.arange(-reach, length + reach), 0, length - 1)
+
+
+def with_border(stack: Array, reach: int, dtype: Any) -> Array:
+    """The nearest pixel repeats. On small images, this is several times as fast as `np.pad`."""
+    n_images, height, width = stack.shape
+    padded: Array = np.empty((n_images, height + 2 * reach, width + 2 * reach), dtype)
+    rows = stack.take(_clipped_indices(height, reach), 1)
+    padded[:, :, :reach], padded[:, :, -reach:] = rows[:, :, :1], rows[:, :, -1:]
+    padded[:, :, reach:-reach] = rows
+    return padded
 
 
 def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
@@ -81,12 +91,8 @@ def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
     """
     if not sigma:
         return stack
-    n_images, height, width = stack.shape
-    reach, weights = blur_reach(sigma), _gaussian(sigma, exact)
-    padded = np.empty((n_images, height + 2 * reach, width + 2 * reach), weights.dtype)
-    rows = stack.take(_with_border(height, reach), 1)
-    padded[:, :, :reach], padded[:, :, -reach:] = rows[:, :, :1], rows[:, :, -1:]
-    padded[:, :, reach:-reach] = rows
+    weights = _gaussian(sigma, exact)
+    padded = with_border(stack, blur_reach(sigma), weights.dtype)
     out = np.empty(stack.shape, weights.dtype)
     blur_padded(padded, weights, out)
     return out
