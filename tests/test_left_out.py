@@ -73,3 +73,25 @@ def test_the_gallery_as_strangers_and_as_known_people(monkeypatch):
         assert as_strangers[photo] == pytest.approx(score(photo, labels != person).max(), abs=1e-5)
         rescaled = score(photo, others)[person] * scale(person, others) / scale(person, labels >= 0)
         assert as_known[photo] == pytest.approx(rescaled, abs=1e-5)
+
+
+@pytest.mark.parametrize("n_features", [6, 60], ids=["primal", "dual"])
+def test_linear_ridge_leaves_each_sample_out(n_features, monkeypatch):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(3), [5, 8, 17])
+    rows, seen = rng.normal(size=(30, n_features)) + labels[:, None], []
+    fit = el.LinearRidge._fit_calibration
+    monkeypatch.setattr(el.LinearRidge, "_fit_calibration", lambda *a: seen.append(a[2]) or fit(*a))
+    model = el.LinearRidge(regularization=0.5).fit(rows, labels)
+    centred = rows - rows.mean(0)
+    design = np.c_[centred / np.sqrt(np.square(centred).sum(1).mean()), np.ones(30)]
+    weights, targets = 10 / np.bincount(labels)[labels], np.eye(3)[labels] - 1 / 3
+
+    def solved(kept):
+        weighted = design[kept].T * weights[kept]
+        system = weighted @ design[kept] + 0.5 * np.eye(n_features + 1)
+        return np.linalg.solve(system, weighted @ targets[kept])
+
+    errors = [targets[i] - design[i] @ solved(np.arange(30) != i) for i in range(30)]
+    assert np.allclose(seen[0], errors, atol=1e-5)
+    plain, scores = design @ solved(labels >= 0), model.raw_scores(rows)
+    assert np.corrcoef(*((x - x.mean(0)).ravel() for x in (plain, scores)))[0, 1] > 1 - 1e-6

@@ -1,4 +1,4 @@
-"""The face embedding, as an estimator."""
+"""The descriptors of local patterns on landmarks, as estimators."""
 
 from typing import ClassVar
 
@@ -14,7 +14,36 @@ from eigenlens.ops.patterns._harsh_light import grid_and_harshness
 from eigenlens.steps._base import ImageStep
 
 
-class FaceEmbedding(ImageStep):
+class LandmarkStep(ImageStep):
+    """A step that sets the landmarks of face crops itself."""
+
+    @property
+    def shipped_weights(self) -> tuple[str, ...]:
+        return (*DETECTOR_WEIGHTS, EMBEDDING_WEIGHTS)
+
+    def code_images(self, image: Array) -> list[tuple[str, Array]]:
+        """The code images of the middle size, with titles, for showing to people."""
+        return projection().code_images(as_image(image))
+
+
+class LandmarkPatterns(LandmarkStep):
+    """Describe a face crop by local patterns round its landmarks, reduced by shipped PCAs.
+
+    Each crop gives 5,888 float32, the same for its mirror image. `FaceEmbedding` is a linear map of
+    them that keeps only who it is; these also hold age, expression, glasses and light.
+
+    Examples
+    --------
+    >>> import eigenlens as el, skimage.data
+    >>> el.LandmarkPatterns().transform([skimage.data.astronaut()[40:200, 145:305, 1]]).shape
+    (1, 5888)
+    """
+
+    def _apply(self, images: Images) -> Array:
+        return projection().components(images)
+
+
+class FaceEmbedding(LandmarkStep):
     """Describe who a face is, by local patterns round its landmarks and maps that ship trained.
 
     Each crop gives a unit vector of 1,024 float32. The cosine of two is about 0 for strangers and
@@ -45,14 +74,6 @@ class FaceEmbedding(ImageStep):
     def restore(self) -> None:
         if not (self.grid_share_ == 0 or 0.5 <= self.grid_share_ <= 1):
             raise InputError("grid_share_ is out of range")
-
-    @property
-    def shipped_weights(self) -> tuple[str, ...]:
-        return (*DETECTOR_WEIGHTS, EMBEDDING_WEIGHTS)
-
-    def code_images(self, image: Array) -> list[tuple[str, Array]]:
-        """The code images of the middle size, with titles, for showing to people."""
-        return projection().code_images(as_image(image))
 
     def _apply(self, images: Images) -> Array:
         embeddings = projection().embed(images)

@@ -22,6 +22,7 @@ STEP_NAMES = (
     "LBPHistogram",
     "FaceDescriptor",
     "FaceEmbedding",
+    "LandmarkPatterns",
     "PatchDescriptor",
     "TextureDescriptor",
     "PCA",
@@ -32,6 +33,7 @@ STEP_NAMES = (
     "LinearSVM",
     "FaceGallery",
     "EmbeddingGallery",
+    "LinearRidge",
     "KernelRidge",
 )
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}

@@ -1,23 +1,21 @@
-"""The classifier of the ``attribute`` and ``texture`` recipes."""
+"""The classifier of the ``texture`` recipe."""
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
 
 from eigenlens._device import check_device, run_on
 from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
 from eigenlens._parallel import spans
-from eigenlens._settings import check_flag, check_list, check_number, check_whole, is_list
+from eigenlens._settings import check_flag, check_number, check_whole
 from eigenlens._types import Array
-from eigenlens.ops.linalg._moments import class_members, merged
-from eigenlens.ops.linalg._ridge import factorise, one_hot, ridge_with_left_out
-from eigenlens.steps._base import Mergeable
+from eigenlens.ops.linalg._moments import merged
+from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
-from eigenlens.steps.classify._base import Classifier
+from eigenlens.steps.classify._calibrated import CalibratedRidge, balanced_sample
 from eigenlens.steps.classify._calibration import Softmax, fit_softmax
 from eigenlens.steps.classify._landmarks import Landmarks
 from eigenlens.steps.classify._nystroem import NormalEquations, solve_with_left_out
@@ -26,16 +24,7 @@ _BATCH = 4096
 _CALIBRATION_SAMPLE = 2000
 
 
-def _balanced_sample(labels: Array, size: int) -> Array:
-    """As many of each class as there are, up to an equal share: a rare class must be there."""
-    classes, codes = np.unique(labels, return_inverse=True)
-    order, rng = np.empty(len(codes)), np.random.default_rng(0)
-    for members in class_members(codes, len(classes)):
-        order[members] = rng.permutation(len(members))
-    return np.sort(np.argsort(order, kind="stable")[: max(size, 2 * len(classes))])
-
-
-class KernelRidge(Classifier, Mergeable):
+class KernelRidge(CalibratedRidge):
     """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
 
     The penalty and the calibration come from leave-one-out scores, in closed form.
@@ -73,7 +62,6 @@ class KernelRidge(Classifier, Mergeable):
     [[True, False], [False, True]]
     """
 
-    score_kind = "probability"
     fixed_by_fit = ("mirrored", "n_views")
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
@@ -109,16 +97,10 @@ class KernelRidge(Classifier, Mergeable):
         self.n_landmarks = n_landmarks
         self.device = device
 
-    def _penalties(self) -> Any:
-        return list(given) if is_list(given := cast(Any, self.regularization)) else [given]
-
     def check_settings(self) -> None:
         check_device(self.device)
         check_number("gamma", self.gamma, 100)
-        check_list("regularization", self._penalties(), 32)
-        for penalty in self._penalties():
-            check_number("regularization", penalty, 1e6)
-        check_flag("balanced", self.balanced)
+        super().check_settings()
         check_flag("mirrored", self.mirrored)
         check_whole("n_views", self.n_views, 1, 64)
         check_whole("n_landmarks", self.n_landmarks, 2)
@@ -134,7 +116,7 @@ class KernelRidge(Classifier, Mergeable):
             raise InputError("the landmarks do not match the features")
 
     def choose_sample(self, labels: Array) -> Array:
-        return _balanced_sample(labels, self.n_landmarks)
+        return balanced_sample(labels, self.n_landmarks)
 
     def summary_bytes(self, n_samples: int, shape: tuple[int, ...]) -> float:
         return (
@@ -146,15 +128,8 @@ class KernelRidge(Classifier, Mergeable):
             6 * example.size + 8 * self.n_views**2 * min(n_samples, self.n_landmarks)
         )
 
-    def _weights(self, codes: Array) -> Array:
-        counts = np.bincount(codes)
-        return counts.mean() / counts if self.balanced else np.ones(len(counts))
-
     def _views(self, rows: Array) -> Array:
         return rows.reshape(len(rows) * self.n_views, -1)
-
-    def _targets(self, codes: Array) -> Array:
-        return one_hot(codes, len(self.classes_)) - np.float32(1 / len(self.classes_))
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from rows ``(n, n_features)`` and their labels."""
@@ -223,7 +198,7 @@ class KernelRidge(Classifier, Mergeable):
         return run_on(self.device, NormalEquations.of, self._factor, kernel, weights, targets)
 
     def solve(self, summary: NormalEquations) -> None:
-        chosen = _balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
+        chosen = balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
         codes, rows = (
             self._landmark_codes[chosen],
             chosen[:, None] * self.n_views + np.arange(self.n_views),
@@ -231,20 +206,9 @@ class KernelRidge(Classifier, Mergeable):
         system = summary.scatter, summary.moments, self._penalty, self._factor
         left_out = rows, self._targets(codes), self._class_weights[codes]
         dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
-        # Each stands for its share of its class.
-        weights = (self._class_weights * self._class_sizes / np.bincount(codes))[codes]
-        self._keep(
-            dual, fit_softmax(self._targets(codes) - errors, codes, weights / weights.mean())
-        )
+        self._keep(dual, self._fit_calibration(codes, errors))
         del self._factor, self._landmark_codes
 
     def _class_scores(self, rows: Array) -> Array:
         scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_
         return np.asarray(scores.reshape(len(rows), self.n_views, -1).mean(1) + self.intercept_)
-
-    def calibrate(self, raw_scores: Array) -> Array:
-        return np.asarray(softmax(raw_scores, 1))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Probabilities of shape ``(n, n_classes)``, in the order of ``classes_``."""
-        return self.class_scores(X)

@@ -69,14 +69,19 @@ class Population(NamedTuple):
         """To the two nearest kinds. Faces near a kind's centre resemble many people."""
         return np.asarray(np.partition(rows @ self.centres.T, -2, 1)[:, -2:].mean(1))
 
-    def _crowding(self, rows: Array) -> Array:
+    def crowding(self, rows: Array) -> Array:
         likeness = np.maximum(self.likeness(rows), self.least_likeness)
         return np.asarray(_CROWDING * (likeness - self.usual_likeness))
 
+    def spreads(self, directions: Array) -> Array:
+        return np.asarray(
+            np.maximum(np.sqrt(np.square(directions) @ self.variances), self.least_spread)
+        )
+
     def standardise(self, directions: Array, shared: Array | float = 0) -> Templates:
         """Templates against which strangers score alike, whatever unit direction each has."""
-        spreads = np.maximum(np.sqrt(np.square(directions) @ self.variances), self.least_spread)
-        offsets = (self._crowding(directions) + shared) / spreads
+        spreads = self.spreads(directions)
+        offsets = (self.crowding(directions) + shared) / spreads
         return Templates(
             (directions / spreads[:, None]).astype(np.float32), offsets.astype(np.float32)
         )
@@ -93,7 +98,7 @@ class Population(NamedTuple):
     def scores(self, rows: Array, templates: Templates) -> Array:
         scores: Array = rows @ templates.weights.T
         scores -= templates.offsets
-        scores -= self._crowding(rows)[:, None]
+        scores -= self.crowding(rows)[:, None]
         return scores
 
     def threshold(self, rate: float) -> float:
