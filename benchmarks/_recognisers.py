@@ -43,7 +43,7 @@ class Ours(Recogniser):
 
     def describe(self, readers):
         def describe_one(read):
-            faces = self.cropper.find(read("L"), main_only=True)
+            faces = self.cropper.find(read("L"), only=0)
             values = [faces[0].crop if faces else np.zeros((80, 64), np.uint8)]
             for step in self.describers:
                 values = step.transform(values)

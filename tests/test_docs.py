@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import pytest
+from photos import photo_of
 from support import ROOT, cli, portrait, write_image
 
 import eigenlens as el
@@ -29,6 +30,8 @@ def test_examples_run(page, tmp_path, monkeypatch, doctest_namespace):
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     for name, person in (("new", 0), ("visitors/1", 20), ("visitors/2", 21)):
         write_image(tmp_path / f"{name}.jpg", portrait(person, 9))
+    for name, take in (("portrait", 0), ("again", 1), ("pile/1", 2), ("pile/2", 3)):
+        write_image(tmp_path / f"{name}.jpg", photo_of("astronaut", take))
     shutil.copytree(doctest_namespace["sample_folder"] / "train", tmp_path / "surfaces")
     for language, code in examples(page):
         if language == "python":
@@ -44,7 +47,9 @@ def test_links_lead_somewhere():
             assert file.exists(), (page, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (
+                assert anchor in [
+                    heading.lower().replace(" ", "-").rstrip("?") for heading in headings
+                ], (
                     page,
                     anchor,
                 )

@@ -18,7 +18,16 @@ from eigenlens.model.store._steps import STEP_NAMES
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name",
-    ["PCA", "KernelPCA", "LDA", "NearestNeighbor", "LinearSVM", "KernelRidge", "FaceGallery"],
+    [
+        "PCA",
+        "KernelPCA",
+        "LDA",
+        "NearestNeighbor",
+        "LinearSVM",
+        "KernelRidge",
+        "LinearRidge",
+        "FaceGallery",
+    ],
 )
 def test_scikit_learn_checks(name):
     step = getattr(el, name)()

@@ -37,7 +37,7 @@ class Portraits(NamedTuple):
 
 def _main_crops(paths):
     cropper = el.FaceCrop(True, min_face=56, aligned=True).fit([np.zeros((8, 8), np.uint8)])
-    found = map_parallel(lambda path: cropper.find(el.read_image(path), main_only=True), paths)
+    found = map_parallel(lambda path: cropper.find(el.read_image(path), only=0), paths)
     return [faces[0].crop if faces else None for faces in found]
 
 

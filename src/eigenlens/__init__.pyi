@@ -58,3 +58,10 @@ from .tasks._summary import summarize as summarize
 from .tasks._train import train as train
 
 __version__: str
+from .faces._embedding import LandmarkPatterns as LandmarkPatterns
+from .report._albums import write_albums as write_albums
+from .steps.classify._linear_ridge import LinearRidge as LinearRidge
+from .tasks._sort import SortedFace as SortedFace
+from .tasks._sort import sort_faces as sort_faces
+from .tasks._verify import Verification as Verification
+from .tasks._verify import verify as verify

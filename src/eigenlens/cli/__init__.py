@@ -16,7 +16,9 @@ from eigenlens.cli._gallery import add, remove
 from eigenlens.cli._info import info
 from eigenlens.cli._predict import predict
 from eigenlens.cli._serve import serve
+from eigenlens.cli._sort import sort
 from eigenlens.cli._train import features, train
+from eigenlens.cli._verify import verify
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -25,7 +27,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, detect, add, remove, info, features, serve, demo):
+for command in (
+    train,
+    predict,
+    evaluate,
+    detect,
+    verify,
+    sort,
+    add,
+    remove,
+    info,
+    features,
+    serve,
+    demo,
+):
     app.command()(command)
 
 

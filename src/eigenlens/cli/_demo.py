@@ -6,23 +6,50 @@ from pathlib import Path
 import eigenlens as el
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_table, running
+from eigenlens.cli._detect import print_finding
 from eigenlens.cli._predict import print_answer
+from eigenlens.cli._verify import verdict
 
 _NEXT_STEPS = """
-To do the same with your own images, put them in one subfolder for each label:
+With your own photos, and no training:
+
+  eigenlens predict builtin:gender photo.jpg
+  eigenlens verify photo.jpg other.jpg
+  eigenlens sort photos -o people
+
+To learn names or any other labels, put your images in one subfolder for each label:
 
   eigenlens evaluate photos --report report.html
   eigenlens train photos -o photos.eigenlens
   eigenlens predict photos.eigenlens new.jpg"""
 
 
+def _show_portraits(root: Path) -> None:
+    from eigenlens.io._samples import write_portraits
+    from eigenlens.tasks._detect import Finding
+
+    first, copy, other = write_portraits(root / "portraits")
+    print("Find the face. The detector, like the next two models, ships trained:")
+    print_finding(Finding(str(first), None, el.find_faces(first)[0]))
+    print("\nPerceived gender:")
+    print_answer(next(el.predict_files(el.load("builtin:gender"), [first])), "probability")
+    print(f"\nIs {first.name} the person in {copy.name}, a changed copy? And in {other.name}?")
+    for photo in (copy, other):
+        print(verdict(el.verify(first, photo)))
+    print(f"\nEnrol {first.name} as Eileen Collins, and recognise:")
+    model = el.recipe("faces").fit([first], ["Eileen Collins"])
+    for answer in el.predict_files(model, [copy, other]):
+        print_answer(answer, model.head.score_kind)
+
+
 def demo(jobs: options.Jobs = None) -> None:
-    """Train, evaluate and predict on real images that come with scikit-image."""
+    """Recognise, train and evaluate on real images that come with our dependencies."""
     with running(jobs) as reporter:
         from eigenlens.evaluation._tables import comparison, overview
         from eigenlens.io._samples import write_faces, write_textures
 
         root = Path(tempfile.mkdtemp(prefix="eigenlens-demo-"))
+        _show_portraits(root)
         write_faces(root / "faces")
         write_textures(root / "textures", 64)
         for name, heading, recipes in (

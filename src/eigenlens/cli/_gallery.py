@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import eigenlens as el
 from eigenlens._progress import counted
@@ -14,12 +14,16 @@ def add(
     model: options.Model,
     label: options.Label,
     inputs: options.Inputs,
+    face: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Take each photo's Nth face, as 'detect' lists them."),
+    ] = None,
     min_face: options.MinFace = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Enrol photos of a new or a known person."""
     with running(jobs), el.edit(model) as loaded:
-        count = el.add(loaded, label, inputs, min_face=min_face)
+        count = el.add(loaded, label, inputs, min_face=min_face, face=face)
     print(f"Added {counted(count, 'photo')} of {printable(label)}.")
 
 

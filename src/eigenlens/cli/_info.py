@@ -1,5 +1,6 @@
 """The command ``info``."""
 
+from pathlib import Path
 from typing import Any
 
 import eigenlens as el
@@ -17,8 +18,10 @@ def _pairs(values: dict[str, Any]) -> str:
 def info(model: options.Model, as_json: options.Json = False) -> None:
     """Say what a model holds, and list its steps and parameters."""
     with running():
+        from eigenlens.model.store._builtin import model_file
+
         summary = el.summarize(el.load(model))
-        summary["bytes"] = model.stat().st_size
+        summary["bytes"] = Path(model_file(model)).stat().st_size
         (print_json if as_json else _print_summary)(summary)
 
 
@@ -27,6 +30,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
     facts = {
         "Recipe": summary["recipe"],
         "Picked because": summary.get("picked because"),
+        "About": summary.get("about"),
         "Labels": labels and f"{len(labels):,}: {first_few(labels, 50)}",
         "Photos": summary.get("n_photos"),
         "Scores": summary.get("score"),

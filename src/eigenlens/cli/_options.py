@@ -21,11 +21,17 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[
-    Path, Argument(metavar="MODEL", readable=False, help="A file that 'train' wrote.")
+    Path,
+    Argument(metavar="MODEL", readable=False, help="A file that 'train' wrote, or builtin:gender."),
 ]
 Inputs = Annotated[
     list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of them.")
 ]
+Media = Annotated[
+    list[str],
+    Argument(metavar="IMAGE_OR_FOLDER...", help="Images, folders of them, or video files."),
+]
+Every = Annotated[float, Option(metavar="SECONDS", help="How often to look at a video.")]
 Label = Annotated[str, Argument(metavar="LABEL", help="The person's name.")]
 Recipe = Annotated[str, Option(metavar="NAME", help=RECIPE_HELP)]
 SavedModel = Annotated[
@@ -120,6 +126,11 @@ def at_most_one(given: dict[str, Any]) -> None:
     names = [name for name, value in given.items() if value is not None and value is not False]
     if len(names) > 1:
         raise BadParameter(f"{' and '.join(names)} cannot be used together.")
+
+
+def output_form(as_json: bool, as_csv: bool) -> str:
+    at_most_one({"--json": as_json, "--csv": as_csv})
+    return "json" if as_json else "csv" if as_csv else "plain"
 
 
 def refuse_with_model(model: Path | None, recipe: Any, settings: Any, detect: bool | None) -> None:

@@ -1,13 +1,14 @@
 """The command ``predict``."""
 
-from itertools import groupby
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 import eigenlens as el
 from eigenlens.cli import _options as options
-from eigenlens.cli._console import print_csv, print_json, printable, running
+from eigenlens.cli._console import printable, running
+from eigenlens.cli._rows import Layout, print_rows
 
 if TYPE_CHECKING:
     from eigenlens import Answer
@@ -54,6 +55,7 @@ def _csv_header(top: int) -> list[str]:
         "reason",
         "error",
         "threshold",
+        "time",
     ]
 
 
@@ -61,15 +63,35 @@ def _csv_cells(answer: "Answer", top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
     box = answer.box or (None,) * 4
     values = (value for candidate in candidates for value in candidate)
-    return [answer.path, answer.label, *values, *box, answer.reason, answer.error, answer.threshold]
+    return [
+        answer.path,
+        answer.label,
+        *values,
+        *box,
+        answer.reason,
+        answer.error,
+        answer.threshold,
+        answer.time,
+    ]
+
+
+def _present(answers: list["Answer"]) -> list[str]:
+    return ["unknown" if a.label is None else str(a.label) for a in answers if a.candidates]
+
+
+def _mark(answer: "Answer") -> Any:
+    from eigenlens.tasks._annotate import Mark
+
+    return Mark.of(answer)
 
 
 def predict(
     model: options.Model,
-    inputs: options.Inputs,
+    inputs: options.Media,
     top: Annotated[int, Option(min=1, metavar="K", help="List this many candidates.")] = 1,
     as_json: options.Json = False,
     as_csv: options.Csv = False,
+    every: options.Every = 0.5,
     annotate: options.Annotate = None,
     min_face: options.MinFace = None,
     false_accept_rate: options.FalseAcceptRate = None,
@@ -77,9 +99,8 @@ def predict(
     cluster: options.Cluster = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Name each image, or each face in it."""
-    options.at_most_one({"--json": as_json, "--csv": as_csv})
-    failed = False
+    """Name each image or each face in it, or say who appears when in a video."""
+    form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
         from eigenlens.model.recipes._settings import apply_settings
 
@@ -87,25 +108,8 @@ def predict(
         apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
-        if annotate:
-            annotate.mkdir(parents=True, exist_ok=True)
-        if as_csv:
-            print_csv(_csv_header(top))
-        for path, group in groupby(el.predict_files(loaded, inputs, top=top), lambda a: a.path):
-            answers = list(group)
-            reporter.make_room()
-            for answer in answers:
-                if as_json:
-                    print_json(answer.to_json())
-                elif as_csv:
-                    print_csv(_csv_cells(answer, top))
-                else:
-                    print_answer(answer, classifier.score_kind)
-            if answers[0].error:
-                failed = True
-                reporter.note(f"Error: {answers[0].error}")
-            elif annotate:
-                from eigenlens.tasks._annotate import Mark, write_annotated
-
-                write_annotated(str(path), list(map(Mark.of, answers)), annotate)
+        plainly = partial(print_answer, score_kind=classifier.score_kind)
+        layout = Layout(_csv_header(top), partial(_csv_cells, top=top), plainly, _present, _mark)
+        answers = el.predict_files(loaded, inputs, top=top, every=every)
+        failed = print_rows(answers, layout, form, annotate, reporter)
     raise Exit(1 if failed else 0)

@@ -48,6 +48,9 @@ def features(
     ],
     recipe: Annotated[str | None, Option(metavar="NAME", help=options.RECIPE_HELP)] = None,
     model: options.SavedModel = None,
+    every_face: Annotated[
+        bool, Option("--every-face", help="Take subfolders for no labels, and describe each face.")
+    ] = False,
     settings: options.Settings = None,
     detect: options.Detect = None,
     min_face: options.MinFace = None,
@@ -56,15 +59,23 @@ def features(
     cluster: options.Cluster = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Write each image's features, with its path and label."""
+    """Write the features of each labelled image, or of each face in unlabelled ones."""
     options.refuse_with_model(model, recipe, settings, detect)
     changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device):
+        from eigenlens.io._dataset import is_unlabelled
+
+        by_face = every_face or is_unlabelled(data)
         source = options.load_model(model, min_face, device) if model else recipe or "auto"
         shape = el.write_features(
-            data, output, source, settings=changes, detect=detect, skip_bad=skip_bad, device=device
+            data,
+            output,
+            source,
+            every_face=every_face,
+            settings=changes,
+            detect=detect,
+            skip_bad=skip_bad,
+            device=device,
         )
-    print(
-        f"Wrote {counted(shape[1], 'feature')} for {counted(shape[0], 'image')} "
-        f"to {printable(output)}."
-    )
+    rows = counted(shape[0], "face" if by_face else "image")
+    print(f"Wrote {counted(shape[1], 'feature')} for {rows} to {printable(output)}.")

@@ -17,7 +17,7 @@ from eigenlens.evaluation._bench import Bench, timed
 from eigenlens.evaluation._plan import Plan, make_plan
 from eigenlens.evaluation._result import Evaluation, OpenSet
 from eigenlens.evaluation._splits import Split
-from eigenlens.io._dataset import Dataset, read_dataset
+from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps
@@ -102,7 +102,8 @@ def _evaluate_recipe(blueprint: Blueprint, plan: Plan, skip_bad: bool) -> Evalua
         if (picked := pick.recipe if pick else None) not in benches:
             with timed(seconds, "reading"):
                 model = blueprint.start(pictures[plan.pool], pick)
-                reading = read_all(model, plan.data, skip_bad, model.chain, len(trained))
+                untested = np.setdiff1d(plan.pool, np.concatenate(plan.test_sets))
+                reading = read_all(model, plan.data, skip_bad, model.chain, len(trained), untested)
                 benches[picked] = Bench(model, reading)
         bench = benches[picked]
         with timed(seconds, "training"):
@@ -124,10 +125,10 @@ def _evaluate_recipe(blueprint: Blueprint, plan: Plan, skip_bad: bool) -> Evalua
 
 
 def evaluate(
-    data: PathLike | Dataset,
+    data: Data,
     recipes: Sequence[str | Pipeline] = ("auto",),
     *,
-    test: PathLike | Dataset | None = None,
+    test: Data | None = None,
     split: Split | None = None,
     group: str | None = None,
     by: Sequence[str] = (),
@@ -148,7 +149,7 @@ def evaluate(
         As for `train`.
     recipes : list of str or Pipeline, default ["auto"]
         Names, or your own pipelines, of which clones are fitted.
-    test : path or Dataset, optional
+    test : path, Dataset or DataFrame, optional
         Train on all of ``data``, and test on this.
     split : Split, optional
         Without ``test``, how to divide ``data``. The default is 5 stratified folds.
@@ -190,7 +191,7 @@ def _among(paths: Array, sources: Sequence[str]) -> list[str]:
 
 def evaluate_model(
     model: Pipeline,
-    data: PathLike | Dataset,
+    data: Data,
     *,
     group: str | None = None,
     by: Sequence[str] = (),

@@ -1,6 +1,7 @@
 """The step that cuts the face out of a photo."""
 
 import math
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -120,6 +121,10 @@ class FaceCrop(ImageStep):
         require_fitted(self, "detect_")
         return not (self.detect_ or self.aligned or self.framing_ is None)
 
+    def as_aligned(self) -> "FaceCrop":
+        """A step that finds the same faces, and cuts them for `FaceEmbedding`."""
+        return copy(self).set_params(aligned=True)  # type: ignore[no-any-return]
+
     def check_settings(self) -> None:
         check_choice("detect", self.detect, ("auto", True, False))
         check_min_face(self.min_face)
@@ -194,8 +199,11 @@ class FaceCrop(ImageStep):
             choice += " Smaller faces than usual are looked for." * self.small_faces_
         return f"The images look {choice} --no-detect uses them all whole."
 
-    def find(self, image: Array, *, main_only: bool = False) -> list[Region]:
-        """The faces of one image, each with its ``crop`` and ``box``, and the main one first."""
+    def find(self, image: Array, *, only: int | None = None) -> list[Region]:
+        """The faces of one image, each with its ``crop`` and ``box``, and the main one first.
+
+        With ``only``, just the face of that index, if there is one.
+        """
         require_fitted(self, "detect_")
         if self.framing_ is None:
             return [Region(image)]
@@ -204,12 +212,16 @@ class FaceCrop(ImageStep):
                 image = cutter(image, _usual_square(image, self.framing_), ALIGNED)(UNMOVED)
             return [Region(image)]
         faces, regions = self._detect(image, self._smallest(image, self.small_faces_)), []
-        for index, face in enumerate(faces[:1] if main_only else faces):
+        for index, face in enumerate(faces):
+            if only not in (None, index):
+                continue
             cut = cutter(image, self._squared(face), self._frame(self.framing_))
             region = Region(cut(UNMOVED), box_of(face, image.shape), face.landmarks)
             doubt = None if index else _doubt(faces)
             regions.append(
-                region._replace(remark=doubt, recut=cut if self.imitates_crops else None)
+                region._replace(
+                    remark=doubt, n_faces=len(faces), recut=cut if self.imitates_crops else None
+                )
             )
         return regions
 
@@ -231,6 +243,6 @@ class FaceCrop(ImageStep):
         return ALIGNED if self.aligned else Frame._make([*framing, columns])
 
     def _apply(self, images: Images) -> Images:
-        found = map_parallel(lambda i: self.find(images[i], main_only=True), range(len(images)))
+        found = map_parallel(lambda i: self.find(images[i], only=0), range(len(images)))
         note_used_whole([index for index, faces in enumerate(found) if not faces])
         return [f[0].crop if f else image for f, image in zip(found, images, strict=True)]  # type: ignore[misc]

@@ -32,3 +32,4 @@ class Region(NamedTuple):
     # all. It cuts again, moved across and down and enlarged by shares of the face's side, and
     # turned by radians.
     recut: Callable[[Array], Array] | None = None
+    n_faces: int = 0  # that were detected in its picture

@@ -1,10 +1,12 @@
 """Labelled image files, from a folder or a label file."""
 
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,8 +14,15 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
-from eigenlens.io._find import is_clutter, is_image, list_folder, note_strays, walk_images
-from eigenlens.io._label_file import read_label_file
+from eigenlens.io._find import (
+    has_image_suffix,
+    is_clutter,
+    is_image,
+    list_folder,
+    note_strays,
+    walk_images,
+)
+from eigenlens.io._label_file import read_label_file, read_label_text
 
 _SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 
@@ -59,6 +68,15 @@ class Dataset:
         return known[name.casefold()]
 
 
+class Table(Protocol):
+    """Such as a pandas DataFrame."""
+
+    def to_csv(self, *, index: bool) -> Any: ...
+
+
+Data: TypeAlias = PathLike | Dataset | Table
+
+
 def clean_label(text: str) -> str:
     """One spelling for what looks alike: macOS splits accents off, and pasted spaces vary."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
@@ -100,7 +118,20 @@ def _read_folder(root: Path) -> dict[str, list[str]]:
     return table
 
 
-def _check_listing(data: Dataset, source: Path) -> None:
+def is_unlabelled(source: Data) -> bool:
+    """Whether it is one picture, or a folder most of whose pictures are in no subfolder."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    if not Path(source).is_dir():
+        return has_image_suffix(os.fspath(source))
+    entries = list_folder(source)
+    folders = (e.path for e in entries if e.is_dir() and not is_clutter(e))
+    return bool(n_loose := sum(map(is_image, entries))) and n_loose > sum(
+        len(walk_images(f, [])) for f in folders
+    )
+
+
+def _check_listing(data: Dataset, source: object) -> None:
     first_label: dict[str, str] = {}
     for path, label in zip(data.paths, data.labels, strict=True):
         if first_label.setdefault(path, label) != label:
@@ -115,9 +146,10 @@ def _check_listing(data: Dataset, source: Path) -> None:
         note(f"These labels differ only in letter case, and are kept apart: {first_few(alike)}")
 
 
-def read_dataset(source: "PathLike | Dataset") -> Dataset:
+def read_dataset(source: Data) -> Dataset:
     """List the images of a folder with one subfolder for each label, or of a CSV label file.
 
+    A DataFrame serves as a label file does, with paths from the current folder.
     Stray files are passed over, and counted in a note to the `Listener`. Labels stay text.
 
     Examples
@@ -131,13 +163,20 @@ def read_dataset(source: "PathLike | Dataset") -> Dataset:
     """
     if isinstance(source, Dataset):
         return source
-    location = Path(source)
-    table = _read_folder(location) if location.is_dir() else read_label_file(location)
+    if isinstance(source, str | os.PathLike):
+        location: Path | None = Path(source)
+        table = (_read_folder if Path(source).is_dir() else read_label_file)(Path(source))
+    elif not hasattr(source, "to_csv"):
+        raise InputError(
+            f"Expected a path, a Dataset or a DataFrame, got a {type(source).__name__}."
+        )
+    else:
+        location, table = None, read_label_text(source.to_csv(index=False), "The table", Path())
     paths, labels = text_array(table.pop("path")), text_array(map(clean_label, table.pop("label")))
     if not len(paths):
-        raise InputError(f"{source}: lists no images.")
+        raise InputError(f"{location or 'The table'}: lists no images.")
     data = Dataset(
         paths, labels, {name: text_array(column) for name, column in table.items()}, location
     )
-    _check_listing(data, location)
+    _check_listing(data, location or "The table")
     return data

@@ -10,6 +10,7 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike, file_error
 from eigenlens._progress import counted, first_few, note
 from eigenlens.io._read import NotAnImageError, open_picture
+from eigenlens.io._video import is_video
 
 _IMAGE_SUFFIXES = re.compile(
     r"\.(jpe?g|jfif|png|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|ras)$", re.I
@@ -32,16 +33,24 @@ def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
         raise file_error(folder, error) from None
 
 
+def is_clutter_name(name: str) -> bool:
+    return bool(_SYSTEM_ENTRIES.fullmatch(name))
+
+
 def is_clutter(entry: os.DirEntry[str]) -> bool:
     is_text = _TEXT_FILES.fullmatch(entry.name) and not entry.is_dir()
-    return bool(is_text or _SYSTEM_ENTRIES.fullmatch(entry.name))
+    return bool(is_text) or is_clutter_name(entry.name)
+
+
+def has_image_suffix(name: str) -> bool:
+    return bool(_IMAGE_SUFFIXES.search(name))
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
     """Whether the name or the content says so. A damaged image counts, and so gets reported."""
     if is_clutter(entry):
         return False
-    if _IMAGE_SUFFIXES.search(entry.name):
+    if has_image_suffix(entry.name):
         return entry.is_file() or not Path(entry).exists()
     if not entry.is_file():
         return False
@@ -73,16 +82,17 @@ def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
         note(f"Passed over {counted(len(strays), 'stray file')}: {first_few(strays)}")
 
 
-def find_images(inputs: Iterable[PathLike]) -> list[str]:
+def find_images(inputs: PathLike | Iterable[PathLike]) -> list[str]:
     """Files as they are given, and the images in folders."""
     images: list[str] = []
     strays: list[str] = []
     empty: list[PathLike] = []
-    for given in inputs:
+    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         found = walk_images(given, strays) if Path(given).is_dir() else [os.fspath(given)]
         empty += [] if found else [given]
         images += found
     if empty and not images:
-        raise InputError(f"{first_few(empty)}: there are no images here.")
+        advice = " A video must be named itself." * any(map(is_video, strays))
+        raise InputError(f"{first_few(empty)}: there are no images here.{advice}")
     note_strays(strays, empty)
     return images

@@ -32,7 +32,7 @@ def _read_text(file: Path) -> str:
         ) from None
 
 
-def _rows(text: str, delimiter: str, file: Path) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str, file: object) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, trimmed, with their line numbers."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     start = 1
@@ -57,7 +57,7 @@ def _columns_for(role: str, header: list[str]) -> list[int]:
     return named or [index for index, key in enumerate(keys) if key in _NAMES[role]]
 
 
-def _find_header(text: str, file: Path) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+def _find_header(text: str, file: object) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     """The header, with "path" and "label" so named, and the rows after it."""
     for delimiter in ",;\t|":
         rows = _rows(text, delimiter, file)
@@ -79,7 +79,11 @@ def _find_header(text: str, file: Path) -> tuple[list[str], Iterator[tuple[int, 
 
 def read_label_file(file: Path) -> dict[str, list[str]]:
     """The columns by lower-case name, all as text. Paths are joined to the file's folder."""
-    header, rows = _find_header(_read_text(file), file)
+    return read_label_text(_read_text(file), file, file.parent)
+
+
+def read_label_text(text: str, file: object, folder: Path) -> dict[str, list[str]]:
+    header, rows = _find_header(text, file)
     columns: dict[str, list[str]] = {name: [] for name in header if name}
     if len(columns) < sum(map(bool, header)):
         raise InputError(f"{file}: two columns have the same name. Rename one.")
@@ -99,7 +103,7 @@ def read_label_file(file: Path) -> dict[str, list[str]]:
                 raise InputError(
                     f"{file}, line {line}: the {role} has a line break, an open quote or a NUL."
                 )
-        row["path"] = str(file.parent / row["path"].replace("\\", "/"))
+        row["path"] = str(folder / row["path"].replace("\\", "/"))
         for name, column in columns.items():
             column.append(row.get(name, ""))
     return columns

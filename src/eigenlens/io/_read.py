@@ -180,6 +180,7 @@ def as_grey(photo: Any) -> Array:
     if isinstance(photo, Image.Image):
         with _naming_errors(getattr(photo, "filename", "") or "The image"):
             upright = ImageOps.exif_transpose(photo)
+            upright = upright.convert("LA") if upright.mode == "La" else upright
             upright.format = photo.format
             return _grey(upright)
     pixels = as_pixels(photo)

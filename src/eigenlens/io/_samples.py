@@ -1,10 +1,11 @@
 """Labelled folders made from the real images that ship with scikit-image."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from skimage import data
 
 from eigenlens._types import Array
@@ -17,6 +18,20 @@ def _write_halves(folder: Path, label: str, images: Iterable[Array]) -> None:
         (folder / part / label).mkdir(parents=True, exist_ok=True)
         for index, image in enumerate(half):
             Image.fromarray(image).save(folder / part / label / f"{index}.png")
+
+
+def write_portraits(folder: Path) -> tuple[Path, Path, Path]:
+    """NASA's portrait of Eileen Collins, an altered copy, and the US Navy's of Grace Hopper."""
+    from matplotlib.cbook import get_sample_data
+
+    folder.mkdir(parents=True)
+    first, copy, other = (folder / f"{name}.jpg" for name in ("collins", "altered", "hopper"))
+    portrait = Image.fromarray(data.astronaut())
+    portrait.save(first)
+    turned = ImageOps.mirror(portrait).rotate(15, Image.Resampling.BICUBIC).reduce(2)
+    turned.point(lambda value: value**2 / 255).save(copy, quality=50)
+    shutil.copyfile(str(get_sample_data("grace_hopper.jpg", False)), other)
+    return first, copy, other
 
 
 def write_faces(folder: Path) -> None:

@@ -29,6 +29,8 @@ class Answer:
     threshold : float or None
         The least score that is named, if the model answers "unknown".
     error, path : str or None
+    time : float or None
+        Seconds from the start, for a frame of a video.
     crop : array or None
         The picture that was classified.
     landmarks : array, shape (41, 2), or None
@@ -50,6 +52,7 @@ class Answer:
     crop: Array | None = field(default=None, repr=False, compare=False)
     landmarks: Array | None = field(default=None, repr=False, compare=False)
     threshold: float | None = None
+    time: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``predict --json`` prints."""
@@ -61,6 +64,6 @@ class Answer:
             "reason": self.reason,
             "error": self.error,
         }
-        optional["threshold"] = self.threshold
+        optional |= {"threshold": self.threshold, "time": self.time}
         always = {"path": self.path, "label": self.label, "candidates": candidates}
         return always | {key: value for key, value in optional.items() if value is not None}

@@ -18,6 +18,7 @@ from eigenlens.io._pictures import Pictures
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.steps.preprocess._resize import Resize
 
+FACE_MISSING = "without the face that its name numbers; --min-face looks for smaller ones"
 _NUDGES = np.diag([0.06, 0.06, 0.08, 0.1])  # as `Region.recut` takes them
 
 
@@ -38,8 +39,8 @@ class Intake:
     largest_whole: int | None = None  # a longer side makes a picture a scene, and never a pattern
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
 
-    def regions(self, image: Array, main_only: bool = False) -> list[Region]:
-        """Never none, and the main one first."""
+    def regions(self, image: Array, only: int | None = None) -> list[Region]:
+        """Never none, and the main one first. ``only`` is as for `FaceCrop.find`."""
         if self.largest_whole and max(image.shape) > self.largest_whole:
             return [Region(None, fault="no face")]
         at = next((i for i, step in enumerate(self.steps) if isinstance(step, FaceCrop)), None)
@@ -47,7 +48,7 @@ class Intake:
             return [self._finish(Region(image), self.steps, image)]
         seen = _through(self.steps[:at], image)
         scale = np.divide(image.shape, seen.shape)[::-1]  # boxes are given in the picture itself
-        faces = [_scaled(face, scale) for face in self.steps[at].find(seen, main_only=main_only)]
+        faces = [_scaled(face, scale) for face in self.steps[at].find(seen, only=only)]
         finish = partial(self._finish, steps=self.steps[at + 1 :], image=image)
         return map_parallel(finish, faces) or [Region(None, fault="no face")]
 
@@ -70,7 +71,7 @@ class Intake:
                 image = pictures.decode(index)
             except InputError as error:
                 return [Region(None, fault="error", remark=str(error))]
-            return self.regions(image, main_only)
+            return self.regions(image, pictures.face(index) if main_only else None)
 
         return map_parallel(read_one, range(len(pictures)))
 
@@ -146,7 +147,7 @@ def report(names: Array, regions: Sequence[Region], skip_bad: bool) -> None:
     for faults, heading in (
         (["error"], "Skipped {} that could not be read:" if skip_bad else "Could not read {}:"),
         (["no face"], "No face was found in {}:"),
-        (["too small", "blank", "noise"], "Will not learn or name {}:"),
+        (["too small", "blank", "noise", FACE_MISSING], "Will not learn or name {}:"),
         ([None], "Check the face that was taken from {}:"),
     ):
         pairs = zip(names, regions, strict=True)

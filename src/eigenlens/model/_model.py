@@ -10,17 +10,21 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
 from eigenlens._errors import InputError
+from eigenlens._parallel import map_parallel
 from eigenlens._progress import first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.faces._quality import SMALLEST_SIDE, smallest_side_for
 from eigenlens.faces._region import Region
-from eigenlens.io._pictures import Pictures
+from eigenlens.io._pictures import Pictures, needs_decoding
+from eigenlens.io._read import as_grey
 from eigenlens.model._answer import Answer, Candidate
 from eigenlens.model._intake import Intake, crops_in, report
+from eigenlens.model._routing import routed
 from eigenlens.model._structure import Steps, chain, own_steps, without
-from eigenlens.ops.pixels._batches import as_images, stacked
-from eigenlens.steps._base import ImageStep, Mergeable
+from eigenlens.model._subjects import find_subjects, read_subjects
+from eigenlens.ops.pixels._batches import stacked
+from eigenlens.steps._base import ImageStep, Mergeable, Step
 from eigenlens.steps._validation import check_labels
 from eigenlens.steps.classify._base import Classifier, Gallery
 from eigenlens.steps.classify._borrowed import Borrowed
@@ -31,20 +35,6 @@ _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
 _LARGEST_PATTERN = 128  # pixels; a larger picture without a face is taken for a scene
 _ALIGNED_FACE = 0.58  # the share of an aligned crop's width that is face alone
 _MOST_GRIDS = 3000  # the time to learn them grows with the cube
-
-
-def _routed(name: str) -> Any:
-    """Pipeline's method, given the framing that `Model.answer` would choose."""
-
-    def method(self: "Model", X: Any, *arguments: Any, **options: Any) -> Any:
-        if not self.tries_framings:
-            return getattr(Pipeline, name)(self, X, *arguments, **options)
-        intake = self.intake(answering=True)
-        crops = stacked(intake.crops_or_whole(Pictures.of(as_images(X))))
-        return getattr(without(self, intake.steps), name)(crops, *arguments, **options)
-
-    method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
-    return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
 
 
 def require_usable(labels: Array, usable: Array) -> None:
@@ -101,6 +91,10 @@ class Model(Pipeline):
     @property
     def cropper(self) -> FaceCrop | None:
         return next((step for _, step in self.chain if isinstance(step, FaceCrop)), None)
+
+    @property
+    def takes_images(self) -> bool:
+        return bool(self.chain) and isinstance(self.chain[0][1], Step)
 
     @property
     def resizes(self) -> bool:
@@ -229,13 +223,17 @@ class Model(Pipeline):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""
         self.facts = {}
-        takes_images = self.has_head and (self.n_intake or isinstance(self.chain[0][1], ImageStep))
-        if not (takes_images and (self.cropper or self.knows_strangers)):
-            return super().fit(X, y, **params)  # type: ignore[no-any-return]
-        pictures = Pictures.of(as_images(X))
+        on_route = self.has_head and (self.n_intake or isinstance(self.chain[0][1], ImageStep))
+        if not (on_route and (self.cropper or self.knows_strangers)):
+            return super().fit(self._decoded(X), y, **params)  # type: ignore[no-any-return]
+        pictures = Pictures.of_samples(X)
         labels = check_labels(y, len(pictures))
         self.fit_intake(pictures)
         regions = (intake := self.intake()).main_regions(pictures)
+        if self.gallery:
+            read_subjects(
+                intake, pictures, regions, find_subjects(intake, pictures, labels, regions)
+            )
         report(pictures.names, regions, skip_bad=False)
         require_usable(labels, usable := np.array([region.fault is None for region in regions]))
         for key, value in params.items():  # such as a weight or a source for each sample
@@ -251,5 +249,15 @@ class Model(Pipeline):
             self.steps: Any = [*self.steps[: self.n_intake], *rest.steps[self.n_intake :]]
         return self
 
-    predict, score = _routed("predict"), _routed("score")
-    decision_function = _routed("decision_function")
+    @available_if(lambda self: hasattr(self.steps[-1][1], "transform"))  # type: ignore[untyped-decorator]
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """As `Pipeline.fit_transform`, for any kind of picture."""
+        return super().fit_transform(self._decoded(X), y, **params)
+
+    def _decoded(self, X: Any) -> Any:
+        held = self.takes_images and needs_decoding(X)
+        return stacked(map_parallel(as_grey, list(X))) if held else X
+
+    predict, score = routed("predict"), routed("score")
+    decision_function, predict_proba = routed("decision_function"), routed("predict_proba")
+    transform = routed("transform")

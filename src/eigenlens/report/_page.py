@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,12 @@ from eigenlens.evaluation._result import Evaluation
 from eigenlens.model._structure import own_steps
 from eigenlens.report import _model_plots, _outcome_plots
 from eigenlens.report._examples import crops_of, fitted_on, held_out
+from eigenlens.report._html import html_page
 from eigenlens.report._outcome_plots import NotApplicableError
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
 
 _LABELS_SHOWN = 10
-_HEAD = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>eigenlens report</title>
-"""
 
 
 def check_report_target(path: PathLike) -> None:
@@ -150,7 +142,6 @@ def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> 
     """
     check_report_target(path)
     body = "\n".join(_body([results] if isinstance(results, Evaluation) else results))
-    style = files(__package__).joinpath("report.css").read_text()
-    page = f"{_HEAD}<style>{style}</style>\n<main>{body}</main>\n"
+    page = html_page("eigenlens report", body)
     with write_atomically(path) as file:
         file.write(page.encode(errors="backslashreplace"))

@@ -14,7 +14,7 @@ from eigenlens.faces._detection import as_8_bit, check_min_face, smallest_face
 from eigenlens.faces._find import SURE_SCORE, detect_faces, squared
 from eigenlens.faces._projection import projection
 from eigenlens.faces._region import Box, box_of
-from eigenlens.io._find import find_images
+from eigenlens.io._media import over_media
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import as_grey
 
@@ -96,25 +96,33 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
 
 
 class Finding(NamedTuple):
+    """A face, or a picture without one."""
+
     path: str
-    faces: list[Face]
+    time: float | None
+    face: Face | None = None
     error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        failure = {"reason": "error", "error": self.error} if self.error else {"reason": "no face"}
+        when = {} if self.time is None else {"time": self.time}
+        return {"path": self.path} | (self.face.to_json() if self.face else failure) | when
 
 
 def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
-    def detect(index: int) -> Finding:
+    def detect(index: int) -> list[Finding]:
+        empty = Finding(pictures.names[index], pictures.time(index))
         try:
-            return Finding(
-                pictures.names[index], find_faces(pictures.decode(index), min_face=min_face)
-            )
+            faces = find_faces(pictures.decode(index), min_face=min_face)
         except InputError as error:
-            return Finding(pictures.names[index], [], str(error))
+            return [empty._replace(error=str(error))]
+        return [empty._replace(face=face) for face in faces] or [empty]
 
-    return map_parallel(detect, range(len(pictures)))
+    return [finding for own in map_parallel(detect, range(len(pictures))) for finding in own]
 
 
-def detect_files(inputs: Iterable[PathLike], min_face: int | None) -> Iterator[Finding]:
-    """`find_faces` for image files and folders, in batches."""
-    pictures = Pictures.of(find_images(inputs))
-    for batch in pictures.in_batches("Finding faces", _detect_batch, min_face, 16 * count_jobs()):
-        yield from batch
+def detect_files(
+    inputs: Iterable[PathLike], min_face: int | None, every: float
+) -> Iterator[Finding]:
+    """`find_faces` for image files, folders of them and videos, in batches."""
+    return over_media("Finding faces", _detect_batch, min_face, 16 * count_jobs(), inputs, every)

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,11 +19,12 @@ from eigenlens.faces._crop import FaceCrop
 from eigenlens.faces._region import Region
 from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
-from eigenlens.io._pictures import Pictures
+from eigenlens.io._pictures import Pictures, is_one_picture
 from eigenlens.model._intake import complaint, crops_in, report
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.steps.classify._base import Gallery
+from eigenlens.tasks._newcomer import faces_to_enrol
 
 
 def _gallery_of(model: Model) -> Gallery:
@@ -81,6 +83,7 @@ def add(
     *,
     names: Sequence[str] | None = None,
     min_face: int | None = None,
+    face: int | None = None,
 ) -> int:
     """Enrol photos under a new or a known label, in place. The training folder is not needed.
 
@@ -91,11 +94,15 @@ def add(
     model : Pipeline
         Of an identification recipe: any but "attribute", "texture" and "lbp-pca-svm".
     label : str
-    images : list of grey arrays, or of image files and folders
+    images : one picture or folder, or a list of them
+        A picture is a path, a PIL image or an array, as for `find_faces`.
     names : list of str, optional
         What to call the photos in answers and in `remove`. Files go by their paths.
     min_face : int, optional
         As for `find_faces`, for these photos alone.
+    face : int, optional
+        Which face of each photo to take, from 1, in the order of `find_faces`. By default it is
+        the one that matches the label's other photos, or else the most prominent that has no name.
 
     Returns
     -------
@@ -111,7 +118,7 @@ def add(
     """
     gallery = _gallery_of(model := Model.of(model))
     label = _as_class(label, gallery)
-    given = [images] if isinstance(images, str | os.PathLike) else list(images)
+    given = [images] if is_one_picture(images) else list(images)
     given = [
         i for g in given for i in (find_images([g]) if isinstance(g, str | os.PathLike) else [g])
     ]
@@ -126,7 +133,9 @@ def add(
     called = text_array(
         source or name for source, name in zip(sources, pictures.names, strict=True)
     )
-    regions = with_min_face(model, min_face).intake().main_regions(pictures)
+    regions = faces_to_enrol(
+        with_min_face(model, min_face), label, replace(pictures, names=called), face
+    )
     _refuse_scenes(model, pictures, called, regions)
     if faults := [complaint(n, r) for n, r in zip(called, regions, strict=True) if r.fault]:
         heading = f"Nothing was added. Cannot use {counted(len(faults), 'image')}:"

@@ -1,5 +1,6 @@
 """Writes the features that a recipe's classifier would see."""
 
+import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,17 +13,30 @@ from sklearn.pipeline import Pipeline
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, check_writable, write_atomically
 from eigenlens._types import Array
+from eigenlens.faces._region import Box
 from eigenlens.io._csv import csv_line
-from eigenlens.io._dataset import Dataset, read_dataset
+from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset, text_array
 from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import read_image
+from eigenlens.model._intake import report
 from eigenlens.model._model import Model, require_usable
 from eigenlens.model.recipes._blueprint import Blueprint
+from eigenlens.model.recipes._settings import apply_settings
 from eigenlens.model.streams._reading import read_all
 from eigenlens.model.streams._stream import Stream
+from eigenlens.tasks._pile import describe_pile, face_describer
 
 MAX_CSV_VALUES = 20_000_000
-_INDEX_HEADER = csv_line(["path", "label"]).encode()
-_BEGINNINGS = {".npz": b"PK", ".npy": npy.MAGIC_PREFIX, ".csv": _INDEX_HEADER[:-1] + b',"f0"'}
+_BOX = ["x", "y", "width", "height"]
+_INDEX_HEADERS = tuple(csv_line(["path", *rest]).encode() for rest in (["label"], _BOX))
+_BEGINNINGS = {
+    ".npz": (b"PK",),
+    ".npy": (npy.MAGIC_PREFIX,),
+    ".csv": tuple(header[:-1] + b',"f0"' for header in _INDEX_HEADERS),
+}
+
+Index = dict[str, Array]
+"""What says which row is which: "paths", and "labels" or "boxes"."""
 
 
 def _rows(stream: Stream) -> Iterator[Array]:
@@ -39,28 +53,53 @@ def _write_matrix(file: IO[bytes], stream: Stream) -> None:
         file.write(rows.astype(dtype, copy=False).tobytes())
 
 
-def _write_table(file: IO[bytes], data: Dataset, stream: Stream | None) -> None:
-    names = [f"f{index}" for index in range(stream.example.size)] if stream else []
-    batches = _rows(stream) if stream else [np.empty((len(data), 0))]
+def _write_table(file: IO[bytes], index: Index, stream: Stream | None) -> None:
+    names = [f"f{number}" for number in range(stream.example.size)] if stream else []
+    batches = _rows(stream) if stream else [np.empty((len(index["paths"]), 0))]
     rows = (row.tolist() for batch in batches for row in batch)
-    file.write(csv_line(["path", "label", *names]).encode())
-    for path, label, row in zip(data.paths, data.labels, rows, strict=True):
-        file.write(csv_line([path, label, *row]).encode(errors="backslashreplace"))
+    heads, cells = (
+        (_BOX, index["boxes"]) if "boxes" in index else (["label"], index["labels"][:, None])
+    )
+    file.write(csv_line(["path", *heads, *names]).encode())
+    for path, own, row in zip(index["paths"].tolist(), cells.tolist(), rows, strict=True):
+        file.write(csv_line([path, *own, *row]).encode(errors="backslashreplace"))
 
 
-def _check_outputs(target: Path, data: Dataset) -> None:
+def _write(target: Path, index: Index, stream: Stream) -> None:
+    suffix = target.suffix.lower()
+    if suffix == ".csv" and len(stream) * stream.example.size > MAX_CSV_VALUES:
+        raise InputError(
+            f"{target}: a CSV takes up to {MAX_CSV_VALUES:,} values. Write .npz instead."
+        )
+    with write_atomically(target) as file:
+        if suffix == ".csv":
+            _write_table(file, index, stream)
+        elif suffix == ".npy":
+            _write_matrix(file, stream)
+            with write_atomically(f"{target}.labels.csv") as beside:
+                _write_table(beside, index, None)
+        else:
+            with zipfile.ZipFile(file, "w") as archive:
+                with archive.open("features.npy", "w", force_zip64=True) as member:
+                    _write_matrix(member, stream)
+                for key, column in index.items():
+                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                        npy.write_array(member, column if key == "boxes" else column.astype(str))
+
+
+def _check_outputs(target: Path, source: Path | None) -> None:
     """Only what an earlier run wrote is ever replaced, and not even that if it is being read."""
     if (suffix := target.suffix.lower()) not in _BEGINNINGS:
         raise SettingError(f"{target}: the name must end in .npz, .npy or .csv.")
-    index = {Path(f"{target}.labels.csv"): _INDEX_HEADER} if suffix == ".npy" else {}
-    for output, beginning in ({target: _BEGINNINGS[suffix]} | index).items():
+    index = {Path(f"{target}.labels.csv"): _INDEX_HEADERS} if suffix == ".npy" else {}
+    for output, beginnings in ({target: _BEGINNINGS[suffix]} | index).items():
         check_writable(output)
         if not (output.exists() and output.stat().st_size):
             continue
-        if data.source and data.source.exists() and output.samefile(data.source):
+        if source and source.exists() and output.samefile(source):
             raise InputError(f"{output}: is the input, so it was left alone. Choose another name.")
         with output.open("rb") as file:
-            if file.read(len(beginning)) != beginning:
+            if not file.read(64).startswith(beginnings):
                 raise InputError(f"{output}: exists and holds other data, so it was left alone.")
         if not target.exists():
             raise InputError(
@@ -68,8 +107,47 @@ def _check_outputs(target: Path, data: Dataset) -> None:
             )
 
 
+def _of_images(data: Dataset, blueprint: Blueprint, skip_bad: bool) -> tuple[Index, Stream]:
+    pictures, every = Pictures.of(data.paths), np.arange(len(data))
+    if isinstance(blueprint.recipe, str):
+        model = blueprint.start(pictures, blueprint.pick(pictures, data.labels))
+        reading = read_all(model, data, skip_bad, model.chain[:-1], len(data), every)
+        stream = reading.fit(model.chain[:-1], every)
+    else:
+        reading = read_all(model := Model.of(blueprint.recipe), data, skip_bad)
+        require_usable(data.labels, reading.faults == "")
+        stream = reading.describe(model, reading.usable(every))
+    data = data.take(reading.usable(every))
+    return {"paths": data.paths, "labels": data.labels}, stream
+
+
+def _face_describer(blueprint: Blueprint) -> Model:
+    if not isinstance(blueprint.recipe, str):
+        return Model.of(blueprint.recipe)
+    if blueprint.recipe not in ("auto", "faces", "attribute") or blueprint.detect is False:
+        raise InputError(
+            "Images without labels get the features of their faces: use the recipe faces or "
+            "attribute, with detection, or a saved model. Or put them in a subfolder, as one label."
+        )
+    model = face_describer(None, "attribute" if blueprint.recipe == "attribute" else "faces")
+    apply_settings(model, blueprint.settings or {})
+    return model
+
+
+def _of_faces(folder: PathLike, describer: Model, skip_bad: bool) -> tuple[Index, Stream]:
+    pile = list(describe_pile([folder], describer))
+    failed = [seen for seen in pile if seen.row is None]
+    report(text_array(s.path for s in failed), [s.region for s in failed], skip_bad)
+    if not (faces := [seen for seen in pile if seen.row is not None]):
+        raise InputError(f"{folder}: no face was found.")
+    whole = (Box(0, 0, *read_image(s.path).shape[::-1]) for s in faces if not s.region.box)
+    boxes = np.array([seen.region.box or next(whole) for seen in faces])
+    index = {"paths": text_array(seen.path for seen in faces), "boxes": boxes}
+    return index, Stream([seen.row for seen in faces])
+
+
 def write_features(
-    data: PathLike | Dataset,
+    data: Data,
     output: PathLike,
     recipe: str | Pipeline = "auto",
     *,
@@ -77,8 +155,12 @@ def write_features(
     detect: bool | None = None,
     skip_bad: bool = False,
     device: str | None = None,
+    every_face: bool = False,
 ) -> tuple[int, int]:
     """Write one row of features for each image: the input of a recipe's classifier.
+
+    A folder of images without labels gets a row for each face, by default its embedding, with
+    ``boxes`` in the place of ``labels``.
 
     Parameters
     ----------
@@ -90,10 +172,12 @@ def write_features(
         20 million values.
     recipe : str or Pipeline, default "auto"
         A recipe, whose projections are then fitted on ``data``; or a fitted model.
+    every_face : bool, default False
+        Take a folder for one without labels, even if it has subfolders.
 
     Returns
     -------
-    (n_images, n_features)
+    (n_rows, n_features)
 
     Examples
     --------
@@ -101,37 +185,12 @@ def write_features(
     >>> el.write_features(sample_folder / "test", sample_folder / "features.npz", "lbph")
     (24, 16384)
     """
-    target = Path(output)
-    dataset = read_dataset(data)
-    _check_outputs(target, dataset)
-    pictures, every = Pictures.of(dataset.paths), np.arange(len(dataset))
-    if isinstance(recipe, str):
-        blueprint = Blueprint(recipe, settings, detect, device)
-        model = blueprint.start(pictures, blueprint.pick(pictures, dataset.labels))
-        reading = read_all(model, dataset, skip_bad, model.chain[:-1], len(dataset))
-        stream = reading.fit(model.chain[:-1], every)
+    target, blueprint = Path(output), Blueprint(recipe, settings, detect, device)
+    if isinstance(data, str | os.PathLike) and (every_face or is_unlabelled(data)):
+        _check_outputs(target, None)
+        index, stream = _of_faces(data, _face_describer(blueprint), skip_bad)
     else:
-        reading = read_all(model := Model.of(recipe), dataset, skip_bad)
-        require_usable(dataset.labels, reading.faults == "")
-        stream = reading.describe(model, reading.usable(every))
-    dataset = dataset.take(reading.usable(every))
-    suffix = target.suffix.lower()
-    if suffix == ".csv" and len(stream) * stream.example.size > MAX_CSV_VALUES:
-        raise InputError(
-            f"{output}: a CSV takes up to {MAX_CSV_VALUES:,} values. Write .npz instead."
-        )
-    with write_atomically(target) as file:
-        if suffix == ".csv":
-            _write_table(file, dataset, stream)
-        elif suffix == ".npy":
-            _write_matrix(file, stream)
-            with write_atomically(f"{target}.labels.csv") as index:
-                _write_table(index, dataset, None)
-        else:
-            with zipfile.ZipFile(file, "w") as archive:
-                with archive.open("features.npy", "w", force_zip64=True) as member:
-                    _write_matrix(member, stream)
-                for key, column in (("paths", dataset.paths), ("labels", dataset.labels)):
-                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, column.astype(str))
+        _check_outputs(target, (dataset := read_dataset(data)).source)
+        index, stream = _of_images(dataset, blueprint, skip_bad)
+    _write(target, index, stream)
     return len(stream), stream.example.size

@@ -9,15 +9,15 @@ from sklearn.pipeline import Pipeline
 from eigenlens._files import PathLike
 from eigenlens._parallel import count_jobs
 from eigenlens._settings import check_whole
-from eigenlens.io._find import find_images
+from eigenlens.io._media import EVERY, over_media
 from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import as_grey
 from eigenlens.model._answer import Answer
 from eigenlens.model._model import Model
-from eigenlens.ops._arrays import as_image
 
 
 def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
-    """Answer for each face in a grey image, the main face first.
+    """Answer for each face in a picture, the main face first.
 
     Unlike ``model.predict``, which always gives the best label for the main face, this answers
     None for strangers. A model that does not look for faces gives one answer.
@@ -25,7 +25,8 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     Parameters
     ----------
     model : Pipeline
-    image : array, shape (height, width)
+    image : path, PIL image or array
+        As for `find_faces`.
     top : int, default 1
         How many candidates to list.
 
@@ -43,19 +44,27 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     """
     check_whole("top", top, 1)
     own = Model.of(model)
-    return own.answer(own.intake(answering=True).regions(as_image(image)), top)
+    return own.answer(own.intake(answering=True).regions(as_grey(image)), top)
 
 
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
     model, top = shared
     found = model.intake(answering=True).read(pictures)
-    paths = [path for path, regions in zip(pictures.names, found, strict=True) for _ in regions]
+    owners = [index for index, regions in enumerate(found) for _ in regions]
     answers = model.answer([region for regions in found for region in regions], top)
-    return [replace(a, path=path, crop=None) for path, a in zip(paths, answers, strict=True)]
+    return [
+        replace(answer, path=pictures.names[index], time=pictures.time(index), crop=None)
+        for index, answer in zip(owners, answers, strict=True)
+    ]
 
 
-def predict_files(model: Pipeline, inputs: Iterable[PathLike], *, top: int = 1) -> Iterator[Answer]:
-    """`identify` for image files and folders, in batches. A bad file gives an error answer.
+def predict_files(
+    model: Pipeline, inputs: Iterable[PathLike], *, top: int = 1, every: float = EVERY
+) -> Iterator[Answer]:
+    """`identify` for image files, folders of them and video files, in batches.
+
+    A video is looked at once in ``every`` seconds, and its answers have a ``time``. A bad file
+    gives an error answer, after any frames that could be read.
 
     Examples
     --------
@@ -65,7 +74,6 @@ def predict_files(model: Pipeline, inputs: Iterable[PathLike], *, top: int = 1) 
     {'grass'}
     """
     check_whole("top", top, 1)
-    model, pictures = Model.of(model), Pictures.of(find_images(inputs))
+    model = Model.of(model)
     length = (32 if model.resizes else 4) * count_jobs()
-    for answers in pictures.in_batches("Predicting", _answer_batch, (model, top), length):
-        yield from answers
+    yield from over_media("Predicting", _answer_batch, (model, top), length, inputs, every)

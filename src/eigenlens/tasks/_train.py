@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens._files import PathLike
-from eigenlens.io._dataset import Dataset, read_dataset
+from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._blueprint import Blueprint
@@ -15,7 +14,7 @@ from eigenlens.model.streams._reading import read_all
 
 
 def train(
-    data: PathLike | Dataset,
+    data: Data,
     recipe: str | Pipeline = "auto",
     *,
     settings: Mapping[str, Any] | None = None,
@@ -27,8 +26,8 @@ def train(
 
     Parameters
     ----------
-    data : path or Dataset
-        A folder with one subfolder for each label, or a CSV label file.
+    data : path, Dataset or DataFrame
+        A folder with one subfolder for each label, or a label file or a table like one.
     recipe : str or Pipeline, default "auto"
         A name that `recipe` takes, or your own pipeline, of which a clone is fitted.
     settings : dict, optional
@@ -53,7 +52,7 @@ def train(
     dataset, blueprint = read_dataset(data), Blueprint(recipe, settings, detect, device)
     pictures, every = Pictures.of(dataset.paths), np.arange(len(dataset))
     model = blueprint.start(pictures, blueprint.pick(pictures, dataset.labels))
-    reading = read_all(model, dataset, skip_bad, model.chain, len(dataset))
+    reading = read_all(model, dataset, skip_bad, model.chain, len(dataset), every)
     reading.fit(model.chain, every)
     if not model.gallery:  # a gallery counts its own, through edits
         model.facts["training images"] = str(len(reading.usable(every)))

@@ -15,6 +15,7 @@ from eigenlens.faces._region import Region
 from eigenlens.io._read import read_image
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._settings import with_min_face
+from eigenlens.model.store._builtin import model_file
 from eigenlens.model.store._file import edit, load
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
@@ -46,7 +47,7 @@ class Service:
         """The model as it is on disk now: the command line may have edited it."""
         with self._loading:
             try:
-                status = self.path.stat()
+                status = Path(model_file(self.path)).stat()
             except OSError as error:
                 raise file_error(self.path, error) from None
             stamp = status.st_ino, status.st_mtime_ns, status.st_size

@@ -11,6 +11,7 @@ from eigenlens.faces._crop import FaceCrop
 from eigenlens.faces._embedding import FaceEmbedding
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import Intake, crops_in, report
+from eigenlens.model._subjects import find_subjects, read_subjects
 from eigenlens.model.recipes._people import judge_labels
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
@@ -50,10 +51,11 @@ def shared_layout(images: Sequence[Array], codes: Array) -> float:
     return float((rows @ rows.T)[apart].mean()) if apart.any() else 1
 
 
-def _crops(intake: Intake, pictures: Pictures, codes: Array) -> tuple[list[Array], Array]:
-    """The crops of the pictures that have one, and their codes."""
+def _crops(intake: Intake, pictures: Pictures, labels: Array) -> tuple[list[Array], Array]:
+    """The crops of the pictures that have one, and their labels as codes."""
     regions = intake.main_regions(pictures)
-    return crops_in(regions), codes[[region.crop is not None for region in regions]]
+    read_subjects(intake, pictures, regions, find_subjects(intake, pictures, labels, regions))
+    return crops_in(regions), np.unique_inverse(labels)[1][[r.crop is not None for r in regions]]
 
 
 def _without_faces(pictures: Pictures, classes: Array, codes: Array) -> Pick:
@@ -82,7 +84,7 @@ def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool)
         if cropper.mixed_ and not whole:
             return Pick("faces", "some of the images show faces.")
         return _without_faces(pictures[chosen], classes, codes[chosen])
-    crops, shown = _crops(Intake((cropper,)), pictures[chosen], codes[chosen])
+    crops, shown = _crops(Intake((cropper,)), pictures[chosen], labels[chosen])
     if not crops:
         return Pick("faces", "the images show faces, but only faint ones.")
     are_people, reason = judge_labels(FaceEmbedding().transform(crops), shown)

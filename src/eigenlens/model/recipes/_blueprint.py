@@ -37,7 +37,7 @@ class Blueprint:
         elif self.detect is not None and model.cropper:
             model.cropper.detect = self.detect
         elif self.detect:
-            aligned = isinstance(model.chain[0][1], el.FaceEmbedding)
+            aligned = isinstance(model.chain[0][1], el.FaceEmbedding | el.LandmarkPatterns)
             model.steps = [("detect", FaceCrop(True, aligned=aligned)), *model.steps]
         return model
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.steps.classify._embedding_gallery import STRANGERS
-from eigenlens.steps.classify._population import population
+from eigenlens.faces._likeness import pair_scores, pair_threshold
 
 _LOOK_ALIKES = 0.01  # the share of them that pass for one person
 _MATCHING = 0.45  # a person's photos match in nine pairs of ten, and a trait's in one of fifty
@@ -29,9 +28,9 @@ def judge_labels(embeddings: Array, codes: Array) -> Verdict:
     n_labels = len(set(codes.tolist()))
     if n_labels in (1, len(codes)):
         return Verdict(True, "with one label or one image a label")
-    strangers, pairs = population(STRANGERS), np.triu_indices(len(codes), 1)
-    scores = strangers.scores(embeddings, strangers.standardise(embeddings))[pairs]
-    same, match = (codes == codes[:, None])[pairs], scores >= strangers.threshold(_LOOK_ALIKES)
+    pairs = np.triu_indices(len(codes), 1)
+    scores = pair_scores(embeddings, embeddings)[pairs]
+    same, match = (codes == codes[:, None])[pairs], scores >= pair_threshold(_LOOK_ALIKES)
     n_free = len(codes) - n_labels  # the pairs are worth about this many independent trials
     # Every label has the same say, so that one folder of guests cannot outvote the family.
     owners = codes[pairs[0]][same]

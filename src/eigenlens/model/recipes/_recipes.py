@@ -13,7 +13,6 @@ from eigenlens._settings import check_choice
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
-from eigenlens.ops.pixels._batches import as_images
 from eigenlens.steps._validation import check_labels
 
 if TYPE_CHECKING:
@@ -49,11 +48,7 @@ def _faces() -> Steps:
 
 
 def _attribute() -> Steps:
-    return {
-        "resize": el.Resize((112, 112)),
-        "describe": el.PatchDescriptor(),
-        "classify": el.KernelRidge(regularization=0.015, mirrored=True),
-    }
+    return {"describe": el.LandmarkPatterns(), "classify": el.LinearRidge()}
 
 
 def _texture() -> Steps:
@@ -131,10 +126,10 @@ class AutoModel(Model):
         return model
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        images = as_images(X)
-        model = self.build(self.pick(Pictures.of(images), check_labels(y, len(images))))
+        pictures = Pictures.of_samples(X)
+        model = self.build(self.pick(pictures, check_labels(y, len(pictures))))
         about = model.about
-        self.steps: Any = model.fit(images, y, **params).steps
+        self.steps: Any = model.fit(X, y, **params).steps
         self.facts = about | model.facts
         return self
 
@@ -142,7 +137,8 @@ class AutoModel(Model):
 def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     """Build an unfitted model: a scikit-learn pipeline.
 
-    It takes a stack ``(n_images, height, width)`` or a list of grey images of any sizes.
+    It takes a stack ``(n_images, height, width)`` or a list of pictures of any sizes: paths, PIL
+    images, or grey, RGB or RGBA arrays.
 
     Parameters
     ----------
@@ -163,8 +159,9 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     check_choice("detect", detect, (None, "auto", True, False))
     if name == "auto":
         return AutoModel(recipe("faces", detect=detect).steps, find_faces=detect)
-    detect = name in ("faces", "attribute") and "auto" if detect is None else detect
-    steps = ({"detect": el.FaceCrop(detect, aligned=name == "faces")} if detect else {}) | RECIPES[
+    on_landmarks = name in ("faces", "attribute")
+    detect = on_landmarks and "auto" if detect is None else detect
+    steps = ({"detect": el.FaceCrop(detect, aligned=on_landmarks)} if detect else {}) | RECIPES[
         name
     ]()
     return Model(list(steps.items()), recipe=name)

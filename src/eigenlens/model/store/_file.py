@@ -26,6 +26,7 @@ from eigenlens._weights import WEIGHTS, fingerprint
 from eigenlens.faces._quality import SMALLEST_SIDE
 from eigenlens.model._model import Model
 from eigenlens.model._structure import own_steps
+from eigenlens.model.store._builtin import model_file, refuse_builtin
 from eigenlens.model.store._fields import Arrays
 from eigenlens.model.store._migrations import from_format_1
 from eigenlens.model.store._steps import describe_step, plan_step
@@ -93,6 +94,7 @@ def _begins_as_model(path: PathLike) -> bool:
 
 def check_model_target(path: PathLike) -> None:
     """Refuse a path that cannot be written, or that holds something other than a model."""
+    refuse_builtin(path)
     check_writable(path)
     if Path(path).exists() and Path(path).stat().st_size and not _begins_as_model(path):
         raise InputError(
@@ -165,6 +167,7 @@ def _read(path: PathLike) -> Any:
 def load(path: PathLike) -> Any:
     """Read a model that `save` wrote. It answers exactly as the saved one did.
 
+    The name "builtin:gender" gives the model that ships trained.
     No code in the file is run, and nothing that it names is imported.
 
     Raises
@@ -180,7 +183,7 @@ def load(path: PathLike) -> Any:
     Traceback (most recent call last):
     eigenlens._errors.InputError: missing.eigenlens: No such file or directory.
     """
-    if not _begins_as_model(path):
+    if not _begins_as_model(path := model_file(path)):
         cause = "is not an eigenlens model" if Path(path).stat().st_size else "is empty"
         raise InputError(f"{path}: {cause}. 'eigenlens train' makes a model.")
     try:
@@ -211,6 +214,7 @@ def edit(path: PathLike) -> Iterator[Pipeline]:
     >>> el.load(file).classes_.tolist()
     ['brick', 'gravel']
     """
+    refuse_builtin(path)
     if not _begins_as_model(path):
         load(path)  # says what it is instead
     check_writable(path)

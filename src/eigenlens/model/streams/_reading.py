@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._parallel import count_jobs
+from eigenlens._parallel import count_jobs, spans
 from eigenlens._types import Array
 from eigenlens.faces._region import Region
 from eigenlens.io._dataset import Dataset
@@ -16,6 +16,7 @@ from eigenlens.io._runner import active_runner
 from eigenlens.model._intake import Intake, crops_in, report
 from eigenlens.model._model import Model, require_usable
 from eigenlens.model._structure import Steps, learns
+from eigenlens.model._subjects import find_subjects, with_subjects
 from eigenlens.model.streams import _fit
 from eigenlens.model.streams._stream import Crops, Stream, apply_all, batch_length, bytes_each, join
 from eigenlens.ops.pixels._batches import stacked
@@ -63,12 +64,18 @@ def _read_batch(
 
 
 def read_all(
-    model: Model, data: Dataset, skip_bad: bool, to_fit: Steps = (), n_training: int = 0
+    model: Model,
+    data: Dataset,
+    skip_bad: bool,
+    to_fit: Steps = (),
+    n_training: int = 0,
+    learned: Array | None = None,
 ) -> Reading:
     """Read through the fitted intake, and on through the steps that learn nothing.
 
     ``to_fit`` is the part of the model's chain that will be fitted, on ``n_training`` images.
     Without any, the model is fitted already, and the pictures are read as for an answer.
+    In the images ``learned``, which must never be tested, the label may choose among the faces.
     """
     pictures, runner = Pictures.of(data.paths), active_runner.get()
     intake = model.intake(answering=not to_fit)
@@ -96,6 +103,20 @@ def read_all(
             yield kept
 
     held = join(batches(), len(data))
+    if learned is not None and model.gallery:
+        found = find_subjects(
+            intake, pictures[learned], data.labels[learned], [regions[i] for i in learned]
+        )
+        pictures, moved = with_subjects(
+            pictures, regions, {learned[i]: f for i, f in found.items()}
+        )
+        rows = np.cumsum([region.fault not in ("error", "no face") for region in regions]) - 1
+        for part in (moved[span] for span in spans(len(moved), length)):
+            kept, again = _read_batch(shared, pictures[part])
+            for index, sample, region in zip(part, kept if fitting else part, again, strict=True):
+                regions[index] = region
+                if fitting:
+                    held[rows[index]] = sample
     report(pictures.names, regions, skip_bad)
     faults = np.array([region.fault or "" for region in regions], object)
     has_crop = (faults != "error") & (faults != "no face")

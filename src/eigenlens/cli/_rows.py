@@ -1,0 +1,98 @@
+"""Prints a command's results as JSON, as CSV or as plain lines, picture by picture."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from eigenlens.cli._console import Reporter, print_csv, print_json, printable
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    hours = f"{minutes // 60}:" * (minutes >= 60)
+    return f"{hours}{minutes % 60:0{2 if hours else 1}}:{tenths / 10:04.1f}"
+
+
+class Appearances:
+    """When each label shows in a video. One frame without it does not end an appearance."""
+
+    def __init__(self) -> None:
+        self._spans: dict[str, list[list[float]]] = {}
+        self._recent: list[float] = []
+
+    def add(self, time: float, labels: Iterable[str]) -> None:
+        for label in set(labels):
+            spans = self._spans.setdefault(label, [])
+            if spans and spans[-1][1] in self._recent:
+                spans[-1][1] = time
+            else:
+                spans.append([time, time])
+        self._recent = [*self._recent[-1:], time]
+
+    def lines(self, path: str) -> list[str]:
+        if not self._recent:
+            return []
+        lines = [f"{path}, up to {_clock(self._recent[-1])}:{' no face found' * (not self._spans)}"]
+        for label, spans in sorted(self._spans.items(), key=lambda item: (item[1][0], item[0])):
+            times = (" to ".join(dict.fromkeys(map(_clock, span))) for span in spans)
+            lines.append(f"  {label}: {', '.join(times)}")
+        return lines
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one command shows a result, which has a ``path``, a ``time`` and an ``error``."""
+
+    header: Sequence[str]
+    cells: Callable[[Any], Sequence[Any]]
+    print_plainly: Callable[[Any], None]
+    present: Callable[[list[Any]], Iterable[str]]  # what a video's summary says of a frame
+    mark: Callable[[Any], Any]
+
+
+def print_rows(
+    results: Iterable[Any], layout: Layout, form: str, annotate: Path | None, reporter: Reporter
+) -> bool:
+    """Gives whether any input could not be read."""
+    failed = False
+    if annotate:
+        annotate.mkdir(parents=True, exist_ok=True)
+    if form == "csv":
+        print_csv(layout.header)
+    for path, of_file in groupby(results, lambda result: result.path):
+        appearances, errors = Appearances(), []
+        for time, group in groupby(of_file, lambda result: result.time):
+            rows = list(group)
+            errors += [row.error for row in rows if row.error]
+            if form == "plain" and time is not None:
+                appearances.add(time, layout.present(rows))
+            else:
+                reporter.make_room()
+                for row in rows:
+                    _print_row(row, layout, form)
+            if annotate and time is not None:
+                reporter.note(f"{path}: --annotate draws on photos only.")
+            elif annotate and not errors:
+                from eigenlens.tasks._annotate import write_annotated
+
+                write_annotated(
+                    path, [mark for row in rows if (mark := layout.mark(row))], annotate
+                )
+        reporter.make_room()
+        for line in appearances.lines(path):
+            print(printable(line))
+        for error in errors:
+            failed = True
+            reporter.note(f"Error: {error}")
+    return failed
+
+
+def _print_row(row: Any, layout: Layout, form: str) -> None:
+    if form == "json":
+        print_json(row.to_json())
+    elif form == "csv":
+        print_csv(layout.cells(row))
+    else:
+        layout.print_plainly(row)

@@ -1,0 +1,107 @@
+"""In photos of several people, finds the one that the label means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+
+from eigenlens._parallel import count_jobs
+from eigenlens._progress import first_few, note
+from eigenlens._types import Array
+from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._region import Region
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._intake import FACE_MISSING, Intake, crops_in
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.linalg._moments import class_members
+
+_REFERENCES = 2  # of a label's photos with one face, read again to compare with
+_MARK = re.compile(r" \(face ([1-9][0-9]{0,3})\)$")
+
+
+def with_face_number(stem: str, face: int | None) -> str:
+    """A file's name can say which face is meant, counted as ``detect`` lists them."""
+    return _MARK.sub("", stem) + ("" if face is None else f" (face {face + 1})")
+
+
+def numbered_faces(pictures: Pictures, regions: Sequence[Region]) -> dict[int, int]:
+    marks = (_MARK.search(PurePath(name).stem) for name in pictures.names)
+    return {i: int(mark[1]) - 1 for i, mark in enumerate(marks) if mark and regions[i].n_faces}
+
+
+def _embed_batch(intake: Intake, pictures: Pictures) -> list[Array]:
+    from eigenlens.faces._projection import projection
+
+    found = [crops_in(regions) for regions in intake.read(pictures)]
+    crops = [crop for own in found for crop in own]
+    rows = projection().embed(crops) if crops else np.empty((0, 0))
+    return np.split(rows, np.cumsum([len(own) for own in found])[:-1])
+
+
+def _embed_all(intake: Intake, pictures: Pictures) -> list[Array]:
+    """Of the faces that the intake finds, in its order, whatever it would do with them."""
+    at = next(i for i, step in enumerate(intake.steps) if isinstance(step, FaceCrop))
+    own = Intake((*intake.steps[:at], intake.steps[at].as_aligned()))
+    if not all(isinstance(item, str) for item in pictures.items):
+        return _embed_batch(own, pictures)
+    batches = pictures.in_batches("Matching faces", _embed_batch, own, 16 * count_jobs())
+    return [rows for batch in batches for rows in batch]
+
+
+def find_subjects(
+    intake: Intake, pictures: Pictures, labels: Array, regions: Sequence[Region]
+) -> dict[int, int]:
+    """By index, the face to learn of each picture that its main region says has several."""
+    counts = np.array([region.n_faces for region in regions])
+    subjects = numbered_faces(pictures, regions)
+    counts[[index for index, face in subjects.items() if face >= counts[index]]] = 0
+    if not (counts > 1).any():
+        return subjects
+    from eigenlens.faces._choice import choose_faces
+
+    classes, codes = np.unique(labels, return_inverse=True)
+    groups = []
+    for own in class_members(codes, len(classes)):
+        alone, several = own[counts[own] == 1], own[counts[own] > 1]
+        if set(several) - subjects.keys() and len(alone) + len(several) > 1:
+            groups.append(np.r_[alone[spread_sample(len(alone), _REFERENCES)], several])
+    rows = iter(_embed_all(intake, pictures[np.concatenate(groups)]) if groups else ())
+    contested = []
+    for group in groups:
+        photos = {i: faces for i in group.tolist() if len(faces := next(rows)) == counts[i]}
+        photos |= {i: photos[i][[subjects[i]]] for i in photos.keys() & subjects.keys()}
+        if photos:
+            choice = choose_faces(list(photos.values()))
+            pairs = zip(photos.items(), choice.faces, strict=True)
+            subjects |= {i: face for (i, all_), face in pairs if face is not None and len(all_) > 1}
+            contested += [labels[group[0]]] * choice.contested
+    if contested:
+        note(
+            f"Two people are in nearly all photos of {first_few(contested)}, so the more prominent "
+            "was taken. If that is wrong, add a photo of the person alone."
+        )
+    return subjects
+
+
+def with_subjects(
+    pictures: Pictures, regions: list[Region], subjects: dict[int, int]
+) -> tuple[Pictures, list[int]]:
+    """Pictures that stand for these faces, and which to read again. Clears the others' doubts."""
+    faces = np.zeros(len(pictures), int)
+    for index, face in subjects.items():
+        if face < regions[index].n_faces:
+            faces[index], regions[index] = face, regions[index]._replace(remark=None)
+        else:
+            regions[index] = regions[index]._replace(fault=FACE_MISSING)
+    return replace(pictures, faces=faces), np.flatnonzero(faces).tolist()
+
+
+def read_subjects(
+    intake: Intake, pictures: Pictures, regions: list[Region], subjects: dict[int, int]
+) -> None:
+    """Put the chosen faces in the place of the main ones."""
+    pictures, moved = with_subjects(pictures, regions, subjects)
+    for index, region in zip(moved, intake.main_regions(pictures[moved]), strict=True):
+        regions[index] = region
