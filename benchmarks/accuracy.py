@@ -38,9 +38,9 @@ def _lbp_pca_svm(training, labels, tests):
 
 SETS = (
     ("orl", "OpenCV LBPH", _opencv_lbph, 99),
-    ("yale-b", "OpenCV LBPH", _opencv_lbph, 96),
-    ("lfw", "scikit-image cascade, OpenCV LBPH", _cascade_and_lbph, 88),
-    ("fairface", "`lbp-pca-svm` from scikit-image, scikit-learn", _lbp_pca_svm, 90.4),
+    ("yale-b", "OpenCV LBPH", _opencv_lbph, 98),
+    ("lfw", "scikit-image cascade, OpenCV LBPH", _cascade_and_lbph, 98),
+    ("fairface", "`lbp-pca-svm` from scikit-image, scikit-learn", _lbp_pca_svm, 92.5),
     ("kth-tips", "scikit-image riu2, chi-square", peers.texture_predict, 99),
 )
 

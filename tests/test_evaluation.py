@@ -189,7 +189,7 @@ def test_the_report_shows_what_applies_and_keeps_labels_as_text(folders, tmp_pat
     shown = {name: set(re.findall("<h3>(.*?)</h3>", text)) for name, text in sections.items()}
     assert all({"Confusion", "Worst mistakes", "Evidence"} <= figures for figures in shown.values())
     for figure, expected in {
-        "Local patterns": "faces texture lbp-pca-svm lbph",
+        "Local patterns": "faces attribute texture lbp-pca-svm lbph",
         "Reconstructions": "lbp-pca-svm 2dpca eigenfaces",
         "Mean and components": "lbp-pca-svm 2dpca eigenfaces fisherfaces",
         "Accuracy by components": "lbp-pca-svm 2dpca eigenfaces fisherfaces kernel-pca",

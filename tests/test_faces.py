@@ -18,10 +18,7 @@ def test_photos_from_training_to_annotated_copies(tmp_path):
     write_image(tmp_path / "data/astronaut/pair.png", photo([(50, 50, 300), (500, 50, 300)]))
     write_image(tmp_path / "data/astronaut/wall.png", data.brick())
     remarks = cli("train", tmp_path / "data", "-o", tmp_path / "model").stderr
-    assert all(
-        part in remarks
-        for part in ("full photos", "pair.png: 2 faces", "No face was found in 1 image")
-    )
+    assert all(part in remarks for part in ("full photos", "No face was found in 1 image"))
 
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -64,11 +64,11 @@ def many(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("recipe", "step"),
-    [("faces", "EmbeddingGallery"), ("attribute", "KernelRidge"), ("lbp-pca-svm", "PCA")],
+    [("faces", "EmbeddingGallery"), ("attribute", "LinearRidge"), ("lbp-pca-svm", "PCA")],
 )
 def test_a_job_that_cannot_fit_says_so_before_it_reads(recipe, step, many, contain, tmp_path):
     contain(VERSION_2)
-    size = ["--set", "resize.size=100"] * (recipe != "faces")
+    size = ["--set", "resize.size=100"] * (step == "PCA")
     message = cli("train", many, "-o", tmp_path / "m", "--recipe", recipe, *size, status=1).stderr
     assert f"Fitting {step}" in message and "Reading images" not in message
 

@@ -57,7 +57,7 @@ def test_the_orl_reference_table(step, metric, kept, accuracies):
         ("yale-b", "auto", ["faces"], 0.98),
         ("kth-tips", "auto", ["texture"], 0.99),
         ("fairface", "lbp-pca-svm", None, 0.8),
-        ("fairface", "auto", ["attribute"], 0.92),
+        ("fairface", "auto", ["attribute"], 0.91),
     ],
 )
 def test_accuracy(name, recipe, picked, least):

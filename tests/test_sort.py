@@ -195,3 +195,8 @@ def test_add_passes_over_a_face_that_has_a_name(label, notes):
     model[-1].edit([True], np.ones((1, 1024)), ["pattern"], [""])
     el.add(model, label, couple(0))
     assert named_alone(model) == ["astronaut", label] and "took face 2" in notes.text
+
+
+def test_a_group_photo_with_nothing_to_match_is_pointed_out(notes):
+    el.recipe("faces").fit([photo([(50, 50, 300), (500, 50, 300)])], ["ann"])
+    assert "2 faces; took the most prominent" in notes.text

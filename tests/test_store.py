@@ -231,7 +231,9 @@ def test_a_file_names_its_weights_and_needs_them(tmp_path):
     el.save(el.recipe("faces").fit([photo_of("admiral", 0)], ["admiral"]), file)
     header, arrays = read_parts(file)
     shipped = {f.stem: hashlib.sha256(f.read_bytes()).hexdigest() for f in WEIGHTS.glob("*.safe*")}
-    assert header["weights"] == {k: v for k, v in shipped.items() if "descriptor" not in k}
+    assert header["weights"] == {
+        k: v for k, v in shipped.items() if not k.startswith(("descriptor", "gender"))
+    }
     for change, cause in (
         ({"embedding-1": "0" * 64}, "other weights"),
         ({"embedding-9": "0" * 64}, "lacks. Upgrade"),
