@@ -95,7 +95,7 @@ def main():
         theirs = f"{(peer(training, labels, tests) == truth).mean():.1%}"
         cost = (
             duration(result.seconds["reading"] + result.seconds["training"]),
-            f"{result.model_bytes / 1e6:.1f} MB",
+            f"{result.model_bytes / 1e6:.2f} MB",
         )
         print_row(
             f"`{name}`",

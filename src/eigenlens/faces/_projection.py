@@ -14,7 +14,7 @@ from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.patterns._landmark_features import channels, patch_histograms
 
 EMBEDDING_WEIGHTS = "embedding-1"
-_COUNTED_AT_ONCE = 4  # the histograms of this many faces stay in cache
+_COUNTED_AT_ONCE = 8  # the histograms of this many faces stay in cache
 _MAPPED_AT_ONCE = 128  # enough to pay for reading the map from memory
 
 
