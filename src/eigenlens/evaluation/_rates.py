@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array
-
-_Z = 1.959964  # a 95% interval
+from eigenlens.ops._intervals import wilson_interval
 
 
 class Rate(NamedTuple):
@@ -32,9 +31,4 @@ def rate(right: Array, groups: Array, weights: Array | None = None) -> Rate:
     variance = float(np.square(np.bincount(codes, shares * (right - value))).sum())
     if variance > 1e-15:
         effective = min(value * (1 - value) / variance, 1 / float(shares @ shares))
-    pull = _Z**2 / effective
-    middle = (value + pull / 2) / (1 + pull)
-    half = float(np.sqrt(pull * value * (1 - value) + pull**2 / 4)) / (1 + pull)
-    return Rate(
-        value, max(min(middle - half, value), 0), min(max(middle + half, value), 1), len(right)
-    )
+    return Rate(value, *wilson_interval(value, effective), len(right))

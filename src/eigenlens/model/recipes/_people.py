@@ -6,21 +6,15 @@ import numpy as np
 
 from eigenlens._types import Array
 from eigenlens.faces._likeness import pair_scores, pair_threshold
+from eigenlens.ops._intervals import wilson_interval
 
 _LOOK_ALIKES = 0.01  # the share of them that pass for one person
 _MATCHING = 0.45  # a person's photos match in nine pairs of ten, and a trait's in one of fifty
-_Z = 1.96
 
 
 class Verdict(NamedTuple):
     are_people: bool
     reason: str
-
-
-def _at_most(share: float, n: int) -> float:
-    """The upper end of Wilson's interval."""
-    pull = _Z**2 / n
-    return float(share + pull / 2 + np.sqrt(pull * share * (1 - share) + pull**2 / 4)) / (1 + pull)
 
 
 def judge_labels(embeddings: Array, codes: Array) -> Verdict:
@@ -36,10 +30,10 @@ def judge_labels(embeddings: Array, codes: Array) -> Verdict:
     owners = codes[pairs[0]][same]
     share = float(np.mean([match[same][owners == code].mean() for code in set(owners.tolist())]))
     measure = f"{share:.0%} of the pairs within a label look like one person"
-    if _at_most(share, n_free) < _MATCHING:
+    if wilson_interval(share, n_free)[1] < _MATCHING:
         return Verdict(False, f"but the labels look like traits, not people: {measure}")
     closer_within = (scores[same][:, None] > scores[~same]).mean()
-    if match[~same].mean() > _MATCHING and _at_most(closer_within, n_free) < 0.8:
+    if match[~same].mean() > _MATCHING and wilson_interval(closer_within, n_free)[1] < 0.8:
         return Verdict(False, "but the labels look like traits: the same person is in several")
     certainty = "look like" if share >= _MATCHING else "may be"
     return Verdict(True, f"and the labels {certainty} people: {measure}")

@@ -161,7 +161,5 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
         return AutoModel(recipe("faces", detect=detect).steps, find_faces=detect)
     on_landmarks = name in ("faces", "attribute")
     detect = on_landmarks and "auto" if detect is None else detect
-    steps = ({"detect": el.FaceCrop(detect, aligned=on_landmarks)} if detect else {}) | RECIPES[
-        name
-    ]()
-    return Model(list(steps.items()), recipe=name)
+    cropping = {"detect": el.FaceCrop(detect, aligned=on_landmarks)} if detect else {}
+    return Model(list((cropping | RECIPES[name]()).items()), recipe=name)

@@ -1,7 +1,6 @@
 """The classifier of the ``attribute`` recipe."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,18 +12,10 @@ from eigenlens.ops.linalg._moments import inner_products, merged
 from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out, solve_lower
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
 from eigenlens.steps.classify._calibrated import CalibratedRidge, balanced_sample
+from eigenlens.steps.classify._nystroem import NormalEquations
 
 _SAMPLE = 2000  # left out in turn, of a set that is too large to leave out all
 _BATCH = 4096
-
-
-@dataclass(frozen=True)
-class _Products:
-    scatter: Array
-    moments: Array
-
-    def __add__(self, other: "_Products") -> "_Products":
-        return _Products(self.scatter + other.scatter, self.moments + other.moments)
 
 
 class LinearRidge(CalibratedRidge):
@@ -107,14 +98,14 @@ class LinearRidge(CalibratedRidge):
         self._scale = 1 / (float(np.sqrt(np.square(rows - self._mean).sum(1).mean())) or 1)
         self._sample = self._design(rows)
 
-    def summarise(self, X: Any, y: Any) -> _Products:
+    def summarise(self, X: Any, y: Any) -> NormalEquations:
         rows = check_rows(self, X)
         codes, design = encode_labels(y, len(rows), self.classes_)[1], self._design(rows)
         roots = np.sqrt(self._class_weights[codes, None], dtype=design.dtype)
         design *= roots
-        return _Products(inner_products(design.T), design.T @ (roots * self._targets(codes)))
+        return NormalEquations(inner_products(design.T), design.T @ (roots * self._targets(codes)))
 
-    def solve(self, summary: _Products) -> None:
+    def solve(self, summary: NormalEquations) -> None:
         def solver(penalty: float) -> tuple[Array, Array]:
             factor = factorise(summary.scatter.copy(), penalty)
             weights = solve_lower(factor, solve_lower(factor, summary.moments), transposed=True)
