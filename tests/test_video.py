@@ -125,3 +125,9 @@ def test_times_go_on_evenly(name, codec, rate, copies, tmp_path):
     clip.write_bytes(copies * clip.read_bytes())
     times = [time for time, _ in sample_frames(str(clip), 0.01)]
     assert np.allclose(times, np.arange(3 * copies * rate) / rate, atol=0.05)
+
+
+def test_a_title_in_another_encoding_does_not_matter(tmp_path):
+    clip = write_video(tmp_path / "clip.avi", [EMPTY])
+    clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"\xe9t\xe9 ", 1))
+    assert b"\xe9t\xe9 " in clip.read_bytes() and len(list(sample_frames(str(clip), 0.5))) == 2

@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 from eigenlens._errors import SettingError
@@ -41,6 +41,9 @@ def limit_threads(n_jobs: int | None) -> Iterator[None]:
 def use_jobs(n_jobs: int | None) -> Iterator[None]:
     """Limit eigenlens's threads, and those of BLAS, inside a ``with`` block.
 
+    Apple's Accelerate, the BLAS of NumPy on newer Macs, takes no such limit. Set
+    ``VECLIB_MAXIMUM_THREADS`` before Python starts.
+
     Parameters
     ----------
     n_jobs : int or None
@@ -63,33 +66,36 @@ def use_jobs(n_jobs: int | None) -> Iterator[None]:
         yield
 
 
-class _SerialBlas:
-    """Keeps BLAS to one thread while ours fill the cores. The limit is global, so users count."""
+class SharedSetting:
+    """A frame that changes a global setting. Threads may overlap in it, so its users count."""
 
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @cached_property
-    def _controller(self) -> Any:
-        import scipy.linalg  # noqa: F401
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController()
+    def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._change, self._lock, self._users = change, threading.Lock(), 0
+        self._undo = ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._undo.enter_context(self._change())
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                self._undo.close()
 
 
-serial_blas = _SerialBlas()
+@cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+serial_blas = SharedSetting(lambda: _blas_controller().limit(limits=1, user_api="blas"))
+"""Keeps BLAS to one thread while ours fill the cores."""
 
 
 def scipy_threads(size: int) -> AbstractContextManager[None]:

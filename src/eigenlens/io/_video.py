@@ -12,7 +12,7 @@ from eigenlens._errors import InputError
 from eigenlens._files import file_error
 from eigenlens._parallel import count_jobs
 from eigenlens._types import Array
-from eigenlens.io._read import MAX_PIXELS
+from eigenlens.io._limits import MAX_PIXELS
 
 _SUFFIXES = re.compile(r"\.(mp4|m4v|mov|3gp|mkv|webm|avi|mpe?g|m2?ts|ts|wmv|flv|ogv)$", re.I)
 # A fixed list, because playlists and some other formats open further files and addresses.
@@ -76,10 +76,12 @@ def sample_frames(path: str, every: float) -> Iterator[tuple[float, Array]]:
         options = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
         with (
             Path(path).open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+            av.open(file, "r", container_options=options) as container,
         ):
             if (stream := container.streams.best("video")) is None:
                 raise InputError(f"{path}: has no pictures, only sound or data.")
+            if stream.codec_context is None:
+                raise InputError(f"{path}: its video is in a codec that cannot be read.")
             stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = count_jobs()
             by_dts = container.format.name == "avi"  # which stores no times for showing
