@@ -1,3 +1,4 @@
+import mimetypes
 import os
 import re
 import shutil
@@ -7,11 +8,14 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 from skimage import data
 from support import COMMAND, MARKUP, cli, write_image
 
 import eigenlens as el
+from eigenlens.web._api import create_app
+from eigenlens.web._service import Service
 
 
 @contextmanager
@@ -160,3 +164,12 @@ def test_the_page_from_upload_through_enrolment_to_removal(page, tmp_path):
         url.removeprefix("blob:").startswith((address.split("#")[0], "data:")) for url in requests
     )
     assert not any(url.endswith("/x") for url in requests)
+
+
+def test_the_pages_types_are_not_the_systems(model_file, monkeypatch):
+    mimetypes.init()
+    monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
+    client = TestClient(create_app(Service(model_file)), "http://localhost")
+    for path, kind in (("", "html"), ("static/page.css", "css"), ("static/page.js", "javascript")):
+        assert client.get(path).headers["content-type"] == f"text/{kind}; charset=utf-8"
+    assert client.get("static/missing.js").status_code == 404

@@ -10,7 +10,6 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, FastAPI, HTTPException, Query, Request
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
-from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 
 import eigenlens
@@ -21,6 +20,8 @@ from eigenlens.web._service import Service
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
+# Python's own table of types comes from the registry on Windows, where .js can be text/plain.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _IMAGE_BODY = {
     "requestBody": {
         "required": True,
@@ -136,9 +137,16 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         """Remove a label, or one of its photos, and save the model."""
         return await run(editing, service.remove, label, photo)
 
+    files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
+
+    @app.get("/static/{name}", include_in_schema=False)
+    async def static(name: str) -> FileResponse:
+        if name not in files:
+            raise HTTPException(404)
+        return FileResponse(files[name], media_type=_TYPES[files[name].suffix])
+
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
-        return FileResponse(_STATIC / "index.html")
+        return await static("index.html")
 
-    app.mount("/static", StaticFiles(directory=_STATIC))
     return app
