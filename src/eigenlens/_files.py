@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from eigenlens._errors import InputError
 from eigenlens._progress import note
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def as_several(given: Any) -> list[Any]:
+    """One path or one name stands for a list of it, and never for its characters."""
+    return [given] if isinstance(given, str | bytes | os.PathLike) else list(given)
 
 
 def file_error(path: object, error: OSError) -> InputError:
@@ -89,6 +94,7 @@ def write_atomically(path: PathLike, *, keep_access: bool = False) -> Iterator[B
     """Open a file that replaces ``path`` when the block ends well.
 
     Only the owner can read it, since all that eigenlens writes may show or describe a face.
+    On Windows, which has no such mode, it gets its folder's permissions.
     With ``keep_access``, it has the owner and the permissions of the file that it replaces.
     """
     check_writable(path)

@@ -38,6 +38,8 @@ def evaluate(
     test: Annotated[
         Path | None, Option(metavar="DATA", readable=False, help="Train on DATA, and test on this.")
     ] = None,
+    label: options.LabelColumn = None,
+    label_pattern: options.LabelPattern = None,
     folds: Annotated[
         int | None, Option(min=2, metavar="K", help="Stratified folds. The default, with 5.")
     ] = None,
@@ -91,6 +93,7 @@ def evaluate(
             from eigenlens.report._page import check_report_target
 
             check_report_target(report)
+        known, *tested = options.labelled([data, test] if test else [data], label, label_pattern)
         shared: dict[str, Any] = {
             "group": group,
             "by": by or (),
@@ -99,7 +102,7 @@ def evaluate(
         }
         if model:
             results = [
-                el.evaluate_model(options.load_model(model, min_face, device), data, **shared)
+                el.evaluate_model(options.load_model(model, min_face, device), known, **shared)
             ]
         else:
             kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
@@ -107,7 +110,9 @@ def evaluate(
             share = 0.5 if test_share is None else test_share
             split = None if test else el.Split(kind, splits or first or folds or 5, share, seed)
             shared |= {"settings": changes, "detect": detect, "device": device}
-            results = el.evaluate(data, recipe or ["auto"], test=test, split=split, **shared)
+            results = el.evaluate(
+                known, recipe or ["auto"], test=tested[0] if test else None, split=split, **shared
+            )
         reporter.clear()
         if as_json:
             for result in results:

@@ -17,8 +17,16 @@ Data = Annotated[
     Argument(
         metavar="DATA",
         readable=False,
-        help="A folder with one subfolder for each label, or a CSV with path and label columns.",
+        help="A folder with a subfolder or a photo for each label, or a CSV of paths and labels.",
     ),
+]
+LabelColumn = Annotated[
+    str | None,
+    Option("--label", metavar="COLUMN", help="The label file's column that gives the labels."),
+]
+LabelPattern = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="Take labels from file names: the first group, or the match."),
 ]
 Model = Annotated[
     Path,
@@ -119,6 +127,20 @@ def load_model(path: Path, min_face: int | None, device: str) -> Any:
     from eigenlens.model.recipes._settings import with_min_face
 
     return with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
+
+
+def labelled(sources: list[Path], label: str | None, pattern: str | None) -> list[Any]:
+    """The sources, read if they need the options. Of a folder and a file, each takes its own."""
+    import eigenlens as el
+
+    if label is None and pattern is None:
+        return sources
+    if len({source.is_dir() for source in sources}) == 1:
+        return [el.read_dataset(s, label=label, label_pattern=pattern) for s in sources]
+    return [
+        el.read_dataset(s, label_pattern=pattern) if s.is_dir() else el.read_dataset(s, label=label)
+        for s in sources
+    ]
 
 
 def at_most_one(given: dict[str, Any]) -> None:

@@ -18,6 +18,8 @@ def train(
         Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
     ],
     recipe: options.Recipe = "auto",
+    label: options.LabelColumn = None,
+    label_pattern: options.LabelPattern = None,
     settings: options.Settings = None,
     detect: options.Detect = None,
     min_face: options.MinFace = None,
@@ -33,8 +35,9 @@ def train(
         from eigenlens.model.store._file import check_model_target
 
         check_model_target(output)
+        (source,) = options.labelled([data], label, label_pattern)
         model = el.train(
-            data, recipe, settings=changes, detect=detect, skip_bad=skip_bad, device=device
+            source, recipe, settings=changes, detect=detect, skip_bad=skip_bad, device=device
         )
         el.save(model, output)
     learned = f"{model.name}, {counted(len(model.classes_), 'label')}"
@@ -51,6 +54,8 @@ def features(
     every_face: Annotated[
         bool, Option("--every-face", help="Take subfolders for no labels, and describe each face.")
     ] = False,
+    label: options.LabelColumn = None,
+    label_pattern: options.LabelPattern = None,
     settings: options.Settings = None,
     detect: options.Detect = None,
     min_face: options.MinFace = None,
@@ -61,14 +66,18 @@ def features(
 ) -> None:
     """Write the features of each labelled image, or of each face in unlabelled ones."""
     options.refuse_with_model(model, recipe, settings, detect)
+    options.at_most_one(
+        {"--every-face": every_face, "--label or --label-pattern": label or label_pattern}
+    )
     changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device):
         from eigenlens.io._dataset import is_unlabelled
 
-        by_face = every_face or is_unlabelled(data)
+        (images,) = options.labelled([data], label, label_pattern)
+        by_face = every_face or is_unlabelled(images)
         source = options.load_model(model, min_face, device) if model else recipe or "auto"
         shape = el.write_features(
-            data,
+            images,
             output,
             source,
             every_face=every_face,

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
-from eigenlens._files import PathLike
+from eigenlens._files import PathLike, as_several
 from eigenlens._paths import Shortened, place_of
 from eigenlens._progress import counted, distinct_names, first_few, note, progress
 from eigenlens._types import Array
@@ -175,7 +175,7 @@ def evaluate(
         raise SettingError("Give a test set or a way to split the data, not both.")
     shares = _share_settings([Blueprint(r, detect=detect).draft() for r in recipes], settings or {})
     training, testing = read_dataset(data), None if test is None else read_dataset(test)
-    for column in by:
+    for column in (by := as_several(by)):
         (testing or training).column(column)
     plan = make_plan(training, testing, split or Split(), group, strangers)
     blueprints = (Blueprint(r, s, detect, device) for r, s in zip(recipes, shares, strict=True))
@@ -208,7 +208,7 @@ def evaluate_model(
     24
     """
     model, testing = Model.of(model), read_dataset(data)
-    for column in by:
+    for column in (by := as_several(by)):
         testing.column(column)
     plan = make_plan(None, testing, Split(), group, strangers)
     seconds: dict[str, float] = {}

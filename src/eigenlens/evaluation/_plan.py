@@ -59,7 +59,7 @@ def make_plan(
     parts = [part for part in (training, test) if part is not None]
     n_pool, n_known = len(training or ()), sum(map(len, parts))
     if strangers is not None:
-        paths = find_images([strangers])
+        paths = find_images(strangers)
         parts.append(Dataset(text_array(paths), text_array([""] * len(paths))))
     data = _join(parts)
     every, pool = np.arange(len(data)), np.arange(n_pool)

@@ -4,27 +4,20 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from eigenlens._errors import InputError
-from eigenlens._files import PathLike
+from eigenlens._errors import InputError, SettingError
+from eigenlens._files import PathLike, as_several
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
-from eigenlens.io._find import (
-    has_image_suffix,
-    is_clutter,
-    is_image,
-    list_folder,
-    note_strays,
-    walk_images,
-)
+from eigenlens.io._file_names import has_image_suffix
+from eigenlens.io._find import is_folder, is_image, list_folder, walk_images
 from eigenlens.io._label_file import read_label_file, read_label_text
-
-_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
+from eigenlens.io._label_folder import read_label_folder
 
 
 @dataclass(frozen=True)
@@ -34,13 +27,14 @@ class Dataset:
     Attributes
     ----------
     paths, labels : arrays of str, shape (n_images,)
+        Lists may be given, also of `Path`.
     columns : dict of such arrays
         The label file's other columns, by lower-case name.
 
     Examples
     --------
-    >>> import numpy as np, eigenlens as el
-    >>> data = el.Dataset(np.array(["1.png", "2.png"]), np.array(["oak", "ash"]))
+    >>> import eigenlens as el
+    >>> data = el.Dataset(["1.png", "2.png"], ["oak", "ash"])
     >>> data.take([1]).labels.tolist()
     ['ash']
     """
@@ -49,6 +43,12 @@ class Dataset:
     labels: Array
     columns: dict[str, Array] = field(default_factory=dict)
     source: Path | None = None  # the folder or the file that it was read from
+
+    def __post_init__(self) -> None:
+        paths = text_array(map(os.fspath, as_several(self.paths)))
+        labels = _as_column("labels", self.labels, len(paths))
+        columns = {n.casefold(): _as_column(n, c, len(paths)) for n, c in self.columns.items()}
+        vars(self).update(paths=paths, labels=labels, columns=columns)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -87,35 +87,11 @@ def text_array(texts: Iterable[str]) -> Array:
     return np.array(list(texts), object)
 
 
-def _read_folder(root: Path) -> dict[str, list[str]]:
-    table: dict[str, list[str]] = {"path": [], "label": []}
-    strays: list[str] = []
-    loose: list[str] = []
-    empty: list[str] = []
-    for entry in list_folder(root):
-        if not entry.is_dir() or is_clutter(entry):
-            (loose if is_image(entry) else strays).append(entry.path)
-            continue
-        images = walk_images(entry.path, strays, (root.resolve(),))
-        nested = images and all(Path(image).parent != Path(entry) for image in images)
-        if nested and entry.name.casefold() in _SPLIT_NAMES:
-            raise InputError(
-                f"{root}: {entry.name!r} looks like a part of a split, not a label. "
-                f"Give that folder itself: {entry.path}"
-            )
-        table["path"] += images
-        table["label"] += [entry.name] * len(images)
-        empty += [] if images else [entry.path]
-    if not table["path"]:
-        found = "only images outside any subfolder" if loose else "no images"
-        raise InputError(f"{root}: expected one subfolder of images for each label, found {found}.")
-    note_strays(strays, empty)
-    if loose:
-        note(
-            f"Passed over {counted(len(loose), 'image')} outside any label's folder: "
-            f"{first_few(loose)}"
-        )
-    return table
+def _as_column(name: str, given: Any, length: int) -> Array:
+    column = given if isinstance(given, np.ndarray) else text_array(map(str, as_several(given)))
+    if column.shape != (length,):
+        raise InputError(f"Expected {name} for {counted(length, 'path')}, got {column.size}.")
+    return column
 
 
 def is_unlabelled(source: Data) -> bool:
@@ -125,7 +101,7 @@ def is_unlabelled(source: Data) -> bool:
     if not Path(source).is_dir():
         return has_image_suffix(os.fspath(source))
     entries = list_folder(source)
-    folders = (e.path for e in entries if e.is_dir() and not is_clutter(e))
+    folders = (e.path for e in entries if is_folder(e))
     return bool(n_loose := sum(map(is_image, entries))) and n_loose > sum(
         len(walk_images(f, [])) for f in folders
     )
@@ -146,11 +122,40 @@ def _check_listing(data: Dataset, source: object) -> None:
         note(f"These labels differ only in letter case, and are kept apart: {first_few(alike)}")
 
 
-def read_dataset(source: Data) -> Dataset:
+def _read_table(source: Any, label: str | None, pattern: str | None) -> dict[str, list[str]]:
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and Path(source).is_dir():
+        if label is not None and pattern is None:
+            raise SettingError(f"{source}: is a folder, so it has no column {label!r}.")
+        return read_label_folder(Path(source), label, pattern)
+    if not (is_path or hasattr(source, "to_csv")):
+        raise InputError(
+            f"Expected a path, a Dataset or a DataFrame, got a {type(source).__name__}."
+        )
+    if pattern is not None:
+        raise SettingError(f"{source if is_path else 'The table'}: a label pattern needs a folder.")
+    if is_path:
+        return read_label_file(Path(source), label)
+    return read_label_text(source.to_csv(index=False), "The table", Path(), label)
+
+
+def read_dataset(
+    source: Data, *, label: str | None = None, label_pattern: str | None = None
+) -> Dataset:
     """List the images of a folder with one subfolder for each label, or of a CSV label file.
 
-    A DataFrame serves as a label file does, with paths from the current folder.
-    Stray files are passed over, and counted in a note to the `Listener`. Labels stay text.
+    In a folder without subfolders, each file's name is its label. A DataFrame serves as a label
+    file does, with paths from the current folder. Stray files are passed over, and counted in a
+    note to the `Listener`. Labels stay text.
+
+    Parameters
+    ----------
+    source : path, Dataset or DataFrame
+    label : str, optional
+        The column that gives the labels, or the group of ``label_pattern`` that does.
+    label_pattern : str, optional
+        A regular expression that finds the label in each file's name: its first group, or else
+        all that it matches. Its other named groups become columns.
 
     Examples
     --------
@@ -162,16 +167,11 @@ def read_dataset(source: Data) -> Dataset:
     ['007']
     """
     if isinstance(source, Dataset):
-        return source
-    if isinstance(source, str | os.PathLike):
-        location: Path | None = Path(source)
-        table = (_read_folder if Path(source).is_dir() else read_label_file)(Path(source))
-    elif not hasattr(source, "to_csv"):
-        raise InputError(
-            f"Expected a path, a Dataset or a DataFrame, got a {type(source).__name__}."
-        )
-    else:
-        location, table = None, read_label_text(source.to_csv(index=False), "The table", Path())
+        if label_pattern is not None:
+            raise SettingError("A label pattern needs a folder.")
+        return source if label is None else replace(source, labels=source.column(label))
+    table = _read_table(source, label, label_pattern)
+    location = Path(source) if isinstance(source, str | os.PathLike) else None
     paths, labels = text_array(table.pop("path")), text_array(map(clean_label, table.pop("label")))
     if not len(paths):
         raise InputError(f"{location or 'The table'}: lists no images.")

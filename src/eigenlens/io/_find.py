@@ -7,15 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike, file_error
+from eigenlens._files import PathLike, as_several, file_error
 from eigenlens._progress import counted, first_few, note
-from eigenlens.io._read import NotAnImageError, open_picture
+from eigenlens.io._file_names import has_image_suffix
+from eigenlens.io._open import NotAnImageError, open_picture
 from eigenlens.io._video import is_video
 
-_IMAGE_SUFFIXES = re.compile(
-    r"\.(jpe?g|jfif|png|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|ras)$", re.I
+# What systems and network drives keep for themselves: previews, deleted files and snapshots.
+_SYSTEM_ENTRIES = re.compile(
+    r"\..*|__MACOSX|thumbs\.db|desktop\.ini|System Volume Information|lost\+found|RECYCLE[RD]"
+    r"|\$RECYCLE\.BIN|#(recycle|snapshot)|~snapshot|Network Trash Folder|Temporary Items"
+    r"|@(eaDir|Recycle|Recently-Snapshot|Transcode|sharebin|sharesnap|SynoResource|tmp|__thumb)",
+    re.I,
 )
-_SYSTEM_ENTRIES = re.compile(r"\..*|__MACOSX|@eaDir|thumbs\.db|desktop\.ini", re.I)
 _TEXT_FILES = re.compile(r"readme|licen[cs]e|.*\.(txt|md|csv|tsv|json|xml)|Icon\r", re.I)
 
 
@@ -37,23 +41,26 @@ def is_clutter_name(name: str) -> bool:
     return bool(_SYSTEM_ENTRIES.fullmatch(name))
 
 
-def is_clutter(entry: os.DirEntry[str]) -> bool:
-    is_text = _TEXT_FILES.fullmatch(entry.name) and not entry.is_dir()
-    return bool(is_text) or is_clutter_name(entry.name)
+def _is_dir(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads in a circle
+        return False
 
 
-def has_image_suffix(name: str) -> bool:
-    return bool(_IMAGE_SUFFIXES.search(name))
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """One of the user's own."""
+    return _is_dir(entry) and not is_clutter_name(entry.name)
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
     """Whether the name or the content says so. A damaged image counts, and so gets reported."""
-    if is_clutter(entry):
+    if _TEXT_FILES.fullmatch(entry.name) or is_clutter_name(entry.name):
         return False
-    if has_image_suffix(entry.name):
-        return entry.is_file() or not Path(entry).exists()
-    if not entry.is_file():
-        return False
+    if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110  (Path's can raise)
+        return has_image_suffix(entry.name)
+    if not entry.is_file() or has_image_suffix(entry.name):
+        return entry.is_file()
     with suppress(InputError):
         try:
             with open_picture(entry.path):
@@ -68,7 +75,7 @@ def walk_images(folder: PathLike, strays: list[str], above: tuple[Path, ...] = (
     above = (*above, Path(folder).resolve())
     images = []
     for entry in list_folder(folder):
-        if entry.is_dir() and not is_clutter(entry) and Path(entry).resolve() not in above:
+        if is_folder(entry) and Path(entry).resolve() not in above:
             images += walk_images(entry.path, strays, above)
         else:
             (images if is_image(entry) else strays).append(entry.path)
@@ -78,8 +85,13 @@ def walk_images(folder: PathLike, strays: list[str], above: tuple[Path, ...] = (
 def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
     if empty:
         note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
-    if strays:
-        note(f"Passed over {counted(len(strays), 'stray file')}: {first_few(strays)}")
+    system = [path for path in strays if is_clutter_name(Path(path).name) and Path(path).is_dir()]
+    for noun, paths in (
+        ("system folder", system),
+        ("stray file", sorted({*strays} - {*system}, key=natural_order)),
+    ):
+        if paths:
+            note(f"Passed over {counted(len(paths), noun)}: {first_few(paths)}")
 
 
 def find_images(inputs: PathLike | Iterable[PathLike]) -> list[str]:
@@ -87,7 +99,7 @@ def find_images(inputs: PathLike | Iterable[PathLike]) -> list[str]:
     images: list[str] = []
     strays: list[str] = []
     empty: list[PathLike] = []
-    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+    for given in as_several(inputs):
         found = walk_images(given, strays) if Path(given).is_dir() else [os.fspath(given)]
         empty += [] if found else [given]
         images += found

@@ -2,20 +2,38 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from eigenlens._errors import InputError
 from eigenlens._files import file_error
+from eigenlens._progress import first_few, note
+from eigenlens.io._file_names import IMAGE_SUFFIX, has_image_suffix
 
 MAX_BYTES = 1 << 30
 _HEADER_WITHIN = 50  # rows
 _NAMES = {
-    "path": ("filepath", "imagepath", "filename", "file", "image", "photo"),
+    "path": (
+        "filepath",
+        "imagepath",
+        "filename",
+        "file",
+        "image",
+        "photo",
+        "img",
+        "imgpath",
+        "imagename",
+        "imageid",
+    ),
     "label": ("class", "category", "person", "name"),
 }
+_SPACED = re.compile(rf'("[^"]+"|.*?{IMAGE_SUFFIX}|\S+)\s+(.*)', re.I)
+
+Rows = Iterator[tuple[int, list[str]]]
+"""Those that hold something, trimmed, with their line numbers."""
 
 
 def _read_text(file: Path) -> str:
@@ -32,8 +50,7 @@ def _read_text(file: Path) -> str:
         ) from None
 
 
-def _rows(text: str, delimiter: str, file: object) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, trimmed, with their line numbers."""
+def _rows(text: str, delimiter: str, file: object) -> Rows:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
@@ -51,46 +68,116 @@ def _rows(text: str, delimiter: str, file: object) -> Iterator[tuple[int, list[s
         raise InputError(f"{file}, line {reader.line_num}: {error}.") from None
 
 
-def _columns_for(role: str, header: list[str]) -> list[int]:
-    keys = [re.sub(r"[\W_]", "", cell.casefold()) for cell in header]
-    named = [index for index, key in enumerate(keys) if key == role]
-    return named or [index for index, key in enumerate(keys) if key in _NAMES[role]]
+def _spaced_rows(text: str) -> Rows:
+    """A path and a label, either of which may have spaces. Numbers are columns of their own."""
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if match := _SPACED.fullmatch(line):
+            words = match[2].split()
+            apart = any(re.fullmatch(r"-?[\d.]+", word) for word in words)
+            yield number, [match[1].strip('"'), *(words if apart else [match[2].strip('"')])]
+        elif line:
+            yield number, [line]
 
 
-def _find_header(text: str, file: object) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+def _readings(text: str, file: object) -> Iterator[Rows]:
+    yield from (_rows(text, delimiter, file) for delimiter in ",;\t|")
+    yield _spaced_rows(text)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _columns_for(role: str, header: list[str], chosen: str | None = None) -> list[int]:
+    keys = [_key(cell) for cell in header]
+    named = [index for index, key in enumerate(keys) if key == _key(chosen or role)]
+    return named or [i for i, key in enumerate(keys) if key in _NAMES[role] and not chosen]
+
+
+def _with_header(text: str, file: object, label: str | None) -> tuple[list[str], Rows] | None:
     """The header, with "path" and "label" so named, and the rows after it."""
-    for delimiter in ",;\t|":
-        rows = _rows(text, delimiter, file)
+    for rows in _readings(text, file):
         for line, cells in islice(rows, _HEADER_WITHIN):
-            found = {role: _columns_for(role, cells) for role in _NAMES}
-            if not all(found.values()):
+            paths, labels = _columns_for("path", cells), _columns_for("label", cells, label)
+            if not (paths and labels) or paths == labels:
                 continue
-            header = [cell.casefold() for cell in cells]
-            for role, (index, *others) in found.items():
+            header = [{"label": "other label"}.get(c.casefold(), c.casefold()) for c in cells]
+            for role, (index, *others) in ("path", paths), ("label", labels):
                 if others:
                     raise InputError(
                         f"{file}, line {line}: both {cells[index]!r} and {cells[others[0]]!r} "
-                        f"could be the {role} column. Name just one of them {role!r}."
+                        f"could be the {role} column. Name just one of them {role!r}"
+                        + (", or choose with --label." if role == "label" else ".")
                     )
                 header[index] = role
             return header, (row for row in rows if row[1] != cells)
-    raise InputError(f"{file}: found no header row with a 'path' column and a 'label' column.")
+    return None
 
 
-def read_label_file(file: Path) -> dict[str, list[str]]:
+def _is_picture(cell: str, folder: Path) -> bool:
+    return has_image_suffix(cell) or os.path.isfile(folder / cell.replace("\\", "/"))  # noqa: PTH113
+
+
+def _without_header(text: str, file: object, folder: Path) -> tuple[list[str], Rows] | None:
+    """A list of pictures and labels. Lines that start with # are comments."""
+    for every in _readings(text, file):
+        rows = (r for r in every if not r[1][0].startswith("#") or _is_picture(r[1][0], folder))
+        for n_above, (line, cells) in enumerate(islice(rows, _HEADER_WITHIN)):
+            filled = [cell for cell in cells if cell]
+            pictures = [_is_picture(cell, folder) for cell in filled[:8]]
+            if len(filled) > 1 and _columns_for("path", cells) and not any(pictures):
+                return None  # a header after all, but without the label
+            if len(filled) < 2 or not any(pictures):
+                continue
+            if len(filled) > 2 and n_above:
+                return None
+            if len(filled) > 2:
+                raise InputError(
+                    f"{file}, line {line}: has {len(filled)} columns and no header, so any could "
+                    "be the label. Add a first row that names them, with 'path' and 'label'."
+                )
+            if n_above:
+                note(f"{file}: took what is above line {line} for a heading.")
+            header = ["path", "label"] if pictures[0] else ["label", "path"]
+            return header, chain([(line, cells)], rows)
+    return None
+
+
+def _no_header(text: str, file: object, label: str | None) -> InputError:
+    starts = [[cells for _, cells in islice(r, _HEADER_WITHIN)] for r in _readings(text, file)]
+    headers = [cells for rows in starts for cells in rows if _columns_for("path", cells)]
+    names = max(headers[:1] or [rows[0] for rows in starts if rows] or [[]], key=len)
+    found = first_few([repr(name[:40]) for name in names if name], 50) or "none"
+    if not headers:
+        wanted = "found no header row with a 'path' column, and no list of pictures and labels"
+        return InputError(f"{file}: {wanted}. Its columns: {found}.")
+    return InputError(
+        f"{file}: has no column {label or 'label'!r}. Choose the labels with --label COLUMN. "
+        f"Its columns: {found}."
+    )
+
+
+def read_label_file(file: Path, label: str | None) -> dict[str, list[str]]:
     """The columns by lower-case name, all as text. Paths are joined to the file's folder."""
-    return read_label_text(_read_text(file), file, file.parent)
+    return read_label_text(_read_text(file), file, file.parent, label)
 
 
-def read_label_text(text: str, file: object, folder: Path) -> dict[str, list[str]]:
-    header, rows = _find_header(text, file)
+def read_label_text(
+    text: str, file: object, folder: Path, label: str | None
+) -> dict[str, list[str]]:
+    layout = _with_header(text, file, label)
+    if not layout and label is None:
+        layout = _without_header(text, file, folder)
+    if not layout:
+        raise _no_header(text, file, label)
+    header, rows = layout
     columns: dict[str, list[str]] = {name: [] for name in header if name}
     if len(columns) < sum(map(bool, header)):
         raise InputError(f"{file}: two columns have the same name. Rename one.")
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(
-                f"{file}, line {line}: has more cells than the header. "
+                f"{file}, line {line}: has more cells than the first row. "
                 "Put quotes round a cell that holds the separator."
             )
         row = dict(zip(header, cells, strict=False))

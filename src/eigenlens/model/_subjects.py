@@ -1,9 +1,7 @@
 """In photos of several people, finds the one that the label means."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 import numpy as np
 
@@ -12,23 +10,18 @@ from eigenlens._progress import first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.faces._region import Region
+from eigenlens.io._file_names import face_number
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import FACE_MISSING, Intake, crops_in
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import class_members
 
 _REFERENCES = 2  # of a label's photos with one face, read again to compare with
-_MARK = re.compile(r" \(face ([1-9][0-9]{0,3})\)$")
-
-
-def with_face_number(stem: str, face: int | None) -> str:
-    """A file's name can say which face is meant, counted as ``detect`` lists them."""
-    return _MARK.sub("", stem) + ("" if face is None else f" (face {face + 1})")
 
 
 def numbered_faces(pictures: Pictures, regions: Sequence[Region]) -> dict[int, int]:
-    marks = (_MARK.search(PurePath(name).stem) for name in pictures.names)
-    return {i: int(mark[1]) - 1 for i, mark in enumerate(marks) if mark and regions[i].n_faces}
+    faces = enumerate(map(face_number, pictures.names))
+    return {i: face for i, face in faces if face is not None and regions[i].n_faces}
 
 
 def _embed_batch(intake: Intake, pictures: Pictures) -> list[Array]:

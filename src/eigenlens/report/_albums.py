@@ -14,8 +14,8 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike, write_atomically
 from eigenlens._progress import progress
 from eigenlens.faces._choice import choose_faces
+from eigenlens.io._file_names import with_face_number
 from eigenlens.io._find import is_clutter_name
-from eigenlens.model._subjects import with_face_number
 from eigenlens.report._contact_sheet import contact_sheet
 from eigenlens.tasks._sort import SortedFace
 

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike
+from eigenlens._files import PathLike, as_several
 from eigenlens._paths import Shortened, is_absolute, place_of, without_roots
 from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
@@ -123,7 +123,9 @@ def add(
         i for g in given for i in (find_images([g]) if isinstance(g, str | os.PathLike) else [g])
     ]
     sources = (
-        [item if isinstance(item, str) else "" for item in given] if names is None else list(names)
+        [item if isinstance(item, str) else "" for item in given]
+        if names is None
+        else as_several(names)
     )
     if not given or len(sources) != len(given):
         raise InputError(
@@ -199,7 +201,7 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     return found[0]
 
 
-def remove(model: Pipeline, label: Any, photos: Iterable[PathLike] = ()) -> int:
+def remove(model: Pipeline, label: Any, photos: PathLike | Iterable[PathLike] = ()) -> int:
     """Take a label, or some of its photos, out of a model, in place.
 
     Parameters
@@ -229,8 +231,7 @@ def remove(model: Pipeline, label: Any, photos: Iterable[PathLike] = ()) -> int:
             f"The model has no label {label!r}. It has: {first_few(gallery.classes_.tolist(), 20)}"
         )
     own = _sources_of(gallery, label)
-    given = [photos] if isinstance(photos, str | os.PathLike) else photos
-    if wanted := {_find_photo(os.fspath(photo), own, label) for photo in given}:
+    if wanted := {_find_photo(os.fspath(photo), own, label) for photo in as_several(photos)}:
         leaving &= [source in wanted for source in gallery.sources_]
     if leaving.all():
         raise InputError("That would leave the model empty. Delete its file instead.")
