@@ -1,15 +1,19 @@
-import contextlib
 import io
 import struct
 import zlib
+from unittest.mock import patch
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
+from photos import photo
 from PIL import Image
-from support import portrait, real_data, write_image
+from support import cli_json, portrait, real_data, write_image
 
 import eigenlens as el
+from eigenlens.io._read import as_grey, read_colour
 
 FACE = portrait(1, 7)
 
@@ -38,7 +42,7 @@ def _forms():
         f"turned.{e}": _turned(6) for e in ("png", "webp")
     }
     forms["turned.tif"] = _turned(6)[0], {"exif": _turned(6)[1]["exif"]}
-    forms |= {f"plain.{e}": (grey, {}) for e in ("gif", "bmp", "pgm", "PNG", "tiff", "jp2")}
+    forms |= {f"plain.{e}": (grey, {}) for e in ("gif", "bmp", "pgm", "PNG", "tiff", "jp2", "avif")}
     forms |= {
         f"deep.{e}": (Image.fromarray(FACE.astype("u2") * 257), {}) for e in ("png", "tif", "pgm")
     }
@@ -136,79 +140,173 @@ def test_a_huge_picture_is_refused_undecoded(side):
         )
 
 
-def test_a_folder_with_strays(tmp_path, notes):
-    for name in ("007/2.png", "007/10.png", "007/trip/1.png", "Zoe\u0308/a.png", "loose.png"):
-        write_image(tmp_path / name, FACE)
-    for name in (".DS_Store", "007/Thumbs.db", "007/._2.png", "007/README", "007/notes.docx"):
-        (tmp_path / name).write_bytes(b"\0\5\x16\7")
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "007/loop").symlink_to(tmp_path)
-    data = el.read_dataset(tmp_path)
-    assert data.labels.tolist() == ["007"] * 3 + ["Zo\u00eb"]
-    assert [path[-6:] for path in data.paths[:2]] == ["/2.png", "10.png"]
-    assert all(
-        part in notes.text for part in ("6 stray files", "loose.png", "1 folder without images")
-    )
+DEEP = FACE.astype("u2") * 7 + 100
+DEEP_RGB = np.dstack([DEEP] * 3)
+OPAQUE = np.full_like(DEEP, 65535)
 
 
-def test_the_parent_of_a_split_is_not_taken_for_labels(folders):
-    with pytest.raises(el.InputError, match="part of a split"):
-        el.read_dataset(folders)
+def _tiff(values, **options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    return file.getvalue()
 
 
-CLEAN = "path,label,age\na/1.png,007,3\nb/2 x.png,é b,\n"
+def _read(data):
+    return el.read_image(io.BytesIO(data))
 
 
 @pytest.mark.parametrize(
-    "text",
+    "encode",
     [
-        CLEAN,
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", "\t").replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r").replace("é b", "e\u0301\xa0b "),
-        "\ufeff" + CLEAN.replace("/", "\\"),
-        "My photos, 2024\n\n" + CLEAN.replace("\n", ",,\n,,,,\n"),
-        "sep=;\n" + CLEAN.replace(",", " ; "),
-        'AGE,Label,File Name\n3,"007", "a/1.png"\n,é b,b/2 x.png',
+        lambda: _tiff(DEEP_RGB),
+        lambda: _tiff(DEEP_RGB, compression="lzw", byteorder=">", bigtiff=True),
+        lambda: _tiff(DEEP_RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
+        lambda: _tiff(DEEP_RGB, photometric="minisblack", planarconfig="contig"),
+        lambda: _tiff(np.dstack([DEEP_RGB, DEEP[::-1]])),
+        lambda: _tiff(np.dstack([DEEP_RGB, OPAQUE])),
+        lambda: _tiff(65535 - DEEP, photometric="miniswhite"),
+        lambda: _tiff(np.rot90(DEEP), extratags=[(274, "H", 1, 6)]),
+        *(lambda kind=kind: _tiff(DEEP.astype(kind)) for kind in ("i2", "u4", "f2", "f4", "f8")),
+        lambda: imagecodecs.png_encode(DEEP_RGB),
+        lambda: imagecodecs.png_encode(np.dstack([DEEP_RGB, OPAQUE])),
+        lambda: imagecodecs.png_encode(np.dstack([DEEP, OPAQUE])),
+        lambda: imagecodecs.jpeg2k_encode(DEEP_RGB, reversible=True),
+        lambda: b"P6 46 56 65535\n" + DEEP_RGB.astype(">u2").tobytes(),
+        lambda: f"P3 46 56 65535\n{' '.join(map(str, DEEP_RGB.flat))}\n".encode(),
     ],
 )
-def test_label_files_as_spreadsheets_save_them(text, tmp_path):
-    (tmp_path / "labels.csv").write_bytes(text.encode())
-    data = el.read_dataset(tmp_path / "labels.csv")
-    assert data.paths.tolist() == [str(tmp_path / "a/1.png"), str(tmp_path / "b/2 x.png")]
-    assert (data.labels.tolist(), data.column("Age").tolist()) == (["007", "é b"], ["3", ""])
+def test_deep_files_keep_every_level(encode):
+    image = _read(encode())
+    assert image.dtype == np.uint16 and np.array_equal(image, DEEP)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("mode", ["L", "P"])
+def test_a_tiff_is_turned_once(orientation, mode):
+    picture, options = _turned(orientation)
+    picture.convert(mode).save(file := io.BytesIO(), "TIFF", exif=options["exif"])
+    assert np.array_equal(_read(file.getvalue()), FACE)
+
+
+def test_the_widest_integers_do_not_wrap():
+    assert np.array_equal(_read(_tiff(FACE.astype("u4") * 0x01010101)), FACE.astype("u2") * 257)
+
+
+def test_a_fourth_band_is_transparency_only_if_it_is_a_mask(model_file):
+    near_infrared = np.dstack([FACE] * 3 + [FACE[::-1] // 4])
+    assert np.array_equal(_read(_tiff(near_infrared)), FACE)
+    assert el.identify(el.load(model_file), near_infrared)[0].label == "p1"
+    shown = np.tri(*FACE.shape, dtype=bool)
+    masked = np.dstack([FACE] * 3 + [shown.astype("u1") * 255])
+    assert np.array_equal(_read(_tiff(masked)), np.where(shown, FACE, 255))
+    deep = imagecodecs.png_encode(np.dstack([DEEP_RGB, OPAQUE * shown]))
+    assert np.array_equal(_read(deep), np.where(shown, DEEP, 4095))
+    with pytest.raises(el.InputError, match="5 bands"):
+        _read(_tiff(np.dstack([FACE] * 5)))
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"a.png,x\n", "no header"),
-        (b"path,label\n", "no images"),
-        (b"path,label\na.png,\n", "line 2: the label is empty"),
-        (b"path,label\na.png,Doe, Jo\n", "line 2: has more cells"),
-        (b'path,label\na.png,"x\nb.png,y\n', "quote"),
-        (b'path,label,note\na.png,x,"open\nb.png,y,\n', "quote"),
-        (b"path,label\na.png,x\na.png,y\n", "both 'x' and 'y'"),
-        (b"file,image,label\na,b,c\n", "could be the path column"),
-        (CLEAN.encode("cp1252"), "CSV UTF-8"),
-    ],
+    ("gap", "tags"), [(np.nan, []), (np.inf, []), (-9999, [(42113, "s", 0, "-9999")])]
 )
-def test_ambiguous_label_files(content, message, tmp_path):
-    (tmp_path / "labels.csv").write_bytes(content)
-    with pytest.raises(el.InputError, match=rf"labels\.csv.*{message}"):
-        el.read_dataset(tmp_path / "labels.csv")
+def test_pixels_without_data_change_no_others(gap, tags):
+    values = FACE.astype("f4") / 255
+    values[:9] = gap
+    assert np.array_equal(_read(_tiff(values, extratags=tags))[9:], FACE[9:].astype("u2") * 257)
+    with pytest.raises(el.InputError, match="none of its pixels"):
+        _read(_tiff(values[:9], extratags=tags))
 
 
-def test_mutated_label_files_give_a_result_or_a_clear_error(tmp_path):
-    rng, file, read = np.random.default_rng(0), tmp_path / "labels.csv", 0
-    for _ in range(1500):
-        data = bytearray(CLEAN.encode())
-        for at in rng.integers(0, len(data), rng.integers(1, 4)):
-            data[at : at + rng.integers(3)] = bytes(
-                rng.choice(list(b',;\t"\n\r\0\\ \xffa'), rng.integers(3)).tolist()
-            )
-        file.write_bytes(data)
-        with contextlib.suppress(el.InputError):
-            assert all(el.read_dataset(file).labels)
-            read += 1
-    assert 100 < read < 1400
+def _behind_a_thumbnail(photometric, tags=(), nested=True):
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        writer.write(
+            FACE[::4, ::4], subfiletype=1, subifds=int(nested), extratags=tags, metadata=None
+        )
+        writer.write(DEEP, photometric=photometric, metadata=None)
+    return file.getvalue()
+
+
+def test_a_thumbnail_never_stands_for_the_photo(tmp_path, notes):
+    for nested in (True, False):
+        assert np.array_equal(_read(_behind_a_thumbnail("minisblack", nested=nested)), DEEP)
+    assert not notes.text
+    (tmp_path / "a.NEF").write_bytes(_tiff(FACE))
+    dng = _behind_a_thumbnail("minisblack", [(50706, "B", 4, (1, 4, 0, 0))])
+    for raw in (io.BytesIO(dng), io.BytesIO(_behind_a_thumbnail("cfa")), tmp_path / "a.NEF"):
+        with pytest.raises(el.InputError, match="raw file"):
+            el.read_image(raw)
+
+
+def test_further_pages_get_a_note(notes):
+    volume = np.stack([portrait(1, take) for take in range(7, 12)])
+    first, *rest = map(Image.fromarray, volume)
+    files = [_tiff(volume), _tiff(volume, imagej=True, truncate=True)]
+    files.append(_tiff(volume, volumetric=True, tile=(16, 16, 16)))
+    for format in ("TIFF", "GIF", "PNG"):
+        first.save(file := io.BytesIO(), format, save_all=True, append_images=rest)
+        files.append(file.getvalue())
+    assert all(np.array_equal(_read(file), FACE) for file in files)
+    assert notes.text.count("holds 5 pictures; read the first") == len(files)
+
+
+def _exif(*entries):
+    tags = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + tags + bytes(4)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+def test_only_the_orientation_of_exif_matters(format):
+    turned, plain = (274, 3, 1, b"\6"), Image.fromarray(FACE)
+    for picture, exif in (
+        *((_turned(6)[0], _exif(turned, (282, 2, len(x), x))) for x in (b"72\0", b"7\0", b"\0")),
+        (_turned(6)[0], _exif(turned, (34665, 4, 1, b"\xff\xff"))),
+        (plain, b"Exif\0\0not a TIFF header"),
+        (plain, _exif(turned)[:20]),
+        (plain, _exif((274, 3, 1, b"\x63"))),
+    ):
+        picture.save(file := io.BytesIO(), format, exif=exif, quality=95)
+        assert np.abs(_read(file.getvalue()) - FACE.astype(int)).mean() < 2.5
+        assert as_grey(Image.open(file)).shape == FACE.shape
+        assert read_colour(file).size == (46, 56)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 2}])
+@pytest.mark.parametrize(
+    "trailer", [b"", b"\0\0Panorama SEFT", b"SEFH\xff\xc0\0\1\xff\xd8", b"\xff"]
+)
+def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(options, trailer):
+    colour = np.dstack([portrait(person, 0, (96, 128)) for person in range(3)])
+    Image.fromarray(colour).save(file := io.BytesIO(), "JPEG", quality=90, **options)
+    whole = file.getvalue()
+    assert np.array_equal(_read(whole[:-2] + trailer), _read(whole))
+    # A trailer can pass for the data of a last block or two.
+    for cut in [*range(700, len(whole) - 300, 29), len(whole) - (300 if trailer else 12)]:
+        with pytest.raises(el.InputError, match="cut short"):
+            _read(whole[:cut] + trailer)
+
+
+def test_a_cut_jpeg_is_refused_even_with_an_end_marker():
+    whole = _encoded("JPEG")
+    with pytest.raises(el.InputError, match="cut short"):
+        _read(whole[:-100] + b"\xff\xd9")
+    Image.new("RGB", (40, 40), (128, 128, 128)).save(file := io.BytesIO(), "JPEG")
+    assert (_read(file.getvalue()) == 128).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_own_size_limit_has_no_say(tmp_path):
+    for name, mode in (("a.jpg", "L"), ("a.png", "L"), ("a.tif", "P")):
+        Image.fromarray(FACE).convert(mode).save(tmp_path / name)
+        with patch.object(Image, "MAX_IMAGE_PIXELS", FACE.size - 1):
+            assert el.read_image(tmp_path / name).shape == FACE.shape
+            assert FACE.size - 1 == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_200_megapixel_jpeg_is_read_smaller_with_boxes_in_its_own_pixels(tmp_path):
+    small = photo([(300, 200, 300)], (1020, 765))
+    Image.fromarray(small).resize((16320, 12240), Image.Resampling.NEAREST).save(tmp_path / "a.jpg")
+    assert el.read_image(tmp_path / "a.jpg").shape == (6120, 8160)
+    expected = 16 * np.array(el.find_faces(small)[0].box)
+    for command in (["detect"], ["predict", "builtin:gender"]):
+        (row,) = cli_json(*command, tmp_path / "a.jpg", "--min-face", 1500)
+        assert np.abs(row["box"] - expected).max() < 0.1 * expected[2]

@@ -113,6 +113,7 @@ def test_fit_and_predict_take_lists_of_them(name, tmp_path):
     plain = el.recipe(name).fit([greys[i] for i in kept], labels[kept])
     model, expected = el.recipe(name).fit(forms, labels[kept]), plain.decision_function(greys)
     paths = [tmp_path / f"{i}.png" for i in range(14)]
+    expected *= model[0].white_ / 255 if name == "2dpca" else 1  # the floats set its scale
     for given in (
         paths,
         pd.Series(map(str, paths)),
@@ -138,7 +139,7 @@ def test_a_data_frame_serves_as_a_label_file(folders):
     assert (result.n_train, list(result.by("site"))) == (12, ["0", "1"])
     with pytest.raises(el.InputError, match="The table, line 2: the label is empty"):
         el.train(table.assign(label=None))
-    with pytest.raises(el.InputError, match="'label' column"):
+    with pytest.raises(el.InputError, match="no column 'label'"):
         el.train(table[["Path"]])
 
 

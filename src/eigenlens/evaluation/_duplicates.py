@@ -12,6 +12,7 @@ from eigenlens._parallel import map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
 from eigenlens.model.streams._stream import join
+from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import resize
 
 _SIDE = 16
@@ -24,7 +25,7 @@ def _thumbnails(_: None, pictures: Pictures) -> Array:
 
     def thumbnail(index: int) -> Array:
         try:
-            image = pictures.decode(index, (6 * _SIDE, 6 * _SIDE))
+            image = without_stuck_pixels(pictures.decode(index, (6 * _SIDE, 6 * _SIDE)))
         except InputError:
             return np.full(_SIDE**2, np.nan, np.float32)
         if max(image.shape) > 32 * _SIDE:  # large pictures shrink in their own type, to save memory

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.faces._detection import as_8_bit
 from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, look
+from eigenlens.ops.pixels._depth import as_8_bit
 from eigenlens.ops.pixels._pyramid import Pyramid
 from eigenlens.ops.pixels._resize import fit_within, resize
 

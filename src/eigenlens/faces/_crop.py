@@ -12,11 +12,12 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._cutting import ALIGNED, UNMOVED, Frame, cutter
-from eigenlens.faces._detection import Detection, Detector, as_8_bit, check_min_face, smallest_face
+from eigenlens.faces._detection import Detection, Detector, check_min_face, smallest_face
 from eigenlens.faces._region import Region, box_of
 from eigenlens.faces._survey import Survey
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops.pixels._depth import as_8_bit, without_stuck_pixels
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -156,8 +157,8 @@ class FaceCrop(ImageStep):
 
         return face if self.detector else squared(face)
 
-    def _smallest(self, image: Array, halved: bool) -> float:
-        usual = smallest_face(image.shape, self.min_face)
+    def _smallest(self, image: Array, halved: bool, shrunk: int = 1) -> float:
+        usual = smallest_face(image.shape, self.min_face, shrunk)
         return max(usual / 2, _SMALLEST_UNASKED) if halved and self.min_face is None else usual
 
     def _main_face(self, image: Array) -> tuple[Detection | None, bool]:
@@ -199,19 +200,22 @@ class FaceCrop(ImageStep):
             choice += " Smaller faces than usual are looked for." * self.small_faces_
         return f"The images look {choice} --no-detect uses them all whole."
 
-    def find(self, image: Array, *, only: int | None = None) -> list[Region]:
+    def find(self, image: Array, *, only: int | None = None, shrunk: int = 1) -> list[Region]:
         """The faces of one image, each with its ``crop`` and ``box``, and the main one first.
 
-        With ``only``, just the face of that index, if there is one.
+        With ``only``, just the face of that index, if there is one. ``shrunk`` says that the
+        image is that many times smaller than the picture which ``min_face`` was meant for.
         """
         require_fitted(self, "detect_")
         if self.framing_ is None:
             return [Region(image)]
+        # Before any cut, since a face alone says less of what white is than its whole picture.
+        image = as_8_bit(image) if self.aligned else without_stuck_pixels(image)
         if self._is_crop(image, self.framing_):
             if self.aligned:
                 image = cutter(image, _usual_square(image, self.framing_), ALIGNED)(UNMOVED)
             return [Region(image)]
-        faces, regions = self._detect(image, self._smallest(image, self.small_faces_)), []
+        faces, regions = self._detect(image, self._smallest(image, self.small_faces_, shrunk)), []
         for index, face in enumerate(faces):
             if only not in (None, index):
                 continue

@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
-from eigenlens.ops.pixels._resize import to_depth
 
 
 class Detection(NamedTuple):
@@ -44,14 +41,11 @@ Detector: TypeAlias = Callable[[Array], list[Detection]]
 """Takes a uint8 image, and gives its faces with the main one first."""
 
 
-def as_8_bit(image: Array) -> Array:
-    return to_depth(image, np.uint8, 255)
-
-
 def check_min_face(min_face: Any) -> None:
     if min_face is not None:
         check_whole("min_face", min_face, 12, 100_000)
 
 
-def smallest_face(shape: tuple[int, ...], min_face: int | None) -> float:
-    return min_face or max(24, min(shape) / 64)
+def smallest_face(shape: tuple[int, ...], min_face: int | None, shrunk: int = 1) -> float:
+    """In pixels of an image that is ``shrunk`` times smaller than the user's picture."""
+    return max(min_face / shrunk, 12) if min_face else max(24, min(shape) / 64)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.ops.pixels._resize import own_white
+from eigenlens.ops.pixels._depth import as_8_bit_floats
 
 SMALLEST_SIDE = 24
 
@@ -20,9 +20,9 @@ def fault_of(crop: Array, smallest_side: int) -> str | None:
     """ "too small", "blank", "noise", or None for a picture that could show a face."""
     if min(crop.shape) < smallest_side:
         return "too small"
-    values = crop[:: max(len(crop) // 64, 1)].astype(np.float32)
+    values = as_8_bit_floats(crop[None, :: max(len(crop) // 64, 1)])[0]
     spread = float(values.var())
-    if spread < (own_white(crop) / 500) ** 2:
+    if spread < (255 / 500) ** 2:
         return "blank"
     # Independent neighbours differ by twice the variance; those of a photo, by far less.
     return "noise" if np.square(np.diff(values, axis=1)).mean() > 1.6 * spread else None

@@ -40,7 +40,7 @@ def over_media(
     work: Callable[[Any, Pictures], list[Any]],
     shared: Any,
     length: int,
-    inputs: Iterable[PathLike],
+    inputs: PathLike | Iterable[PathLike],
     every: float,
 ) -> Iterator[Any]:
     """The items of ``work(shared, batch)``. Videos are decoded here, even with a cluster."""

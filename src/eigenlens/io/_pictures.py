@@ -11,7 +11,7 @@ from PIL import Image
 
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Size
-from eigenlens.io._read import as_grey, read_image
+from eigenlens.io._read import Seen, read_image, see
 from eigenlens.io._runner import active_runner
 from eigenlens.ops.pixels._batches import as_images
 
@@ -67,14 +67,19 @@ class Pictures:
     def time(self, index: int) -> float | None:
         return None if self.times is None else self.times[index]
 
-    def decode(self, index: int, shrink_to: Size | None = None) -> Array:
-        """A JPEG that is decoded smaller has other pixels, so no answer may use ``shrink_to``."""
+    def _source(self, index: int) -> Any:
         if isinstance(item := self.items[index], InputError):
             raise item
-        if not isinstance(item, str):
-            return as_grey(item)
-        here = self.folder == Path.cwd()
-        return read_image(item if here else self.folder / item, shrink_to=shrink_to)
+        return self.folder / item if isinstance(item, str) and self.folder != Path.cwd() else item
+
+    def see(self, index: int) -> Seen:
+        return see(self._source(index))
+
+    def decode(self, index: int, shrink_to: Size | None = None) -> Array:
+        """A JPEG that is decoded smaller has other pixels, so no answer may use ``shrink_to``."""
+        if shrink_to and isinstance(self.items[index], str):
+            return read_image(self._source(index), shrink_to=shrink_to)
+        return self.see(index).pixels
 
     def in_batches(
         self, task: str, work: Callable[..., Any], shared: Any, length: int

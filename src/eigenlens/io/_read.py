@@ -1,142 +1,86 @@
 """The one image reader."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from functools import cache
-from importlib.util import find_spec
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
-from eigenlens._errors import InputError
-from eigenlens._files import PathLike, file_error
+from eigenlens._files import PathLike, as_several
 from eigenlens._parallel import map_parallel, spans
+from eigenlens._progress import note
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
+from eigenlens.io._bands import flatten, luma
+from eigenlens.io._decode import Decoded, decode, orientation_of, upright
+from eigenlens.io._limits import MAX_PIXELS
+from eigenlens.io._open import Opened, naming_errors, open_picture
 from eigenlens.ops._arrays import as_image, as_pixels
-from eigenlens.ops.pixels._resize import (
-    MAX_SIDE,
-    cast_pixels,
-    resize,
-    resize_picture,
-    to_depth,
-    white_level,
-)
-
-MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
-_COMMON = ("JPEG", "PNG", "PPM", "BMP", "GIF")
-# A fixed list, because some of Pillow's other plugins start outside programs.
-_RARER = ("TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "SUN")
-_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
+from eigenlens.ops.pixels._depth import as_8_bit, as_16_bit, grey_range, to_depth
+from eigenlens.ops.pixels._resize import MAX_SIDE, resize, resize_picture
 
 
-class NotAnImageError(InputError):
-    """The file does not begin as any supported image does."""
+class Seen(NamedTuple):
+    pixels: Array
+    shrunk: int = 1  # the side of one of these, in pixels of the picture itself
 
 
-@cache
-def _rarer_formats() -> tuple[str, ...]:
-    Image.init()
-    if find_spec("pillow_heif"):
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
-    return tuple(name for name in _RARER if name in Image.OPEN)
+def _is_deep(picture: Image.Image) -> bool:
+    return picture.mode[0] in "IF"
 
 
-def _identify(file: BinaryIO, name: object) -> Image.Image:
-    try:
-        return Image.open(file, formats=_COMMON)
-    except UnidentifiedImageError:
-        pass  # only now is it worth loading the other plugins
-    try:
-        return Image.open(file, formats=_rarer_formats())
-    except UnidentifiedImageError:
-        file.seek(0)
-        head = file.read(11)
-    if head[4:] in _HEIF_BRANDS and "HEIF" not in _rarer_formats():
-        raise InputError(f"{name}: reading HEIC needs the extra 'heic': pip install pillow-heif")
-    cause = "not an image in a supported format, or its start is damaged" if head else "is empty"
-    raise NotAnImageError(f"{name}: {cause}.")
+def _opaque(picture: Image.Image) -> Image.Image:
+    if picture.mode == "LAB":
+        return picture.getchannel("L")
+    if not picture.has_transparency_data:
+        return picture
+    own = picture.convert("LA") if picture.mode == "La" else picture
+    return Image.alpha_composite(Image.new("RGBA", own.size, "white"), own.convert("RGBA"))
 
 
-def _open_file(source: PathLike | BinaryIO) -> AbstractContextManager[BinaryIO]:
-    if not isinstance(source, str | os.PathLike):
-        return nullcontext(source)
-    # One read takes in a small file whole; every system call makes the threads swap the GIL.
-    return open(source, "rb", 1 << 16)  # noqa: PTH123
+def _grey(decoded: Decoded) -> Array:
+    """uint8 or uint16."""
+    if isinstance(decoded, Image.Image) and not _is_deep(decoded):
+        picture = _opaque(decoded)
+        return np.array(picture if picture.mode == "L" else picture.convert("L"))
+    grey = luma(np.array(decoded) if isinstance(decoded, Image.Image) else decoded)
+    fits = grey.dtype.kind == "u" and grey.itemsize <= 2
+    return as_image(grey) if fits else as_16_bit(as_image(grey))
 
 
-@contextmanager
-def _naming_errors(name: object) -> Iterator[None]:
-    """Any failure in the block becomes an error that names the file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Image.DecompressionBombError:
-        limit = f"{MAX_PIXELS:,} pixels"
-        raise InputError(f"{name}: has more than the {limit} allowed. Shrink it first.") from None
-    except Exception as error:  # decoders signal bad data with a dozen different types
-        if isinstance(error, OSError) and error.errno:
-            raise file_error(name, error) from None
-        raise InputError(f"{name}: the image is cut short or damaged ({error}).") from None
+def _least(size: Size | None) -> Size | None:
+    """The longer side counts for both, since EXIF may yet swap them."""
+    return size and (max(size), max(size))
 
 
-@contextmanager
-def open_picture(source: PathLike | BinaryIO) -> Iterator[Image.Image]:
-    """Open without decoding."""
-    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "The image")
-    with _naming_errors(name), _open_file(source) as file, _identify(file, name) as picture:
-        if picture.width * picture.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        yield picture
-
-
-def _stretch(values: Array) -> Array:
-    """Floats and 32-bit integers as uint16, with 1, 255 or 65535 as white and nothing clipped."""
-    if not np.isfinite(values).all():
-        raise ValueError("it has NaN or infinite pixels")
-    black = min(float(values.min()), 0)
-    white = max(float(values.max()), white_level(values))
-    return cast_pixels((values.astype(np.float64) - black) * (65535 / (white - black)), np.uint16)
-
-
-def _grey(picture: Image.Image) -> Array:
-    if picture.mode.startswith("I;16") or (picture.mode == "I" and picture.format != "TIFF"):
-        return np.array(picture).astype(np.uint16, copy=False)
-    if picture.mode in ("I", "F"):
-        return _stretch(np.asarray(picture))
-    if picture.has_transparency_data:
-        backdrop = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(backdrop, picture.convert("RGBA"))
-    if picture.mode != "L":
-        picture = picture.getchannel("L") if picture.mode == "LAB" else picture.convert("L")
-    return np.array(picture)
-
-
-def _upright(picture: Image.Image, shrink_to: Size | None) -> Image.Image:
-    """Decode, straight to grey and at a smaller size where the format allows."""
-    # The longer side counts for both, since EXIF may yet swap them.
-    picture.draft("L", (max(shrink_to),) * 2 if shrink_to else None)
-    ImageOps.exif_transpose(picture, in_place=True)
-    return picture
+def _see(opened: Opened, shrink_to: Size | None = None) -> Seen:
+    width, height = opened.picture.size if opened.picture else (0, 0)
+    if width * height <= MAX_PIXELS or (shrink_to and 2 * max(shrink_to) <= min(width, height)):
+        return Seen(_grey(decode(opened, "L", _least(shrink_to))))
+    note(f"{opened.name}: has over {MAX_PIXELS:,} pixels; read it at half its size.")
+    return Seen(_grey(decode(opened, "L", (width // 2, height // 2))), 2)
 
 
 def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
     """Headers are parsed in Python, so threads would only queue for the GIL: they just decode."""
 
-    def decode(index: int) -> Array:
-        with _naming_errors(paths[index]), closing(_upright(pictures[index], size)) as picture:
-            if picture.mode == "L" and not picture.has_transparency_data:
-                return np.asarray(resize_picture(picture, size))  # spares two large copies
-            return resize(_grey(picture), size)
+    def read(opened: Opened) -> Array:
+        with naming_errors(opened.name), ExitStack() as pixels_held:
+            if opened.picture:
+                pixels_held.callback(opened.picture.close)
+            decoded = decode(opened, "L", _least(size))
+            if (
+                isinstance(decoded, Image.Image)
+                and decoded.mode == "L"
+                and _opaque(decoded) is decoded
+            ):
+                return np.asarray(resize_picture(decoded, size))  # spares two large copies
+            return resize(_grey(decoded), size)
 
     with ExitStack() as stack:
-        pictures = [stack.enter_context(open_picture(path)) for path in paths]
-        return map_parallel(decode, range(len(paths)))
+        return map_parallel(read, [stack.enter_context(open_picture(path)) for path in paths])
 
 
 def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> Array:
@@ -144,7 +88,8 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
 
     The format comes from the content, not the name: JPEG, PNG, TIFF, GIF, WebP, BMP, PNM, AVIF,
     JPEG 2000, Sun raster, and HEIC with the extra ``heic``. EXIF orientation is applied, a
-    transparent background is white, and of several frames the first is read.
+    transparent background is white, and of several frames the first is read, with a note. A JPEG
+    of over 175 megapixels comes at half its size.
 
     Parameters
     ----------
@@ -156,12 +101,12 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     Returns
     -------
     array, shape (height, width)
-        uint16 for 16-bit grey and float files, else uint8.
+        uint8, or uint16 for a file of more than 8 bits.
 
     Raises
     ------
     InputError
-        If the file is missing, empty, cut short or larger than 175 megapixels.
+        If the file is missing, empty, cut short, a camera's raw file, or too large.
 
     Examples
     --------
@@ -169,48 +114,48 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     >>> el.read_image(io.BytesIO(b"P2 2 1 255 0 200"))
     array([[  0, 200]], dtype=uint8)
     """
-    with open_picture(path) as picture:
-        return _grey(_upright(picture, shrink_to))
+    with open_picture(path) as opened:
+        return _see(opened, shrink_to).pixels
+
+
+def see(photo: Any) -> Seen:
+    """A path, a PIL image, or an array with or without channels, as upright grey pixels."""
+    if isinstance(photo, Seen):
+        return photo
+    if isinstance(photo, str | os.PathLike):
+        with open_picture(photo) as opened:
+            return _see(opened)
+    if isinstance(photo, Image.Image):
+        with naming_errors(getattr(photo, "filename", "") or "The image"):
+            return Seen(_grey(upright(photo, orientation_of(photo))))
+    pixels = as_pixels(photo)
+    has_bands = pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4) and pixels.size
+    return Seen(as_image(luma(flatten(pixels)) if has_bands else pixels))
 
 
 def as_grey(photo: Any) -> Array:
-    """A path, a PIL image, or an array with or without channels, as upright grey pixels."""
-    if isinstance(photo, str | os.PathLike):
-        return read_image(photo)
-    if isinstance(photo, Image.Image):
-        with _naming_errors(getattr(photo, "filename", "") or "The image"):
-            upright = ImageOps.exif_transpose(photo)
-            upright = upright.convert("LA") if upright.mode == "La" else upright
-            upright.format = photo.format
-            return _grey(upright)
-    pixels = as_pixels(photo)
-    if pixels.ndim == 3 and pixels.shape[2] in (3, 4) and pixels.size:
-        return _grey(Image.fromarray(to_depth(pixels, np.uint8, 255)))
-    return as_image(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    return see(photo).pixels
 
 
-def read_colour(path: PathLike | BinaryIO) -> Image.Image:
+def read_colour(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> Image.Image:
     """The upright picture in RGB, for showing to people."""
-    with open_picture(path) as picture:
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode in ("RGB", "CMYK"):
-            return picture.convert("RGB")
-        grey = _grey(picture)
-        if grey.dtype == np.uint8 and picture.mode != "LAB":
-            return picture.convert("RGBA").convert("RGB")
-        return Image.fromarray(cast_pixels(grey * (255 / max(grey.max(), 1)), np.uint8)).convert(
-            "RGB"
-        )
+    with open_picture(path) as opened:
+        decoded = decode(opened, None, _least(shrink_to))
+        if isinstance(decoded, Image.Image) and not _is_deep(decoded):
+            return _opaque(decoded).convert("RGB")
+        values = np.asarray(decoded)
+        values = values if values.dtype == np.uint8 else as_pixels(values)
+        return Image.fromarray(as_8_bit(values)).convert("RGB")
 
 
-def read_images(paths: Iterable[PathLike], size: int | Size) -> Array:
+def read_images(paths: PathLike | Iterable[PathLike], size: int | Size) -> Array:
     """Read image files on several threads, into one stack of a given size.
 
     Large JPEGs are decoded smaller, so pixels differ a little from a resized `read_image`.
 
     Parameters
     ----------
-    paths : list of paths
+    paths : path or list of paths
     size : int or (height, width)
 
     Returns
@@ -225,9 +170,9 @@ def read_images(paths: Iterable[PathLike], size: int | Size) -> Array:
     (8, 32, 32)
     """
     shape = check_pair("size", size, MAX_SIDE)
-    listed = list(paths)
+    listed = as_several(paths)
     images = [i for part in spans(len(listed), 64) for i in _read_resized(listed[part], shape)]
     dtype = np.result_type(np.uint8, *{image.dtype for image in images})
-    return np.array([to_depth(i, dtype, np.iinfo(dtype).max) for i in images], dtype).reshape(
-        -1, *shape
-    )
+    white = max((grey_range(image)[1] for image in images if image.dtype == dtype), default=0)
+    alike = [image if image.dtype == dtype else to_depth(image, dtype, white) for image in images]
+    return np.array(alike, dtype).reshape(-1, *shape)

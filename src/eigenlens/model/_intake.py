@@ -15,6 +15,8 @@ from eigenlens.faces._crop import FaceCrop, note_used_whole
 from eigenlens.faces._quality import fault_of
 from eigenlens.faces._region import Box, Region
 from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import Seen
+from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.steps.preprocess._resize import Resize
 
@@ -39,16 +41,17 @@ class Intake:
     largest_whole: int | None = None  # a longer side makes a picture a scene, and never a pattern
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
 
-    def regions(self, image: Array, only: int | None = None) -> list[Region]:
+    def regions(self, picture: Seen, only: int | None = None) -> list[Region]:
         """Never none, and the main one first. ``only`` is as for `FaceCrop.find`."""
+        image, shrunk = picture
         if self.largest_whole and max(image.shape) > self.largest_whole:
             return [Region(None, fault="no face")]
         at = next((i for i, step in enumerate(self.steps) if isinstance(step, FaceCrop)), None)
         if at is None:
             return [self._finish(Region(image), self.steps, image)]
         seen = _through(self.steps[:at], image)
-        scale = np.divide(image.shape, seen.shape)[::-1]  # boxes are given in the picture itself
-        faces = [_scaled(face, scale) for face in self.steps[at].find(seen, only=only)]
+        scale = shrunk * np.divide(image.shape, seen.shape)[::-1]  # boxes are in the picture itself
+        faces = [_scaled(f, scale) for f in self.steps[at].find(seen, only=only, shrunk=shrunk)]
         finish = partial(self._finish, steps=self.steps[at + 1 :], image=image)
         return map_parallel(finish, faces) or [Region(None, fault="no face")]
 
@@ -60,7 +63,8 @@ class Intake:
             fault = fault_of(image if whole else region.crop, self.smallest_side)
         if self.match and (recut := region.recut):
             crop = _best_framing(crop, lambda place: _through(steps, recut(place)), self.match)
-        crop = resize(crop, fit_within(crop.shape, self.longest)) if self.longest else crop
+        if self.longest:
+            crop = resize(without_stuck_pixels(crop), fit_within(crop.shape, self.longest))
         return region._replace(crop=crop, fault=fault, recut=None)
 
     def read(self, pictures: Pictures, main_only: bool = False) -> list[list[Region]]:
@@ -68,10 +72,10 @@ class Intake:
 
         def read_one(index: int) -> list[Region]:
             try:
-                image = pictures.decode(index)
+                picture = pictures.see(index)
             except InputError as error:
                 return [Region(None, fault="error", remark=str(error))]
-            return self.regions(image, pictures.face(index) if main_only else None)
+            return self.regions(picture, pictures.face(index) if main_only else None)
 
         return map_parallel(read_one, range(len(pictures)))
 

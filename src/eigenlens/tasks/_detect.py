@@ -10,13 +10,14 @@ from eigenlens._files import PathLike
 from eigenlens._parallel import count_jobs, map_parallel
 from eigenlens._types import Array
 from eigenlens.faces._cutting import ALIGNED, UNMOVED, cutter
-from eigenlens.faces._detection import as_8_bit, check_min_face, smallest_face
+from eigenlens.faces._detection import check_min_face, smallest_face
 from eigenlens.faces._find import SURE_SCORE, detect_faces, squared
 from eigenlens.faces._projection import projection
 from eigenlens.faces._region import Box, box_of
 from eigenlens.io._media import over_media
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import as_grey
+from eigenlens.io._read import see
+from eigenlens.ops.pixels._depth import as_8_bit
 
 
 @dataclass(frozen=True)
@@ -82,15 +83,16 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
     (True, (41, 2))
     """
     check_min_face(min_face)
-    image = as_grey(photo)
+    pixels, shrunk = see(photo)
+    image = as_8_bit(pixels)
     return [
         Face(
-            box_of(face, image.shape),
+            Box(*(shrunk * value for value in box_of(face, image.shape))),
             face.strength * SURE_SCORE,
-            face.landmarks,
+            shrunk * face.landmarks,
             cutter(image, squared(face), ALIGNED)(UNMOVED),
         )
-        for face in detect_faces(as_8_bit(image), smallest_face(image.shape, min_face))
+        for face in detect_faces(image, smallest_face(image.shape, min_face, shrunk))
         if face.landmarks is not None
     ]
 
@@ -113,7 +115,7 @@ def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
     def detect(index: int) -> list[Finding]:
         empty = Finding(pictures.names[index], pictures.time(index))
         try:
-            faces = find_faces(pictures.decode(index), min_face=min_face)
+            faces = find_faces(pictures.see(index), min_face=min_face)
         except InputError as error:
             return [empty._replace(error=str(error))]
         return [empty._replace(face=face) for face in faces] or [empty]

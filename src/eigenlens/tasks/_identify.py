@@ -11,7 +11,7 @@ from eigenlens._parallel import count_jobs
 from eigenlens._settings import check_whole
 from eigenlens.io._media import EVERY, over_media
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import as_grey
+from eigenlens.io._read import see
 from eigenlens.model._answer import Answer
 from eigenlens.model._model import Model
 
@@ -44,7 +44,7 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     """
     check_whole("top", top, 1)
     own = Model.of(model)
-    return own.answer(own.intake(answering=True).regions(as_grey(image)), top)
+    return own.answer(own.intake(answering=True).regions(see(image)), top)
 
 
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
@@ -59,7 +59,7 @@ def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]
 
 
 def predict_files(
-    model: Pipeline, inputs: Iterable[PathLike], *, top: int = 1, every: float = EVERY
+    model: Pipeline, inputs: PathLike | Iterable[PathLike], *, top: int = 1, every: float = EVERY
 ) -> Iterator[Answer]:
     """`identify` for image files, folders of them and video files, in batches.
 

@@ -33,7 +33,7 @@ def _by_likeness(
     numbered = numbered_faces(pictures, regions)
     subjects = numbered if is_known else find_subjects(intake, pictures, labels, regions)
     for index in (i for i, r in enumerate(regions) if r.n_faces > 1 and i not in numbered):
-        answers = model.answer(intake.regions(pictures.decode(index)), 1)
+        answers = model.answer(intake.regions(pictures.see(index)), 1)
         if is_known and (face := _most_like(label, answers)) is not None:
             subjects[index] = face
         elif (taken := answers[subjects.get(index, 0)].label) is not None:

@@ -16,8 +16,9 @@ from eigenlens.model.recipes._people import judge_labels
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._depth import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._grey import smooth
-from eigenlens.ops.pixels._resize import as_8_bit_floats, resize
+from eigenlens.ops.pixels._resize import resize
 
 _SAMPLE_SIDE = 640
 _SAMPLE = 48
@@ -42,9 +43,8 @@ def _sample(codes: Array, n_labels: int) -> Array:
 
 def shared_layout(images: Sequence[Array], codes: Array) -> float:
     """The mean correlation of coarse edges between labels: near 0 for textures."""
-    logs = np.log(
-        np.stack([as_8_bit_floats(resize(image, (32, 32))[None])[0] for image in images]) + 8
-    )
+    small = (resize(without_stuck_pixels(image), (32, 32)) for image in images)
+    logs = np.log(np.concatenate([as_8_bit_floats(image[None]) for image in small]) + 8)
     edges = (smooth(logs, 0.7) - smooth(logs, 2))[:, 3:-3, 3:-3].reshape(len(logs), -1)
     rows = unit_rows(edges - edges.mean(1, keepdims=True))
     apart = codes != codes[:, None]

@@ -107,7 +107,7 @@ def save(model: Any, path: PathLike) -> None:
 
     The file is replaced in one step, so a failed save leaves the old model whole. A file that is
     not a model is never replaced. One that is keeps its owner and mode, and any `edit` of it ends
-    first.
+    first. Windows has no such modes: there the file gets its folder's permissions.
 
     Parameters
     ----------

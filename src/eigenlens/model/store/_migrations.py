@@ -6,17 +6,28 @@ from typing import Any
 from eigenlens._errors import InputError
 
 
-def _croppers(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if step["type"] == "FaceCrop":
+def _steps_of(kind: str, step: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if step["type"] == kind:
         yield step
     for _, member in step.get("steps", []):
-        yield from _croppers(member)
+        yield from _steps_of(kind, member)
+
+
+def _add_scale(fitted: dict[str, Any]) -> None:
+    """What `Resize` left unscaled in format 1, less whole numbers far above its white."""
+    white = fitted["white_"]
+    if white not in (1, 255, 1023, 4095, 65535) or "dimmest_" in fitted:
+        raise InputError("its Resize is not one of format 1")
+    floats = fitted["dtype_"] in ("float32", "float64")
+    fitted |= {"dimmest_": int(floats and white > 1), "brightest_": (16 if floats else 2) * white}
 
 
 def from_format_1(content: dict[str, Any]) -> None:
     """Our detector takes the cascade's place. Its squares are close to those, but not equal."""
     content["weights"] = {}
-    for step in (croppers := list(_croppers(content["model"]))):
+    for step in _steps_of("Resize", content["model"]):
+        _add_scale(step["fitted"])
+    for step in (croppers := list(_steps_of("FaceCrop", content["model"]))):
         if step["settings"].pop("detector") != "cascade" or "small_faces_" in step["fitted"]:
             raise InputError("its FaceCrop is not one of format 1")
         step["fitted"]["small_faces_"] = False

@@ -5,7 +5,7 @@ import numpy as np
 from eigenlens._types import Array, Size
 from eigenlens.ops.patterns._face_codes import Channel, cosine_signs, even_out, ternary
 from eigenlens.ops.pixels._cells import count_cells, pool_softly
-from eigenlens.ops.pixels._resize import as_8_bit_floats
+from eigenlens.ops.pixels._depth import as_8_bit_floats
 
 GRID_SIZE, GRID_VALUES = (80, 64), 20_864  # the crop that the filters suit, and what it gives
 _BLOCK = 4

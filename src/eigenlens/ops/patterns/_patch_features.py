@@ -10,8 +10,9 @@ from eigenlens.kernels._patches import AREA, N_FILTERS, SIDE, normalise_patches,
 from eigenlens.ops.linalg._eigen import solve_whole
 from eigenlens.ops.linalg._moments import Moments
 from eigenlens.ops.pixels._cells import pool_softly
+from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._grey import normalize
-from eigenlens.ops.pixels._resize import as_8_bit_floats, resize
+from eigenlens.ops.pixels._resize import resize
 
 N_CHANNELS = 96  # what PCA keeps of each cell's 512 responses
 

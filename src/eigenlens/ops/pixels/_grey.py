@@ -10,7 +10,6 @@ from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._pixels import blur_padded, look_up
 from eigenlens.ops.pixels._cells import count_cells
-from eigenlens.ops.pixels._resize import white_level
 
 
 def _equalising_table(counts: Array, white: float) -> Array:
@@ -37,7 +36,7 @@ def _equalize_by_rank(image: Array) -> Array:
     if len(counts) == 1:
         return image
     whole = image.dtype.kind == "u"
-    table = _equalising_table(counts, white_level(image) if whole else 1)
+    table = _equalising_table(counts, np.iinfo(image.dtype).max if whole else 1)
     return np.asarray((np.rint(table) if whole else table)[levels], image.dtype)
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from eigenlens._types import Array, Images
 from eigenlens.ops.patterns._describe import describe
 from eigenlens.ops.pixels._batches import for_batches
+from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import to_picture
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps.features._histogram import LBPHistogram
@@ -69,6 +70,10 @@ class TextureDescriptor(ImageStep):
         levels = self._histogram().levels()
 
         def both_views(stack: Array, _: slice) -> Array:
+            if (
+                stack.dtype != np.uint8
+            ):  # one such pixel would move the means that codes compare with
+                stack = np.stack([without_stuck_pixels(image) for image in stack])
             views = stack, np.stack([_turned(image) for image in stack])
             return np.hstack([describe(view, levels, "sqrt") for view in views])
 

@@ -10,7 +10,14 @@ from eigenlens._machine import require_memory
 from eigenlens._settings import check_pair, check_whole
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops.pixels._batches import as_images, map_images
-from eigenlens.ops.pixels._resize import MAX_SIDE, fit_within, own_white, resize, to_depth
+from eigenlens.ops.pixels._depth import (
+    is_signed,
+    levels,
+    to_depth,
+    white_above,
+    without_stuck_pixels,
+)
+from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -29,9 +36,12 @@ class Resize(ImageStep):
     ----------
     size_ : (height, width)
     dtype_ : str
-        That of the output. 8-bit and 16-bit images convert so that white stays white.
+        That of the output. Other depths convert so that white stays white.
     white_ : int
         The value of white in the output.
+    dimmest_, brightest_ : float
+        An image of the training images' kind whose highlights lie between these is taken to be
+        on their scale. So a dark picture from the same camera stays dark.
 
     Examples
     --------
@@ -41,7 +51,13 @@ class Resize(ImageStep):
     """
 
     learns = True
-    stored: ClassVar = {"size_": "shape", "dtype_": "dtype", "white_": "count"}
+    stored: ClassVar = {
+        "size_": "shape",
+        "dtype_": "dtype",
+        "white_": "number",
+        "dimmest_": "number",
+        "brightest_": "number",
+    }
 
     def __init__(self, size: int | Size | None = None, *, max_side: int = 256) -> None:
         self.size = size
@@ -54,7 +70,7 @@ class Resize(ImageStep):
 
     def restore(self) -> None:
         check_pair("size_", self.size_, MAX_SIDE)
-        if self.white_ not in (1, 255, 1023, 4095, 65535):
+        if not 1 <= self.white_ <= 2**64:
             raise InputError(f"white_ is {self.white_}")
 
     def fit(self, X: Images, y: Any = None) -> Self:
@@ -64,7 +80,7 @@ class Resize(ImageStep):
         parts = [images] if isinstance(images, np.ndarray) else images
         self.dtype_: str = np.result_type(*{part.dtype for part in parts}).name
         alike = [part for part in parts if part.dtype == self.dtype_] or parts
-        self.white_: int = max(map(own_white, alike))
+        self._fit_depth(alike[0] if isinstance(images, np.ndarray) else alike)
         if self.size is not None:
             self.size_: Size = check_pair("size", self.size)
         else:
@@ -73,6 +89,14 @@ class Resize(ImageStep):
             typical = shape if 2 * count > len(shapes) else tuple(np.median(shapes, 0).tolist())
             self.size_ = fit_within(typical, self.max_side)
         return self
+
+    def _fit_depth(self, images: Any) -> None:
+        self.white_: float = 255
+        self.dimmest_, self.brightest_ = 0.0, 255.0
+        if self.dtype_ != "uint8":
+            highlights = [levels(image)[1] for image in images]
+            self.white_ = white_above(max(highlights), self.dtype_)
+            self.dimmest_, self.brightest_ = min(highlights) / 2, 2 * max(highlights)
 
     def _apply(self, images: Images) -> Images:
         require_fitted(self, "size_")
@@ -86,9 +110,17 @@ class Resize(ImageStep):
         return map_images(self._resize_stack, images)
 
     def _fits(self, stack: Array) -> bool:
-        """Floats never do, since their scale may differ."""
-        alike = stack.shape[1:] == self.size_ and stack.dtype == np.dtype(self.dtype_)
-        return alike and stack.dtype.kind == "u"
+        """Other types never do, since their scale may differ."""
+        return stack.shape[1:] == self.size_ and stack.dtype.name == self.dtype_ == "uint8"
+
+    def _is_on_scale(self, image: Array) -> bool:
+        if image.dtype.kind != np.dtype(self.dtype_).kind or "uint8" in (
+            image.dtype.name,
+            self.dtype_,
+        ):
+            return False
+        low, high = levels(image)
+        return is_signed(low, high) or self.dimmest_ < high <= self.brightest_
 
     def _resize_stack(self, stack: Array) -> Array:
         if self._fits(stack):
@@ -98,4 +130,6 @@ class Resize(ImageStep):
     def resize_image(self, image: Array) -> Array:
         """`transform` for one image that needs no checking."""
         require_fitted(self, "size_")
+        if self._is_on_scale(image):
+            return resize(cast_pixels(without_stuck_pixels(image), self.dtype_), self.size_)
         return resize(to_depth(image, self.dtype_, self.white_), self.size_)

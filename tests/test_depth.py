@@ -1,0 +1,84 @@
+"""The same picture gets the same answer in any type, at any depth, and with a stuck pixel."""
+
+import numpy as np
+import pytest
+import tifffile
+from photos import HEADS, photo_of
+from support import people, portrait
+
+import eigenlens as el
+
+
+def scaled(bits, dtype, stuck=None):
+    def convert(image):
+        values = image * ((2**bits - 1) / 255)
+        values = (values if dtype[0] == "f" else np.rint(values)).astype(dtype)
+        if stuck is not None:
+            values[len(values) // 2, values.shape[1] // 2] = stuck
+        return values
+
+    return convert
+
+
+FORMS = {
+    "8 bits": scaled(8, "u1"),
+    "8 in 16": scaled(8, "u2"),
+    "10 with a hot pixel": scaled(10, "u2", 65535),
+    "12": scaled(12, "u2"),
+    "12 as int16": scaled(12, "i2"),
+    "12 with a dead pixel": scaled(12, "i2", -32768),
+    "14": scaled(14, "u2"),
+    "16": scaled(16, "u2"),
+    "32": scaled(32, "u4"),
+    "0 to 1 with a hot pixel": scaled(1, "f4", 1e6),
+}
+
+
+@pytest.mark.parametrize("trained", FORMS)
+def test_resize_brings_every_form_to_the_scale_of_any(trained):
+    images = people(range(4), [0])[0]
+    step = el.Resize().fit([FORMS[trained](image) for image in images])
+    for name, form in FORMS.items():
+        errors = np.abs(step.transform([form(images[0])])[0] * (255 / step.white_) - images[0])
+        assert np.sort(errors, None)[-2] < 0.6 and errors.max() <= 255, name
+
+
+@pytest.mark.parametrize("recipe", ["2dpca", "eigenfaces", "faces", "texture"])
+def test_files_of_any_depth_get_the_same_labels(recipe, tmp_path):
+    images, labels = people()
+    model = el.recipe(recipe, detect=False).fit([FORMS["12"](i) for i in images], labels)
+    probes = people(takes=[9])[0]
+    expected = model.predict(probes).tolist()
+    assert len(set(expected)) == 6
+    for name, form in FORMS.items():
+        for index, probe in enumerate(probes):
+            tifffile.imwrite(tmp_path / f"{index}.tif", form(probe))
+        assert [answer.label for answer in el.predict_files(model, tmp_path)] == expected, name
+        assert model.predict([form(probe) for probe in probes]).tolist() == expected, name
+
+
+def test_faces_are_found_and_named_in_every_form():
+    model = el.recipe("faces").fit([photo_of(person, 0) for person in HEADS], list(HEADS))
+    photo = photo_of("admiral", 1)
+    (expected,) = el.identify(model, photo)
+    for name, form in FORMS.items():
+        for picture in form(photo), np.dstack([form(photo)] * 3):
+            (answer,) = el.identify(model, picture)
+            assert answer.label == "admiral" and np.allclose(answer.box, expected.box, atol=1), name
+            assert answer.candidates[0].score == pytest.approx(
+                expected.candidates[0].score, abs=0.03
+            )
+
+
+def test_a_dark_picture_from_the_same_camera_stays_dark(tmp_path):
+    bright, dark = FORMS["14"](portrait(0)), FORMS["14"](portrait(1)) // 30
+    model = el.recipe("eigenfaces").fit([bright, dark], ["day", "night"])
+    el.save(model, tmp_path / "m")
+    assert np.array_equal(el.load(tmp_path / "m")[0].transform([dark, bright]), [dark, bright])
+
+
+def test_a_few_bright_pixels_on_black_are_the_picture():
+    stars = np.zeros((64, 64), np.uint16)
+    stars[5, 5], stars[9, 9] = 65535, 100 * 257
+    step = el.Resize().fit([np.zeros((64, 64), np.uint8)])
+    assert np.array_equal(step.transform([stars])[0], stars // 257)
