@@ -14,6 +14,8 @@ import eigenlens as el
 from eigenlens import _device
 from eigenlens.ops.pixels import _tiles
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def gpu(monkeypatch):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from support import ROOT, run_python
 
 import eigenlens as el
@@ -74,6 +75,7 @@ def test_a_second_process_loads_kernels_from_the_cache():
     assert [run_python(code) for _ in range(2)][1] == "1 False"
 
 
+@pytest.mark.slow
 def test_a_built_wheel_runs_where_no_cache_can_be_written(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT],
