@@ -63,6 +63,7 @@ def test_label_files_as_spreadsheets_save_them(text, tmp_path):
         (b"a.png 1 -1 1\n", "4 columns and no header"),
         (b"a.png;x\nb.png\n", "line 2: the label is empty"),
         (b"", "no header"),
+        (b"a.png\nb.png;1\n", "no header"),
         (b"path,label\n", "no images"),
         (b"path,label\na.png,\n", "line 2: the label is empty"),
         (b"path,label\na.png,Doe, Jo\n", "line 2: has more cells"),
@@ -123,6 +124,10 @@ def test_a_drives_own_folders_are_nobody(name, tmp_path, notes):
         ("TrainData/ann Val/ann", "TrainData"),
         ("zip/test/ann zip/train/ann", "zip/train"),
         ("train test", "train"),
+        ("people", "people"),
+        ("family family/ann family/bo", "family"),
+        ("train_cropped/ann test_cropped/ann", "train_cropped"),
+        ("gallery/ann probe/ann", "gallery"),
     ],
 )
 def test_the_folder_that_was_meant_is_named(folders, meant, tmp_path):
@@ -132,7 +137,17 @@ def test_the_folder_that_was_meant_is_named(folders, meant, tmp_path):
     assert str(caught.value).splitlines()[0].endswith(f": {tmp_path / meant}")
 
 
-@pytest.mark.parametrize("folders", ["Val/2019 bo/2020", "train car", "ann ann/trip"])
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "Val/2019 bo/2020",
+        "train car",
+        "Kapil_Dev/a bo/a",
+        "freight_train/web car/web",
+        "bullet_train blood_test",
+        "ann ann/trip",
+    ],
+)
 def test_labels_that_only_resemble_a_wrong_level(folders, tmp_path):
     write_all(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
     assert set(el.read_dataset(tmp_path).labels) == {f.split("/")[0] for f in folders.split()}
@@ -212,6 +227,7 @@ def test_a_chosen_column(folders, tmp_path):
             ["Ann Lee", "Dr. Bo", "Zo\u00eb"],
         ),
         (["ann.jpg", "ann.png", "R2D2.png"], ["R2D2", "ann", "ann"]),
+        (["रमा.png", "राम.png"], ["रमा", "राम"]),
         (["s1.png", "s2.png"], ["s1", "s2"]),
     ],
 )
@@ -257,3 +273,14 @@ def test_a_pattern_on_the_command_line(tmp_path):
     )
     assert "4 names" in cli("evaluate", *flat, "_(0)_", status=1).stderr
     assert "no regular expression" in cli("evaluate", *flat, "(", status=2).stderr
+
+
+@pytest.mark.parametrize("header", ["image_id,filename", "image_name,image_path", "img,file"])
+def test_the_surest_name_gives_the_path(header, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{header},class\n7,a.png,x\n")
+    assert el.read_dataset(tmp_path / "a.csv").paths.tolist() == [str(tmp_path / "a.png")]
+
+
+def test_no_row_with_a_picture_is_taken_for_a_heading(tmp_path):
+    (tmp_path / "a.txt").write_text("a.png Ann\nb.png\tApollo 13\n")
+    assert el.read_dataset(tmp_path / "a.txt").labels.tolist() == ["Ann", "Apollo 13"]

@@ -12,7 +12,7 @@ _SUFFIX = re.compile(f"{IMAGE_SUFFIX}$", re.I)
 _FACE_MARK = re.compile(r" \(face ([1-9][0-9]{0,3})\)$")
 _NUMBERED_PERSON = re.compile(r"(s|p|id|person|subject|user)[ _-]?\d{1,4}", re.I)
 _MACHINE_MADE = re.compile(r".*\d{4}|[\W\d_]*$|(img|image|photo|pic|screenshot)[\W\d_]*$", re.I)
-_COUNTERS = re.compile(r"[\W\d_]+|\bcopy\b")
+_COUNTERS = re.compile(r"[\d\s._()#-]+|\bcopy\b")
 
 
 def has_image_suffix(name: str) -> bool:

@@ -15,20 +15,10 @@ from eigenlens.io._file_names import IMAGE_SUFFIX, has_image_suffix
 
 MAX_BYTES = 1 << 30
 _HEADER_WITHIN = 50  # rows
+# Each role's other names, the surer ones first.
 _NAMES = {
-    "path": (
-        "filepath",
-        "imagepath",
-        "filename",
-        "file",
-        "image",
-        "photo",
-        "img",
-        "imgpath",
-        "imagename",
-        "imageid",
-    ),
-    "label": ("class", "category", "person", "name"),
+    "path": ("filepath imagepath filename file image photo", "imgpath", "img imagename", "imageid"),
+    "label": ("class category person name",),
 }
 _SPACED = re.compile(rf'("[^"]+"|.*?{IMAGE_SUFFIX}|\S+)\s+(.*)', re.I)
 
@@ -73,7 +63,8 @@ def _spaced_rows(text: str) -> Rows:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if match := _SPACED.fullmatch(line):
             words = match[2].split()
-            apart = any(re.fullmatch(r"-?[\d.]+", word) for word in words)
+            numbers = [bool(re.fullmatch(r"-?[\d.]+", word)) for word in words]
+            apart = (numbers[0] or sum(numbers) > 1) and not words[0].startswith('"')
             yield number, [match[1].strip('"'), *(words if apart else [match[2].strip('"')])]
         elif line:
             yield number, [line]
@@ -90,8 +81,9 @@ def _key(name: str) -> str:
 
 def _columns_for(role: str, header: list[str], chosen: str | None = None) -> list[int]:
     keys = [_key(cell) for cell in header]
-    named = [index for index, key in enumerate(keys) if key == _key(chosen or role)]
-    return named or [i for i, key in enumerate(keys) if key in _NAMES[role] and not chosen]
+    tiers = [[_key(chosen)]] if chosen else [names.split() for names in (role, *_NAMES[role])]
+    found = ([index for index, key in enumerate(keys) if key in names] for names in tiers)
+    return next(filter(None, found), [])
 
 
 def _with_header(text: str, file: object, label: str | None) -> tuple[list[str], Rows] | None:
@@ -128,6 +120,8 @@ def _without_header(text: str, file: object, folder: Path) -> tuple[list[str], R
             if len(filled) > 1 and _columns_for("path", cells) and not any(pictures):
                 return None  # a header after all, but without the label
             if len(filled) < 2 or not any(pictures):
+                if any(re.search(rf"{IMAGE_SUFFIX}\b", cell, re.I) for cell in filled):
+                    break  # no heading, so this is not how the list is divided
                 continue
             if len(filled) > 2 and n_above:
                 return None

@@ -1,5 +1,6 @@
 """Reads paths and labels from a folder."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,42 +9,60 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens.io._file_names import columns_by_pattern, names_as_labels
 from eigenlens.io._find import is_folder, is_image, list_folder, note_strays, walk_images
 
-_PART = r"(?:.*[ _.-])?(?:{})(?:[ _.-]?(?:set|data|dataset|images|imgs|faces|split|dir|\d+))*"
-_TRAINING = re.compile(_PART.format("train|training"), re.I)
-_TESTING = re.compile(_PART.format("test|testing|val|valid|validation|dev|eval"), re.I)
+_TRAINING, _TESTING = "train|training|gallery", "test|testing|val|valid|validation|dev|eval|probe"
+_SET = r"(?:[ _.-]?(?:set|data|dataset|images|imgs|faces|split|dir|\d+))*"
+_NOBODY = re.compile(
+    r"(known[ _-]?)?(people|persons|faces|images|photos|pictures|data(set)?)", re.I
+)
 
 
-def _is_nested(folder: Path, images: list[str]) -> bool:
-    return all(Path(image).parent != folder for image in images)
+def _is_just(words: str, folder: Path) -> bool:
+    return bool(re.fullmatch(f"(?:{words}){_SET}", folder.name, re.I))
+
+
+def _subfolders(folder: Path, images: list[str]) -> dict[Path, list[str]]:
+    """With their images, if those are most of the folder's."""
+    below: dict[Path, list[str]] = {}
+    for image in images:
+        first, separator, _ = str(Path(image)).removeprefix(f"{folder}{os.sep}").partition(os.sep)
+        if separator:
+            below.setdefault(folder / first, []).append(image)
+    return below if 2 * sum(map(len, below.values())) > len(images) else {}
+
+
+def _part_of_split(found: dict[Path, list[str]]) -> Path | None:
+    """A name alone is too little: "Val" may be a person, and "freight_train" a vehicle."""
+    for folder, images in found.items():
+        if not re.search(f"(?<![a-z])({_TRAINING})", folder.name, re.I):
+            continue
+        own, others = {sub.name for sub in _subfolders(folder, images)}, found.keys() - {folder}
+        if _is_just(_TRAINING, folder) and (own or any(_is_just(_TESTING, f) for f in others)):
+            return folder
+        tested = (f for f in others if re.search(f"(?<![a-z])({_TESTING})", f.name, re.I))
+        if any(own & {sub.name for sub in _subfolders(f, found[f])} for f in tested):
+            return folder
+    tests = (folder for folder in found if _is_just("test|testing|validation", folder))
+    return next((folder for folder in tests if _subfolders(folder, found[folder])), None)
 
 
 def _refuse_wrong_level(
     root: Path, found: dict[Path, list[str]], meant: Path | None = None
 ) -> None:
     """Subfolders that are the parts of a split, or a lone wrapper, are not labels."""
-    training = [folder for folder in found if _TRAINING.fullmatch(folder.name)]
-    testing = [folder for folder in found if _TESTING.fullmatch(folder.name)]
-    nested = [folder for folder in training + testing if _is_nested(folder, found[folder])]
-    # Alone, "Val" may be a person and "train" a vehicle.
-    if (training and testing) or any(
-        not f.name.casefold().startswith(("val", "dev")) for f in nested
-    ):
-        part = (training or nested)[0]
+    if part := _part_of_split(found):
         raise InputError(
             f"{root}: {part.name!r} looks like a part of a split, not a label. "
             f"Give that folder itself: {part}"
         )
     (folder, images), *others = found.items()
-    if not others and _is_nested(folder, images):
-        below: dict[Path, list[str]] = {}
-        for image in images:
-            below.setdefault(folder / Path(image).relative_to(folder).parts[0], []).append(image)
+    below = {} if others else _subfolders(folder, images)
+    if len(below) > 1 or sum(map(len, below.values())) == len(images):
         _refuse_wrong_level(root, below, folder)
-    elif meant:
+    elif meant or (not others and _NOBODY.fullmatch(folder.name)):
         raise InputError(
-            f"{root}: its one subfolder holds only more folders, so the labels seem to be "
-            f"{first_few([repr(own.name) for own in found])}. Give their folder: {meant}\n"
-            "If all of it is one label, move an image up into that label's own folder."
+            f"{root}: its one subfolder seems to hold the labels, not to be one. "
+            f"Give this folder: {meant or folder}\n"
+            "If all of it is one label, put the images straight into a folder with that name."
         )
 
 
