@@ -82,3 +82,30 @@ def test_a_few_bright_pixels_on_black_are_the_picture():
     stars[5, 5], stars[9, 9] = 65535, 100 * 257
     step = el.Resize().fit([np.zeros((64, 64), np.uint8)])
     assert np.array_equal(step.transform([stars])[0], stars // 257)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain"), [("i2", 1.15), ("f4", 1.15), ("f4", 0.008), ("f8", 1e-9)]
+)
+def test_the_files_of_one_camera_share_a_scale(dtype, gain, tmp_path):
+    images = [(portrait(0) * gain * light).astype(dtype) for light in (0.7, 1, 1.5)]
+    paths = [tmp_path / f"{index}.tif" for index in range(3)]
+    for path, image in zip(paths, images, strict=True):
+        tifffile.imwrite(path, image)
+    assert np.array_equal(el.recipe("2dpca")[:1].fit_transform(paths), images)
+
+
+def test_one_deeper_file_does_not_set_the_scale():
+    images = [FORMS["12"](image) for image in people()[0]]
+    step = el.Resize().fit([*images, deep := FORMS["16"](portrait(0))])
+    assert step.white_ == 4095 and np.abs(step.transform([deep])[0] - 1.0 * images[0]).max() <= 1
+
+
+@pytest.mark.parametrize("recipe", ["eigenfaces", "faces", "texture"])
+def test_an_array_with_bands_is_one_picture(recipe):
+    model, probe = el.recipe(recipe, detect=False).fit(*people()), portrait(2, 9)
+    opaque = np.full_like(probe, 255)
+    for bands in [probe], [probe, opaque], [probe] * 3, [probe] * 3 + [opaque]:
+        assert model.predict(np.dstack(bands)).tolist() == ["p2"]
+    with pytest.raises(el.InputError, match="grey images"):
+        el.lbp(probe[..., None])

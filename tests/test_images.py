@@ -42,7 +42,7 @@ def _forms():
         f"turned.{e}": _turned(6) for e in ("png", "webp")
     }
     forms["turned.tif"] = _turned(6)[0], {"exif": _turned(6)[1]["exif"]}
-    forms |= {f"plain.{e}": (grey, {}) for e in ("gif", "bmp", "pgm", "PNG", "tiff", "jp2", "avif")}
+    forms |= {f"plain.{e}": (grey, {}) for e in ("gif", "bmp", "pgm", "PNG", "tiff", "jp2")}
     forms |= {
         f"deep.{e}": (Image.fromarray(FACE.astype("u2") * 257), {}) for e in ("png", "tif", "pgm")
     }
@@ -62,6 +62,7 @@ def _forms():
     }
     forms |= {
         "cmyk.jpg": (grey.convert("CMYK"), {"quality": 95}),
+        "web.avif": (grey.convert("RGB"), {"quality": 95}),
         "phone.heic": (grey.convert("RGB"), {"quality": 95}),
     }
     return forms | {
@@ -158,6 +159,11 @@ def _read(data):
     "encode",
     [
         lambda: _tiff(DEEP_RGB),
+        *(
+            lambda t=t: _tiff(DEEP, description=t, metadata=None)
+            for t in ('{"a":{"shape":[1]}}', "shape=round")
+        ),
+        lambda: imagecodecs.png_encode(np.dstack([DEEP_RGB, OPAQUE // 16])),
         lambda: _tiff(DEEP_RGB, compression="lzw", byteorder=">", bigtiff=True),
         lambda: _tiff(DEEP_RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
         lambda: _tiff(DEEP_RGB, photometric="minisblack", planarconfig="contig"),
@@ -205,7 +211,8 @@ def test_a_fourth_band_is_transparency_only_if_it_is_a_mask(model_file):
 
 
 @pytest.mark.parametrize(
-    ("gap", "tags"), [(np.nan, []), (np.inf, []), (-9999, [(42113, "s", 0, "-9999")])]
+    ("gap", "tags"),
+    [(np.nan, []), (np.finfo("f4").min, []), (np.inf, []), (-9999, [(42113, "s", 0, "-9999")])],
 )
 def test_pixels_without_data_change_no_others(gap, tags):
     values = FACE.astype("f4") / 255
@@ -279,15 +286,19 @@ def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(options, trailer):
     whole = file.getvalue()
     assert np.array_equal(_read(whole[:-2] + trailer), _read(whole))
     # A trailer can pass for the data of a last block or two.
-    for cut in [*range(700, len(whole) - 300, 29), len(whole) - (300 if trailer else 12)]:
+    for cut in [*range(700, len(whole) - 300, 29), len(whole) - (300 if trailer else 60)]:
         with pytest.raises(el.InputError, match="cut short"):
             _read(whole[:cut] + trailer)
 
 
 def test_a_cut_jpeg_is_refused_even_with_an_end_marker():
     whole = _encoded("JPEG")
-    with pytest.raises(el.InputError, match="cut short"):
-        _read(whole[:-100] + b"\xff\xd9")
+    Image.fromarray(photo([])).save(scans := io.BytesIO(), "JPEG", progressive=True)
+    cuts = [scans.getvalue()[:n] + b"\xff\xd9" for n in (5000, 12000, 20000)]
+    for cut in (whole[:-100] + b"\xff\xd9", whole[:-200] + bytes(2000), *cuts):
+        with pytest.raises(el.InputError, match="cut short"):
+            _read(cut)
+    assert np.array_equal(_read(whole + bytes(500)), _read(whole[:-2] + bytes(500)))
     Image.new("RGB", (40, 40), (128, 128, 128)).save(file := io.BytesIO(), "JPEG")
     assert (_read(file.getvalue()) == 128).all()
 

@@ -1,7 +1,6 @@
 """Progress, notes and errors on standard error, and text made safe for a terminal."""
 
 import json
-import logging
 import re
 import sys
 import warnings
@@ -119,8 +118,6 @@ def running(
             stack.enter_context(listen(reporter))
             stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata
-            for decoder in ("tifffile", "imagecodecs"):  # what matters of that, they raise
-                logging.getLogger(decoder).disabled = True
             warnings.showwarning = lambda message, *_, **__: reporter.note(f"Warning: {message}")
             if device != "cpu":  # before any work
                 from eigenlens._device import check_device, cupy

@@ -5,7 +5,7 @@ from PIL import Image
 
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops.pixels._depth import grey_range
+from eigenlens.ops.pixels._depth import grey_range, white_above
 from eigenlens.ops.pixels._resize import cast_pixels
 
 _LUMA = 0.299, 0.587, 0.114  # as Pillow's
@@ -26,8 +26,8 @@ def flatten(bands: Array, *, surely_alpha: bool = False, premultiplied: bool = F
         return colours
     if extra.min() == extra.max() > 0 and not surely_alpha:
         return colours
-    opaque = np.iinfo(extra.dtype).max if surely_alpha else extra.max()
-    cover = extra.astype(working_float(extra.dtype)) / opaque
+    opaque = white_above(extra.max(), extra.dtype) if surely_alpha else extra.max()
+    cover = np.minimum(extra.astype(working_float(extra.dtype)) / opaque, 1)
     cover = cover[..., None] if colours.ndim == 3 else cover
     # What is hidden may hold any values, so it has no say in what white is.
     white = grey_range(np.where(cover > 0, colours, 0))[1]

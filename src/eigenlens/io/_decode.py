@@ -1,6 +1,7 @@
 """Decodes an opened file with whichever library keeps all of it, and turns it upright."""
 
 import io
+import logging
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -16,6 +17,9 @@ from eigenlens.io._open import Opened
 
 Decoded: TypeAlias = Image.Image | Array
 """An array is grey or RGB, of any depth."""
+
+for _decoder in ("tifffile", "imagecodecs"):  # they raise what matters, and log much else
+    logging.getLogger(_decoder).addHandler(logging.NullHandler())
 
 # For each EXIF orientation, Pillow's way to undo it, and NumPy's: swap the axes, then step.
 _TURNS = {

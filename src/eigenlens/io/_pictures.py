@@ -18,7 +18,7 @@ from eigenlens.ops.pixels._batches import as_images
 
 def is_one_picture(given: Any) -> bool:
     if isinstance(given, np.ndarray) and given.dtype.kind in "buif":
-        return given.ndim == 2 or (given.ndim == 3 and given.shape[2] in (1, 3, 4))
+        return given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4)
     return isinstance(given, str | os.PathLike | Image.Image)
 
 

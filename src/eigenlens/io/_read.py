@@ -41,13 +41,18 @@ def _opaque(picture: Image.Image) -> Image.Image:
 
 
 def _grey(decoded: Decoded) -> Array:
-    """uint8 or uint16."""
+    """With the file's own values: to scale each alone would part the files of one camera."""
     if isinstance(decoded, Image.Image) and not _is_deep(decoded):
         picture = _opaque(decoded)
         return np.array(picture if picture.mode == "L" else picture.convert("L"))
-    grey = luma(np.array(decoded) if isinstance(decoded, Image.Image) else decoded)
-    fits = grey.dtype.kind == "u" and grey.itemsize <= 2
-    return as_image(grey) if fits else as_16_bit(as_image(grey))
+    values = np.array(decoded) if isinstance(decoded, Image.Image) else decoded
+    if values.dtype.kind == "i" and values.itemsize <= 2 and values.min() >= 0:
+        values = values.astype(np.uint16)
+    return as_image(luma(values))
+
+
+def _whole(grey: Array) -> Array:
+    return grey if grey.dtype.kind == "u" else as_16_bit(grey)
 
 
 def _least(size: Size | None) -> Size | None:
@@ -77,7 +82,7 @@ def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
                 and _opaque(decoded) is decoded
             ):
                 return np.asarray(resize_picture(decoded, size))  # spares two large copies
-            return resize(_grey(decoded), size)
+            return resize(_whole(_grey(decoded)), size)
 
     with ExitStack() as stack:
         return map_parallel(read, [stack.enter_context(open_picture(path)) for path in paths])
@@ -115,7 +120,7 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
     array([[  0, 200]], dtype=uint8)
     """
     with open_picture(path) as opened:
-        return _see(opened, shrink_to).pixels
+        return _whole(_see(opened, shrink_to).pixels)
 
 
 def see(photo: Any) -> Seen:
@@ -129,7 +134,7 @@ def see(photo: Any) -> Seen:
         with naming_errors(getattr(photo, "filename", "") or "The image"):
             return Seen(_grey(upright(photo, orientation_of(photo))))
     pixels = as_pixels(photo)
-    has_bands = pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4) and pixels.size
+    has_bands = pixels.ndim == 3 and pixels.shape[2] <= 4 and pixels.size
     return Seen(as_image(luma(flatten(pixels)) if has_bands else pixels))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,16 @@ def _main_page(tiff: Any, opened: Opened) -> tuple[Any, int]:
 
 def _count_planes(tiff: Any, page: Any, name: object) -> int:
     """A volume may lie behind a single page."""
-    shape = tiff.shaped_metadata[0]["shape"] if tiff.shaped_metadata else page.shape
+    shape, stacked = page.shape, 1
+    with suppress(Exception):  # both come from the description, where anything may stand
+        stacked = int((tiff.imagej_metadata or {}).get("images", 1))
+        stated = tuple(map(int, tiff.shaped_metadata[0]["shape"]))
+        shape = shape if math.prod(stated) % page.size else stated
     if len(shape) == 3 and page.ndim == 2 and 1 < shape[2] < min(*shape[:2], _MOST_BANDS + 1):
         raise InputError(
             f"{name}: has {shape[2]} bands, stored as {shape[0]} narrow pages. "
             "Save one band, or three as RGB."
         )
-    stacked = (tiff.imagej_metadata or {}).get("images", 1)
     return int(max(math.prod(shape) // page.size * page.imagedepth, stacked))
 
 
@@ -67,12 +71,15 @@ def _by_pillow(opened: Opened, page: Any) -> Image.Image:
 
 def _without_gaps(bands: Array, page: Any, name: object) -> Array:
     """Pixels without data get the median, which disturbs the others' patterns least."""
-    gaps = ~np.isfinite(bands) if bands.dtype.kind == "f" else np.zeros(1, bool)
-    if page.nodata and bands.dtype.kind != "u":
-        gaps = gaps | (bands == page.nodata)
+    gaps = ~(np.abs(bands) < 1e37) if bands.dtype.kind == "f" else np.zeros(1, bool)
+    with suppress(TypeError, ValueError), np.errstate(over="ignore"):
+        gaps = gaps | (bands[..., :3] == float(page.tags.valueof("GDAL_NODATA"))).all(
+            2, keepdims=True
+        )
     if gaps.all():
         raise InputError(f"{name}: none of its pixels has a value.")
     if gaps.any():
+        gaps = np.broadcast_to(gaps, bands.shape)
         bands[gaps] = np.median(bands[~gaps])
     return bands
 

@@ -10,7 +10,9 @@ from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures, needs_decoding
 from eigenlens.model._intake import crops_in, report
 from eigenlens.model._structure import without
+from eigenlens.ops._arrays import has_bands
 from eigenlens.ops.pixels._batches import stacked
+from eigenlens.steps._base import ImageStep
 
 _NO_ANSWER = {"predict": None, "predict_proba": np.nan}
 
@@ -32,6 +34,8 @@ def routed(name: str) -> Any:
     """Pipeline's method for any kind of picture, framed as `Model.answer` would frame it."""
 
     def method(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if self.takes_images and isinstance(self.chain[0][1], ImageStep):
+            X = [X] if has_bands(getattr(X, "shape", ())) else X
         if name in _NO_ANSWER and "without a face" in self.facts:
             return _for_faces_only(self, name, X)
         if not (self.tries_framings or (self.takes_images and needs_decoding(X))):

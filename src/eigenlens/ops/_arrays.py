@@ -28,6 +28,11 @@ def as_pixels(values: Any) -> Array:
     return pixels if pixels.flags.c_contiguous else pixels.copy(order="C")
 
 
+def has_bands(shape: tuple[int, ...]) -> bool:
+    """Whether it is one picture with its bands last, rather than a stack of slivers."""
+    return len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) >= 16
+
+
 def check_image_shape(shape: tuple[int, ...]) -> None:
     """Require the shape of one image or of a stack."""
     if len(shape) not in (2, 3) or 0 in shape[-2:]:
@@ -35,7 +40,7 @@ def check_image_shape(shape: tuple[int, ...]) -> None:
             "Expected a grey image (height, width) or a stack (n_images, height, width), "
             f"got shape {shape}." + _COLOUR_HINT * (len(shape) > 3)
         )
-    if len(shape) == 3 and shape[2] in (3, 4) and min(shape[:2]) >= 16:
+    if has_bands(shape):
         raise InputError(f"Expected grey images, got shape {shape}.{_COLOUR_HINT}")
 
 

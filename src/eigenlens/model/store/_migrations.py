@@ -19,7 +19,9 @@ def _add_scale(fitted: dict[str, Any]) -> None:
     if white not in (1, 255, 1023, 4095, 65535) or "dimmest_" in fitted:
         raise InputError("its Resize is not one of format 1")
     floats = fitted["dtype_"] in ("float32", "float64")
-    fitted |= {"dimmest_": int(floats and white > 1), "brightest_": (16 if floats else 2) * white}
+    # The reader of that time made 16 bits of any 8 in a signed type.
+    dimmest = int(white > 1) if floats else 280 * (white == 65535)
+    fitted |= {"dimmest_": dimmest, "brightest_": (16 if floats else 2) * white}
 
 
 def from_format_1(content: dict[str, Any]) -> None:

@@ -28,11 +28,13 @@ def levels(image: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def white_above(level: float, dtype: Any) -> int:
+def white_above(level: float, dtype: Any) -> float:
     """The top of the fewest of 8, 10, 12, 14, 16... bits that hold this level. For floats, or 1."""
     white = int(4 ** min(math.ceil(math.log(max(level / _OVERSHOOT, 255), 4)), 32) - 1)
     if np.dtype(dtype).kind == "u":
         return min(white, np.iinfo(dtype).max)
+    if 0 < level < 1 / 255:  # in some unit, since it would be black on any scale
+        return level
     return 1 if level <= 2 else white
 
 
@@ -85,10 +87,10 @@ def as_8_bit_floats(stack: Array) -> Array:
 
 
 def as_16_bit(values: Array) -> Array:
-    """Floats, and signed or wide integers. Whatever fills 9 to 16 bits keeps its values."""
+    """Floats, and signed or wide integers. Whatever fills 10 to 16 bits keeps its values."""
     values = without_stuck_pixels(values.astype(working_float(values.dtype), copy=False))
     black, white = grey_range(values)
     if white > 255 and not black:
-        white = max(white, 65535)
+        white = max(white, 65535) if values.max() > 510 else 255
     black, white = min(black, float(values.min())), max(white, float(values.max()))
     return cast_pixels((values - black) * (65535 / (white - black)), np.uint16)

@@ -40,7 +40,7 @@ class Resize(ImageStep):
     white_ : int
         The value of white in the output.
     dimmest_, brightest_ : float
-        An image of the training images' kind whose highlights lie between these is taken to be
+        An image whose highlights lie between these is taken to be
         on their scale. So a dark picture from the same camera stays dark.
 
     Examples
@@ -70,7 +70,7 @@ class Resize(ImageStep):
 
     def restore(self) -> None:
         check_pair("size_", self.size_, MAX_SIDE)
-        if not 1 <= self.white_ <= 2**64:
+        if not 0 < self.white_ <= 2**64:
             raise InputError(f"white_ is {self.white_}")
 
     def fit(self, X: Images, y: Any = None) -> Self:
@@ -94,7 +94,11 @@ class Resize(ImageStep):
         self.white_: float = 255
         self.dimmest_, self.brightest_ = 0.0, 255.0
         if self.dtype_ != "uint8":
-            highlights = [levels(image)[1] for image in images]
+            every = [levels(image)[1] for image in images]
+            usual = np.quantile(every, 0.9, method="higher")
+            highlights = [
+                level for level in every if level <= 3 * usual
+            ] or every  # less a few deeper files
             self.white_ = white_above(max(highlights), self.dtype_)
             self.dimmest_, self.brightest_ = min(highlights) / 2, 2 * max(highlights)
 
@@ -114,13 +118,14 @@ class Resize(ImageStep):
         return stack.shape[1:] == self.size_ and stack.dtype.name == self.dtype_ == "uint8"
 
     def _is_on_scale(self, image: Array) -> bool:
-        if image.dtype.kind != np.dtype(self.dtype_).kind or "uint8" in (
-            image.dtype.name,
-            self.dtype_,
-        ):
+        if "uint8" in (image.dtype.name, self.dtype_):
             return False
         low, high = levels(image)
-        return is_signed(low, high) or self.dimmest_ < high <= self.brightest_
+        alike = image.dtype.kind == np.dtype(self.dtype_).kind
+        if is_signed(low, high):
+            return alike
+        # In another type, low values are more likely 8 bits than a dark picture.
+        return self.dimmest_ < high <= self.brightest_ and (alike or high > 510)
 
     def _resize_stack(self, stack: Array) -> Array:
         if self._fits(stack):
