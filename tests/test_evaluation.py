@@ -2,6 +2,7 @@ import base64
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 from html import escape
 
 import numpy as np
@@ -153,7 +154,7 @@ def test_a_side_figure_never_costs_the_main_result(folders):
     options = ["--first", 2, "--recipe", "fisherfaces", "--set", "lda.n_components=5"]
     (result,) = cli_json("evaluate", folders / "train", *options)
     assert result["accuracy"] == 1 and "strangers" not in result
-    assert "Strangers were not tested" in cli("evaluate", folders / "train", *options).stderr
+    assert "New labels were not tested" in cli("evaluate", folders / "train", *options).stderr
     own = make_pipeline(el.PCA(9), LinearDiscriminantAnalysis(n_components=5), el.NearestNeighbor())
     first, second = el.evaluate(folders / "train", [own, own], test=folders / "test")
     assert first.accuracy.value == 1 and second.recipe == f"{first.recipe} (2)"
@@ -210,3 +211,35 @@ def test_evidence_points_at_what_differs():
     evidence = el.evidence_map(el.recipe("lbph").fit([first, second], ["a", "b"]), second)
     assert max(np.unravel_index(evidence.argmax(), evidence.shape)) < 20
     assert np.abs(evidence[36:, 36:]).max() < 0.1 * evidence.max()
+
+
+def test_the_report_says_where_it_came_from_and_names_each_mistake(folders, tmp_path, monkeypatch):
+    test = shutil.copytree(folders / "test", tmp_path / "test")
+    (test / "p0/8.png").rename(test / "p1/<odd>.png")
+    command = ["evaluate", str(folders / "train"), "--test", str(test), "--recipe", "lbph"]
+    command += ["--report", str(tmp_path / "report.html")]
+    monkeypatch.setattr("sys.argv", ["eigenlens", *command])
+    printed, page = cli(*command).stdout, (tmp_path / "report.html").read_text()
+    assert f"<dd>{folders / 'train'}</dd>" in page and f"eigenlens {' '.join(command)}" in page
+    assert f"eigenlens {el.__version__}" in page
+    assert f"<td>{escape(str(test / 'p1/<odd>.png'))}</td><td>p1</td><td>p0</td>" in page
+    # These patterns show no face.
+    drawn = [base64.b64decode(svg).decode() for svg in re.findall('base64,([^"]*)', page)]
+    words = " ".join([printed, re.sub('base64,[^"]*', "", page), *drawn])
+    assert "new labels" in words and not re.search(r"(?<!/)people|stranger", words, re.I)
+
+
+def test_the_confusion_matrix_shows_the_worst_labels(folders):
+    (result,) = el.evaluate(folders / "train", "lbph", split=el.Split(count=2))
+    # 20 labels are often wrong, one is always wrong in many ways, and 10 never are.
+    pairs = [(f"a{i}", guess) for i in range(20) for guess in [f"a{i}"] * 9 + ["good0"] * 3]
+    pairs += [("worst", guess) for guess in ("a1", "a2", None)]
+    pairs += [(f"good{i}", f"good{i}") for i in range(10)]
+    trials = np.zeros(len(pairs), result.trials.dtype)
+    trials["image"], trials["guess"] = range(len(pairs)), [guess for _, guess in pairs]
+    data = el.Dataset(["-"] * len(pairs), [truth for truth, _ in pairs])
+    (axes,) = el.plots.confusion(replace(result, data=data, trials=trials)).axes
+    rows, columns = ([t.get_text() for t in a.get_ticklabels()] for a in (axes.yaxis, axes.xaxis))
+    assert axes.get_title() == "The 16 most confused of 31 labels"
+    assert "worst" in rows and not any(row.startswith(("good", "(")) for row in rows)
+    assert "good0" in columns and columns[-1] == "(no face)"

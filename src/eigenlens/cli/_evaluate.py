@@ -1,5 +1,7 @@
 """The command ``evaluate``."""
 
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -120,5 +122,5 @@ def evaluate(
         else:
             print_results(results)
         if report:
-            el.write_report(results, report)
+            el.write_report(results, report, command=shlex.join(["eigenlens", *sys.argv[1:]]))
             reporter.note(f"Wrote {report}")

@@ -17,6 +17,7 @@ from eigenlens.evaluation._bench import Bench, timed
 from eigenlens.evaluation._plan import Plan, make_plan
 from eigenlens.evaluation._result import Evaluation, OpenSet
 from eigenlens.evaluation._splits import Split
+from eigenlens.evaluation._words import words_for
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
@@ -48,10 +49,10 @@ def _open_set(
     bench: Bench, plan: Plan, model: Model, trained: Array, trials: Array
 ) -> OpenSet | None:
     """Strangers against known people: those given, or else a fifth of the people held out."""
-    has_threshold = model.knows_strangers
+    has_threshold, words = model.knows_strangers, words_for(model.names_people)
     if len(plan.strangers):
         return OpenSet(
-            trials, bench.test(model, plan.strangers), "the strangers given", has_threshold
+            trials, bench.test(model, plan.strangers), f"the {words.others} given", has_threshold
         )
     labels, tested = plan.data.labels, trials["image"]
     people = np.unique(labels[trained])
@@ -73,22 +74,29 @@ def _open_set(
         known = bench.test(smaller, tested[~is_absent[tested]])
         strangers = bench.test(smaller, np.flatnonzero(is_absent))
     except Exception as error:  # settings that suit all the people need not suit fewer
-        note(f"Strangers were not tested, since a fit without some of the people failed: {error}")
+        cause = f"a fit without some of the {words.labels} failed: {error}"
+        note(f"{words.others.capitalize()} were not tested, since {cause}")
         return None
-    return OpenSet(known, strangers, f"{len(absent)} of the people, held out", has_threshold)
+    return OpenSet(
+        known, strangers, f"{len(absent)} of the {words.labels}, held out", has_threshold
+    )
 
 
 def _conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -> Evaluation:
     if not len(trials):
         raise InputError("None of the test images can be read.")
     if len(plan.strangers) and not model.gallery:
-        note(f"{name} keeps no gallery, so it is not tested on the strangers.")
+        note(f"{name} keeps no gallery, so it is not tested on --strangers.")
     seen = np.array([guess is not None for guess in trials["guess"]])
     if unseen := sorted(set(plan.data.labels[trials["image"][seen & np.isinf(trials["rank"])]])):
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
     commonest = Counter(plan.data.labels[trials["image"]]).most_common(1)[0][1]
     facts |= {"baseline": commonest / len(trials), "model_bytes": stored_bytes(model)}
-    facts |= {"identifies": bool(model.gallery), "n_crossing": plan.n_crossing}
+    facts |= {
+        "identifies": bool(model.gallery),
+        "n_crossing": plan.n_crossing,
+        "sources": plan.sources,
+    }
     return Evaluation(name, plan.protocol, plan.data, plan.groups, trials, model, **facts)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike
+from eigenlens._files import PathLike, as_several
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
 from eigenlens.evaluation._duplicates import duplicate_groups, merge_groups
@@ -24,6 +24,7 @@ class Plan:
     strangers: Array
     protocol: str
     n_crossing: int
+    sources: dict[str, str]  # where each part was read from
 
     def rounds(self) -> Iterator[tuple[Array, Array]]:
         return ((np.setdiff1d(self.pool, tested), tested) for tested in self.test_sets)
@@ -91,7 +92,13 @@ def make_plan(
                 f"A {group} of the training set is also in "
                 f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
             )
-    plan = Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing))
+    sets = {"Data": training, "Test set": test}
+    sources = {
+        name: str(s.source or "given in Python") for name, s in sets.items() if s is not None
+    }
+    if strangers is not None:
+        sources["Not enrolled"] = ", ".join(map(str, as_several(strangers)))
+    plan = Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing), sources)
     labels = data.labels
     if n_pool and all(
         set(labels[tested]).isdisjoint(labels[rest]) for rest, tested in plan.rounds()

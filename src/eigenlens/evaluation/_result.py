@@ -1,7 +1,7 @@
 """What an evaluation found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -108,6 +108,7 @@ class Evaluation:
     open_set: OpenSet | None = None
     columns: Sequence[str] = ()
     n_crossing: int = 0
+    sources: dict[str, str] = field(default_factory=dict)
 
     @property
     def n_test(self) -> int:

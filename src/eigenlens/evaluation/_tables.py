@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from eigenlens.evaluation._rates import Rate
 from eigenlens.evaluation._result import Evaluation
+from eigenlens.evaluation._words import Words, words_for
 from eigenlens.io._find import natural_order
 
+NO_FACE = "(no face)"
 _STAGES = "reading", "training", "testing"
 
 
@@ -17,6 +21,10 @@ class Table(NamedTuple):
 
 def title(result: Evaluation) -> str:
     return f"{result.recipe} ({', '.join(result.picked)})" if result.picked else result.recipe
+
+
+def words(results: Sequence[Evaluation]) -> Words:
+    return words_for(any(result.model.names_people for result in results))
 
 
 def overview(results: Sequence[Evaluation]) -> str:
@@ -30,7 +38,8 @@ def overview(results: Sequence[Evaluation]) -> str:
 
 
 def comparison(results: Sequence[Evaluation]) -> Table:
-    named = ["Known named", "Strangers named"] * any(r.known_named is not None for r in results)
+    named = ["Known named", f"{words(results).others.capitalize()} named"]
+    named *= any(r.known_named is not None for r in results)
     header = ["Recipe", "Accuracy", *named, "Balanced", "Read", "Fit", "Test", "Size"]
     rows = []
     for r in results:
@@ -86,16 +95,34 @@ def identification(results: Sequence[Evaluation]) -> Table | None:
             form = "{known_missed:.1%} missed, {strangers_accepted:.1%} accepted"
             texts = [form.format(**point) if point else "-" for point in points]
             rows.append([title(result), f"{result.rank(3):.1%}", f"{result.rank(5):.1%}", *texts])
-    header = ["Recipe", "Rank 3", "Rank 5", "Threshold set on these strangers", "Own threshold"]
+    header = [
+        "Recipe",
+        "Rank 3",
+        "Rank 5",
+        f"Threshold set on these {words(results).others}",
+        "Own threshold",
+    ]
     return Table(header, rows) if rows else None
 
 
 def stranger_note(results: Sequence[Evaluation]) -> str:
+    _, known, others, pictures = words(results)
     for found in (result.open_set for result in results):
         if found:
             return (
-                f"Missed: of {len(found.known):,} photos of known people, those not rightly named. "
-                f"Accepted: of {len(found.strangers):,} photos of strangers "
+                f"Missed: of {len(found.known):,} {pictures} of {known}, those not rightly named. "
+                f"Accepted: of {len(found.strangers):,} {pictures} of {others} "
                 f"({found.source}), those given a name."
             )
     return ""
+
+
+def mistakes(result: Evaluation) -> Table:
+    """Each wrong answer once, the surest first."""
+    wrong = result.trials[~result.right]
+    wrong = wrong[np.argsort(-wrong["lead"], kind="stable")]
+    rows = (
+        [str(result.data.paths[image]), str(result.data.labels[image]), guess or NO_FACE]
+        for image, guess in dict.fromkeys(zip(wrong["image"], wrong["guess"], strict=True))
+    )
+    return Table(["File", "Label", "Taken for"], list(rows))

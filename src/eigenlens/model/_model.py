@@ -138,6 +138,12 @@ class Model(Pipeline):
         return self.cropper.saw_no_faces if self.cropper else "detection" in self.facts
 
     @property
+    def names_people(self) -> bool:
+        """Whether its labels are known to be people, and not traits or things."""
+        of_faces = not self.cropper.saw_no_faces if self.cropper else self.knows_strangers
+        return bool(self.gallery) and of_faces
+
+    @property
     def learned_bases(self) -> list[str]:
         """The steps learned from the first training photos, and that edits leave alone."""
         head = self.head if self.has_head else None

@@ -1,6 +1,8 @@
 """Figures of how an evaluation came out."""
 
 from collections import Counter
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,21 +12,37 @@ from sklearn.base import clone
 from eigenlens._errors import InputError
 from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation
+from eigenlens.evaluation._tables import NO_FACE, words
 from eigenlens.io._find import natural_order
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._structure import chain, members
 from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
 from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
 
-_MOST_LABELS = 16
+_MOST_LABELS, _MOST_COLUMNS = 16, 20
 
 
 class NotApplicableError(InputError):
     """The model or the result has nothing for this figure to show."""
 
 
+def _shown_labels(pairs: Counter[Any], totals: Counter[str]) -> tuple[list[str], list[str], str]:
+    """The rows, the columns and a title. Columns add what the rows were most often taken for."""
+    rows, title = sorted(totals, key=natural_order), ""
+    if len(rows) > _MOST_LABELS:
+        missed = [label for label in rows if pairs[label, label] < totals[label]]
+        missed.sort(key=lambda label: (pairs[label, label] / totals[label], -totals[label]))
+        rows = sorted((missed or rows)[:_MOST_LABELS], key=natural_order)
+        which = (
+            f"The {len(rows)} most confused" if missed else f"No mistakes: the first {len(rows)}"
+        )
+        title = f"{which} of {len(totals):,} labels"
+    guesses = (guess for (truth, guess), _ in pairs.most_common() if truth in rows and guess)
+    return rows, list(dict.fromkeys([*rows, *guesses]))[:_MOST_COLUMNS], title
+
+
 def confusion(result: Evaluation) -> Figure:
-    """The confusion matrix. Of more than 16 labels, the most confused ones are shown.
+    """The confusion matrix. Of more than 16 labels, it shows those most often missed.
 
     Examples
     --------
@@ -32,34 +50,30 @@ def confusion(result: Evaluation) -> Figure:
     >>> plots.confusion(sample_result).axes[0].get_ylabel()
     'True label'
     """
-    guesses = ["(no face)" if guess is None else guess for guess in result.trials["guess"]]
-    pairs = Counter(zip(result.truth, guesses, strict=True))
-    every = sorted(set(result.truth) | set(guesses), key=natural_order)
-    confused = [label for pair, _ in pairs.most_common() if pair[0] != pair[1] for label in pair]
-    labels = sorted(list(dict.fromkeys(confused + every))[:_MOST_LABELS], key=natural_order)
-    counts = np.array([[pairs[truth, guess] for guess in labels] for truth in labels])
-    totals = Counter(result.truth)
-    others = np.array([totals[label] for label in labels]) - counts.sum(1)
-    counts = np.column_stack([counts, others]) if others.any() else counts
+    truth = list(map(str, result.truth))
+    pairs, totals = Counter(zip(truth, result.trials["guess"], strict=True)), Counter(truth)
+    labels, guesses, title = _shown_labels(pairs, totals)
+    counts = np.array([[pairs[label, guess] for guess in guesses] for label in labels])
+    across, no_face = [plain(guess) for guess in guesses], [pairs[label, None] for label in labels]
+    others = np.array([totals[label] for label in labels]) - counts.sum(1) - no_face
+    for name, column in ("(others)", others), (NO_FACE, no_face):
+        if any(column):
+            counts, across = np.column_stack([counts, column]), [*across, name]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     figure = Canvas((WIDTH, min(WIDTH, 2.3 + 0.3 * len(labels))), layout="constrained")
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    names = [plain(label) for label in labels]
-    axes.set_yticks(range(len(names)), names, fontsize=9)
-    across = [*names, "(others)"][: counts.shape[1]]
+    axes.set_yticks(range(len(labels)), [plain(label) for label in labels], fontsize=9)
     slant, end = (45, "right") if len(across) > 3 else (0, "center")
     axes.set_xticks(
         range(len(across)), across, fontsize=9, rotation=slant, ha=end, rotation_mode="anchor"
     )
     axes.set(xlabel="Taken for", ylabel="True label")
-    if len(every) > len(labels):
-        which = "most confused" if confused else "first"
-        axes.set_title(f"The {len(labels)} {which} of {len(every):,} labels", fontsize=10)
-    for row, column in zip(*np.nonzero(counts), strict=True):
-        ink = "white" if shares[row, column] > 0.55 else "black"
+    axes.set_title(title, fontsize=10)
+    for row, place in zip(*np.nonzero(counts), strict=True):
+        ink = "white" if shares[row, place] > 0.55 else "black"
         axes.text(
-            column, row, f"{counts[row, column]:,}", ha="center", va="center", color=ink, fontsize=9
+            place, row, f"{counts[row, place]:,}", ha="center", va="center", color=ink, fontsize=9
         )
     return figure
 
@@ -93,7 +107,8 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
         other = _look_alike(result, result.data.paths[image], crop, guess)
         # A saved model's training photos may be gone.
         partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
-        pictures.append((f"This is\n{plain(result.data.labels[image])}", crop))
+        file = plain(PurePath(result.data.paths[image]).name)
+        pictures.append((f"{file} is\n{plain(result.data.labels[image])}", crop))
         pictures.append(
             (f"Taken for\n{plain(guess)}", np.zeros_like(crop) if partner is None else partner)
         )
@@ -110,11 +125,12 @@ def trade_off(result: Evaluation) -> Figure:
     --------
     >>> from eigenlens import plots
     >>> plots.trade_off(sample_result).axes[0].get_xlabel()
-    'Strangers accepted'
+    'New labels accepted'
     """
     if result.open_set is None:
         raise NotApplicableError("This evaluation had no strangers.")
-    figure, axes = chart("Strangers accepted", "Known people missed")
+    _, known, others, _ = words([result])
+    figure, axes = chart(f"{others.capitalize()} accepted", f"{known.capitalize()} missed")
     axes.step(*result.open_set.curve(), where="post", color=ACCENT, clip_on=False)
     if point := result.open_set.to_json().get("at_threshold"):
         axes.plot(

@@ -6,9 +6,10 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+import eigenlens
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._progress import note, progress
+from eigenlens._progress import counted, note, progress
 from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.model._structure import own_steps
@@ -19,7 +20,7 @@ from eigenlens.report._outcome_plots import NotApplicableError
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
 
-_LABELS_SHOWN = 10
+_LABELS_SHOWN, _MISTAKES_SHOWN = 10, 20_000
 
 
 def check_report_target(path: PathLike) -> None:
@@ -58,7 +59,8 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
         "a blue one speaks for the runner-up.",
         lambda: _model_plots.evidence(model, crops),
     )
-    yield "Strangers", "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
+    others = tables.words([result]).others.capitalize()
+    yield others, "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
     if crops:
         yield (
             "Local patterns",
@@ -104,11 +106,25 @@ def _section(result: Evaluation, number: int) -> Iterator[str]:
             f"<figcaption>{caption}</figcaption></figure>"
         )
     yield "</div>"
+    header, rows = tables.mistakes(result)
+    if rows:
+        cut = f" (the surest {_MISTAKES_SHOWN:,})" * (len(rows) > _MISTAKES_SHOWN)
+        yield f"<details{' open' * (len(rows) <= _LABELS_SHOWN)}>"
+        yield f"<summary>The files of {counted(len(rows), 'mistake')}{cut}</summary>"
+        yield f"{_table(tables.Table(header, rows[:_MISTAKES_SHOWN]))}</details>"
 
 
-def _body(results: Sequence[Evaluation]) -> Iterator[str]:
+def _origin(result: Evaluation, command: str | None) -> str:
+    facts = result.sources | ({"Command": command} if command else {})
+    facts["Version"] = f"eigenlens {eigenlens.__version__}"
+    lines = (f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
+    return f"<dl>{''.join(lines)}</dl>"
+
+
+def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
     links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
-    yield f"<h1>eigenlens report</h1><p>{escape(tables.overview(results))}</p>"
+    yield f"<h1>eigenlens report</h1>{_origin(results[0], command)}"
+    yield f"<p>{escape(tables.overview(results))}</p>"
     if results[0].n_crossing:
         yield (
             '<p class="warning">Test images that duplicate training images, and flatter these '
@@ -127,11 +143,15 @@ def _body(results: Sequence[Evaluation]) -> Iterator[str]:
         yield f"<h2>By {escape(table.header[0])}</h2>{_table(table)}"
     for number, result in enumerate(results):
         yield from _section(result, number)
-    yield "<footer>This file holds pictures and labels from the data: share it with care.</footer>"
+    yield "<footer>This file holds pictures, labels and paths of the data: share it with care.</footer>"
 
 
-def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> None:
+def write_report(
+    results: Evaluation | Sequence[Evaluation], path: PathLike, *, command: str | None = None
+) -> None:
     """Write evaluations as one HTML file, with tables and figures and no outside references.
+
+    It names the data, the version and any ``command`` that gave these results.
 
     Examples
     --------
@@ -141,7 +161,7 @@ def write_report(results: Evaluation | Sequence[Evaluation], path: PathLike) -> 
     True
     """
     check_report_target(path)
-    body = "\n".join(_body([results] if isinstance(results, Evaluation) else results))
+    body = "\n".join(_body([results] if isinstance(results, Evaluation) else results, command))
     page = html_page("eigenlens report", body)
     with write_atomically(path) as file:
         file.write(page.encode(errors="backslashreplace"))
