@@ -1,35 +1,17 @@
 import mimetypes
-import os
 import re
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from fastapi.testclient import TestClient
-from playwright.sync_api import expect, sync_playwright
-from skimage import data
-from support import COMMAND, MARKUP, cli, write_image
+from photos import photo
+from serving import serving
+from support import cli, write_image
 
 import eigenlens as el
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
-
-
-@contextmanager
-def serving(model, *options):
-    with subprocess.Popen(
-        [*COMMAND, "serve", model, "--port", "0", *options], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            yield next(
-                match[0] for line in server.stderr if (match := re.search(r"http://\S+", line))
-            )
-        finally:
-            server.terminate()
-        assert "Traceback" not in server.stderr.read()
 
 
 @pytest.fixture
@@ -57,9 +39,8 @@ def test_the_api(api, folders, model_file):
     assert answer()["label"] == "a/b"
     cli("remove", model_file, "a/b")
     assert answer()["label"] is None
-    assert api.delete("api/people", params={"label": "p0", "photo": "1.png"}).json() == {
-        "photos": 1
-    }
+    one = {"label": "p0", "photo": api.get("api/model").json()["labels"][0]["photos"][1]}
+    assert api.delete("api/people", params=one).json() == {"photos": 1}
     assert len(api.get("api/model").json()["labels"][0]["photos"]) == 3
     assert set(api.get("openapi.json").json()["paths"]) == {
         "/api/model",
@@ -81,6 +62,54 @@ def test_refusals(api):
     assert api.delete("api/people", params={"label": "nobody"}).status_code == 400
     for body in (bytes(33 << 20), (bytes(1 << 20) for _ in range(33))):
         assert api.post("api/predict", content=body).status_code == 413
+
+
+def local(path):
+    return TestClient(create_app(Service(path)), "http://localhost")
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ("label=p0&name=0.png", 422),
+        ("label=p0&photo=", 422),
+        ("label=p1&label=p0", 422),
+        ("label=p0&photo=0.png", 400),
+        ("label=p0&photo=a%00b", 400),
+    ],
+)
+def test_a_removal_means_exactly_what_it_says(query, status, model_file):
+    before, reply = model_file.read_bytes(), local(model_file).delete(f"api/people?{query}")
+    assert reply.status_code == status and isinstance(reply.json()["detail"], str)
+    assert model_file.read_bytes() == before
+
+
+def test_no_reply_says_where_files_are(model_file, monkeypatch):
+    (model := el.load(model_file))[-1].sources_[0] = "/home/someone/people/p0/0.png"
+    monkeypatch.setattr("eigenlens.web._service.load", lambda path: model)  # as format 1 gives it
+    assert local(model_file).get("api/model").json()["labels"][0]["photos"][0] == "people/p0/0.png"
+    model_file.chmod(0o400)
+    assert local(model_file).delete("api/people?label=p0").json()["detail"].startswith("people.eig")
+
+
+def test_the_api_starts_a_gallery_takes_a_face_and_returns_doubts(tmp_path):
+    api, pair = local(tmp_path / "new"), photo([(50, 50, 300), (500, 300, 220)])
+    content = write_image(tmp_path / "pair.png", pair).read_bytes()
+    answers = api.post("api/predict", content=content).json()["answers"]
+    assert [(a["reason"], a["candidates"]) for a in answers] == [("stranger", [])] * 2
+    assert api.post("api/people?label=A&face=3", content=content).status_code == 400
+    assert not (tmp_path / "new").exists()
+    assert api.post("api/people?label=A&face=2", content=content).json() == {"photos": 1}
+    model = el.load(tmp_path / "new")
+    main, second = (answer.candidates[0].score for answer in el.identify(model, pair))
+    assert model.classes_.tolist() == ["A"] and second > main
+    assert api.post("api/people?label=B&face=1&ask=1", content=content).status_code == 409
+    assert api.delete("api/people?label=A").status_code == 400
+    assert (
+        "looks like A"
+        in api.post("api/people?label=B&face=1", content=content).json()["warnings"][0]
+    )
+    assert "folder does not exist" in cli("serve", tmp_path / "no/new", status=1).stderr
 
 
 def test_any_other_address_demands_a_token(model_file):
@@ -115,61 +144,10 @@ def test_eight_clients_predict_while_one_enrols(api, folders, model_file):
     assert len(el.load(model_file).classes_) == 14
 
 
-@pytest.fixture
-def page():
-    chromium = (
-        os.environ.get("EIGENLENS_CHROMIUM")
-        or shutil.which("chromium")
-        or shutil.which("google-chrome")
-    )
-    if not chromium:
-        pytest.skip("no chromium on the PATH, and EIGENLENS_CHROMIUM names none")
-    camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=camera).new_page()
-
-
-def test_the_page_from_upload_through_enrolment_to_removal(page, tmp_path):
-    write_image(tmp_path / "data/astronaut/1.png", data.astronaut()[20:220, 125:325])
-    model = el.train(tmp_path / "data", "faces", detect=True)
-    model[-1].fit(-1.0 * model[-1].gallery_, ["someone else"])
-    el.save(model, tmp_path / "model")
-    requests, faults = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: dialog.accept())
-    expect.set_options(timeout=30_000)
-    with serving(tmp_path / "model", "--token", "a+b") as address:
-        page.goto(address)
-        expect(page.locator("#people > li")).to_have_count(1)
-        page.set_input_files("#file", write_image(tmp_path / "photo.jpg", data.astronaut()))
-        expect(page.locator(".box")).to_have_text("unknown")
-        expect(page.get_by_alt_text("Evidence map")).to_be_visible()
-        page.fill("#name", MARKUP)
-        page.click("#enrol button")
-        expect(page.locator(".box")).to_have_text(MARKUP)
-        expect(page.locator(".answer h3")).to_have_text(MARKUP)
-        assert MARKUP in el.load(tmp_path / "model").classes_
-        page.get_by_label(f"Remove {MARKUP}").click()
-        expect(page.locator(".answer h3")).to_have_text("unknown")
-        assert el.load(tmp_path / "model").classes_.tolist() == ["someone else"]
-        page.click("#camera")
-        expect(page.locator("#camera")).to_have_text("Freeze and explain")
-        expect(page.locator("#video")).to_be_visible()
-        page.click("#camera")
-        expect(page.locator("#photo")).to_be_visible()
-        expect(page.locator(".answer")).to_have_count(1)
-    assert not faults
-    assert all(
-        url.removeprefix("blob:").startswith((address.split("#")[0], "data:")) for url in requests
-    )
-    assert not any(url.endswith("/x") for url in requests)
-
-
 def test_the_pages_types_are_not_the_systems(model_file, monkeypatch):
     mimetypes.init()
     monkeypatch.setitem(mimetypes.types_map, ".js", "text/plain")
-    client = TestClient(create_app(Service(model_file)), "http://localhost")
+    client = local(model_file)
     for path, kind in (("", "html"), ("static/page.css", "css"), ("static/page.js", "javascript")):
         assert client.get(path).headers["content-type"] == f"text/{kind}; charset=utf-8"
     assert client.get("static/missing.js").status_code == 404

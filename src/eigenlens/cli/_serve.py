@@ -28,17 +28,21 @@ def serve(
     min_face: options.MinFace = None,
     jobs: options.Jobs = None,
 ) -> None:
-    """Serve a web page and a JSON API for a model."""
+    """Serve a web page and a JSON API for a model, or for a new, empty gallery."""
     with running(jobs) as reporter:
         try:
             from eigenlens.web._server import run_server
             from eigenlens.web._service import Service
         except ModuleNotFoundError:
             raise InputError("'serve' needs the extra 'web': pip install fastapi uvicorn") from None
-        run_server(
-            Service(model, min_face),
-            host,
-            port,
-            token,
-            lambda url: reporter.note(f"Open {url}  (Ctrl-C stops)"),
-        )
+        service = Service(model, min_face)
+
+        def announce(url: str) -> None:
+            if service.is_new():
+                reporter.note(
+                    f"There is no {model} yet. The page offers to start an empty gallery, "
+                    "and the first enrolment saves it there."
+                )
+            reporter.note(f"Open {url}  (Ctrl-C stops)")
+
+        run_server(service, host, port, token, announce)

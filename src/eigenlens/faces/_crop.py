@@ -13,7 +13,7 @@ from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._cutting import ALIGNED, UNMOVED, Frame, cutter
 from eigenlens.faces._detection import Detection, Detector, check_min_face, smallest_face
-from eigenlens.faces._region import Region, box_of
+from eigenlens.faces._region import UNCLEAR, Region, box_of
 from eigenlens.faces._survey import Survey
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.pixels._batches import as_images
@@ -33,10 +33,10 @@ def note_used_whole(indices: list[int]) -> None:
         note(f"No face was found in {count}, used whole: {first_few(indices)}")
 
 
-def _doubt(faces: list[Detection]) -> str | None:
-    if faces[0].strength < 1:
-        return "the face is unclear"
-    if any(other.side > 0.8 * faces[0].side for other in faces[1:]):
+def _doubt(faces: list[Detection], index: int) -> str | None:
+    if faces[index].strength < 1:
+        return UNCLEAR
+    if not index and any(other.side > 0.8 * faces[0].side for other in faces[1:]):
         return f"{len(faces)} faces; took the most prominent"
     return None
 
@@ -221,7 +221,7 @@ class FaceCrop(ImageStep):
                 continue
             cut = cutter(image, self._squared(face), self._frame(self.framing_))
             region = Region(cut(UNMOVED), box_of(face, image.shape), face.landmarks)
-            doubt = None if index else _doubt(faces)
+            doubt = _doubt(faces, index)
             regions.append(
                 region._replace(
                     remark=doubt, n_faces=len(faces), recut=cut if self.imitates_crops else None

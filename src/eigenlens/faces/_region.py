@@ -6,6 +6,8 @@ from typing import NamedTuple
 from eigenlens._types import Array
 from eigenlens.faces._detection import Detection
 
+UNCLEAR = "the face is unclear"
+
 
 class Box(NamedTuple):
     x: int

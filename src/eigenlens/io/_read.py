@@ -1,5 +1,6 @@
 """The one image reader."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -25,6 +26,11 @@ from eigenlens.ops.pixels._resize import MAX_SIDE, resize, resize_picture
 class Seen(NamedTuple):
     pixels: Array
     shrunk: int = 1  # the side of one of these, in pixels of the picture itself
+
+    @property
+    def size(self) -> Size:
+        """The picture's own width and height."""
+        return self.shrunk * self.pixels.shape[1], self.shrunk * len(self.pixels)
 
 
 def _is_deep(picture: Image.Image) -> bool:
@@ -127,7 +133,7 @@ def see(photo: Any) -> Seen:
     """A path, a PIL image, or an array with or without channels, as upright grey pixels."""
     if isinstance(photo, Seen):
         return photo
-    if isinstance(photo, str | os.PathLike):
+    if isinstance(photo, str | os.PathLike | io.BytesIO):
         with open_picture(photo) as opened:
             return _see(opened)
     if isinstance(photo, Image.Image):

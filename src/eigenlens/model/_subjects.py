@@ -9,7 +9,7 @@ from eigenlens._parallel import count_jobs
 from eigenlens._progress import first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
-from eigenlens.faces._region import Region
+from eigenlens.faces._region import UNCLEAR, Region
 from eigenlens.io._file_names import face_number
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import FACE_MISSING, Intake, crops_in
@@ -81,11 +81,15 @@ def find_subjects(
 def with_subjects(
     pictures: Pictures, regions: list[Region], subjects: dict[int, int]
 ) -> tuple[Pictures, list[int]]:
-    """Pictures that stand for these faces, and which to read again. Clears the others' doubts."""
+    """Pictures that stand for these faces, and which to read again.
+
+    Which face is no longer in doubt.
+    """
     faces = np.zeros(len(pictures), int)
     for index, face in subjects.items():
         if face < regions[index].n_faces:
-            faces[index], regions[index] = face, regions[index]._replace(remark=None)
+            remark = UNCLEAR if regions[index].remark == UNCLEAR else None
+            faces[index], regions[index] = face, regions[index]._replace(remark=remark)
         else:
             regions[index] = regions[index]._replace(fault=FACE_MISSING)
     return replace(pictures, faces=faces), np.flatnonzero(faces).tolist()

@@ -20,11 +20,17 @@ from eigenlens.faces._region import Region
 from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures, is_one_picture
-from eigenlens.model._intake import complaint, crops_in, report
+from eigenlens.model._intake import complaint, crops_in
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.steps.classify._base import Gallery
 from eigenlens.tasks._newcomer import faces_to_enrol
+
+
+class WouldBeEmptyError(InputError):
+    def __init__(self, count: int) -> None:
+        super().__init__("That would leave the model empty. Delete its file instead.")
+        self.count = count
 
 
 def _gallery_of(model: Model) -> Gallery:
@@ -55,10 +61,15 @@ def _sources_of(gallery: Gallery, label: Any) -> list[str]:
     return [gallery.sources_[index] for index in np.flatnonzero(gallery.rows_of(label))]
 
 
+def _bare(label: Any) -> str:
+    letters = unicodedata.normalize("NFKD", str(label).casefold())
+    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
+
+
 def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequence[str]) -> None:
-    others = [known for known in gallery.classes_.tolist() if known != label]
-    if alike := [known for known in others if str(known).casefold() == str(label).casefold()]:
-        note(f"{label} differs from {alike[0]} only in letter case, and is kept apart.")
+    known, bare = gallery.classes_.tolist(), _bare(label)
+    if label not in known and (alike := [other for other in known if _bare(other) == bare]):
+        note(f"{label} differs from {alike[0]} only in letter case or accents, and is kept apart.")
     if gallery.knows_strangers:
         for index, match in enumerate(gallery.match(features, 1)):
             if match.accepted and match.labels[0] != label:
@@ -142,7 +153,9 @@ def add(
     if faults := [complaint(n, r) for n, r in zip(called, regions, strict=True) if r.fault]:
         heading = f"Nothing was added. Cannot use {counted(len(faults), 'image')}:"
         raise InputError("\n  ".join([heading, *faults]))
-    report(called, regions, skip_bad=False)
+    for name, region in zip(called, regions, strict=True):
+        if region.remark:
+            note(f"Check {complaint(name, region)}.")
     features = np.asarray(model.describe(crops_in(regions)))
     fresh = np.flatnonzero(~gallery.holds(features, label))
     if len(fresh) < len(given):
@@ -175,6 +188,8 @@ def _are_two_files(first: str, second: str) -> bool:
 
 
 def _may_mean(wanted: str, name: str) -> bool:
+    if "\0" in wanted:
+        return wanted == name
     tail = _tail(wanted)
     if isinstance(name, Shortened):  # any other path than its own may lead to another file
         leads_elsewhere = is_absolute(wanted) or (len(tail) > 1 and Path(wanted).exists())
@@ -183,13 +198,13 @@ def _may_mean(wanted: str, name: str) -> bool:
     return any(_end_alike(own, _tail(name)) for own in tails) and not _are_two_files(wanted, name)
 
 
-def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
+def _find_photo(wanted: str, sources: Sequence[str], label: Any, exact: bool) -> str:
     """The photo with this path, or the only one whose path ends as this one does."""
     names, place = sorted(set(filter(None, sources))), place_of(wanted)
-    for name in names:
+    for name in () if exact else names:
         if name.place == place if isinstance(name, Shortened) else name == wanted:
             return name
-    found = [name for name in names if _may_mean(wanted, name)]
+    found = [name for name in names if (name == wanted if exact else _may_mean(wanted, name))]
     if wanted in found:
         return wanted
     if len(found) != 1:
@@ -201,7 +216,9 @@ def _find_photo(wanted: str, sources: Sequence[str], label: Any) -> str:
     return found[0]
 
 
-def remove(model: Pipeline, label: Any, photos: PathLike | Iterable[PathLike] = ()) -> int:
+def remove(
+    model: Pipeline, label: Any, photos: PathLike | Iterable[PathLike] = (), *, exact: bool = False
+) -> int:
     """Take a label, or some of its photos, out of a model, in place.
 
     Parameters
@@ -210,6 +227,8 @@ def remove(model: Pipeline, label: Any, photos: PathLike | Iterable[PathLike] = 
     label : str
     photos : list of paths, optional
         As they were given when training or adding, or their last parts. The files need not exist.
+    exact : bool, default False
+        Take only photos that the model calls just so, as a program should.
 
     Returns
     -------
@@ -231,10 +250,10 @@ def remove(model: Pipeline, label: Any, photos: PathLike | Iterable[PathLike] = 
             f"The model has no label {label!r}. It has: {first_few(gallery.classes_.tolist(), 20)}"
         )
     own = _sources_of(gallery, label)
-    if wanted := {_find_photo(os.fspath(photo), own, label) for photo in as_several(photos)}:
+    if wanted := {_find_photo(os.fspath(photo), own, label, exact) for photo in as_several(photos)}:
         leaving &= [source in wanted for source in gallery.sources_]
     if leaving.all():
-        raise InputError("That would leave the model empty. Delete its file instead.")
+        raise WouldBeEmptyError(len(leaving))
     gallery.edit(~leaving)
     if bases := model.learned_bases:
         note(

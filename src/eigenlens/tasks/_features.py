@@ -134,18 +134,13 @@ def _face_describer(blueprint: Blueprint) -> Model:
     return model
 
 
-def _size_of(path: str) -> tuple[int, int]:
-    pixels, shrunk = see(path)
-    return shrunk * pixels.shape[1], shrunk * len(pixels)
-
-
 def _of_faces(folder: PathLike, describer: Model, skip_bad: bool) -> tuple[Index, Stream]:
     pile = list(describe_pile([folder], describer))
     failed = [seen for seen in pile if seen.row is None]
     report(text_array(s.path for s in failed), [s.region for s in failed], skip_bad)
     if not (faces := [seen for seen in pile if seen.row is not None]):
         raise InputError(f"{folder}: no face was found.")
-    whole = (Box(0, 0, *_size_of(s.path)) for s in faces if not s.region.box)
+    whole = (Box(0, 0, *see(s.path).size) for s in faces if not s.region.box)
     boxes = np.array([seen.region.box or next(whole) for seen in faces])
     index = {"paths": text_array(seen.path for seen in faces), "boxes": boxes}
     return index, Stream([seen.row for seen in faces])

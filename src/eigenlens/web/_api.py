@@ -7,16 +7,25 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import Depends, FastAPI, HTTPException, Query, Request
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
 
 import eigenlens
 from eigenlens._errors import InputError
 from eigenlens._parallel import count_jobs
 from eigenlens.web._guard import Guard
-from eigenlens.web._service import Service
+from eigenlens.web._schema import (
+    Changed,
+    Enrolment,
+    ModelInfo,
+    Parameters,
+    Prediction,
+    Question,
+    Removal,
+)
+from eigenlens.web._service import DoubtError, Service
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
@@ -29,43 +38,6 @@ _IMAGE_BODY = {
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
-Label = Annotated[str, Query(min_length=1, max_length=200)]
-
-
-class Candidate(BaseModel):
-    label: str | int | float
-    score: float
-    photo: str | None = Field(None, description="The closest enrolled photo of this label.")
-
-
-class Answer(BaseModel):
-    label: str | int | float | None = Field(description="Null for a stranger or no face.")
-    candidates: list[Candidate]
-    threshold: float | None = Field(None, description="The least score that is named.")
-    box: list[int] | None = Field(None, description="x, y, width and height in the upright photo.")
-    reason: str | None = Field(None, description="Why there is no label.")
-    evidence: str | None = Field(None, description="A PNG data URL, if it was asked for.")
-
-
-class Prediction(BaseModel):
-    answers: list[Answer]
-
-
-class Enrolled(BaseModel):
-    label: str | int | float
-    photos: list[str]
-
-
-class ModelInfo(BaseModel):
-    name: str
-    recipe: str | None
-    score: str = Field(description="What the scores are.")
-    editable: bool
-    labels: list[Enrolled]
-
-
-class Changed(BaseModel):
-    photos: int = Field(description="How many were added or removed.")
 
 
 class _AsciiJSON(JSONResponse):
@@ -89,6 +61,23 @@ async def _upload(request: Request) -> bytes:
     return bytes(data)
 
 
+def _refuse_repeats(request: Request) -> None:
+    for name in request.query_params:
+        if len(request.query_params.getlist(name)) > 1:
+            raise HTTPException(422, f"The parameter {name!r} is given more than once.")
+
+
+def _in_words(fault: Any) -> str:
+    complaints = {
+        "extra_forbidden": "is not one that this request takes",
+        "missing": "is missing",
+        "string_too_short": "is empty",
+        "string_too_long": "is too long",
+    }
+    complaint = complaints.get(fault["type"], f"is wrong: {fault['msg'].lower()}")
+    return f"The parameter {fault['loc'][-1]!r} {complaint}."
+
+
 def create_app(service: Service, token: str | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from outside.
     app = FastAPI(
@@ -97,7 +86,10 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         default_response_class=_AsciiJSON,
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        dependencies=[
+            Depends(_refuse_repeats),
+            *[Depends(HTTPBearer(auto_error=False))] * bool(token),
+        ],
     )
     app.add_middleware(Guard, token=token)
     # The limits bound memory, and let an edit proceed however many predictions wait.
@@ -110,32 +102,40 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     async def explain(_: Request, error: InputError) -> JSONResponse:
         return _AsciiJSON({"detail": str(error)}, 400)
 
+    @app.exception_handler(RequestValidationError)
+    async def explain_parameters(_: Request, error: RequestValidationError) -> JSONResponse:
+        return _AsciiJSON({"detail": " ".join(map(_in_words, error.errors()))}, 422)
+
+    @app.exception_handler(DoubtError)
+    async def ask(_: Request, error: DoubtError) -> JSONResponse:
+        return _AsciiJSON({"detail": "Nothing was saved.", "warnings": error.args}, 409)
+
     @app.get("/api/model", response_model=ModelInfo)
-    async def describe_model() -> Any:
-        """The recipe, the labels and the names of their photos."""
+    async def describe_model(
+        request: Request, response: Response, _: Annotated[Parameters, Query()]
+    ) -> Any:
+        """The recipe, the labels and the names of their photos. It honours If-None-Match."""
+        tag = response.headers["ETag"] = f'"{service.revision()}"'
+        if request.headers.get("if-none-match") == tag:
+            return Response(None, 304, {"ETag": tag})
         return await run(predicting, service.describe)
 
-    @app.post(
-        "/api/predict",
-        response_model=Prediction,
-        response_model_exclude_unset=True,
-        openapi_extra=_IMAGE_BODY,
-    )
-    async def predict(
-        request: Request, top: Annotated[int, Query(ge=1)] = 3, evidence: bool = False
-    ) -> Any:
+    sparse: dict[str, Any] = {"response_model_exclude_unset": True}
+
+    @app.post("/api/predict", response_model=Prediction, openapi_extra=_IMAGE_BODY, **sparse)
+    async def predict(request: Request, asked: Annotated[Question, Query()]) -> Any:
         """Answer for each face in an image. The image is not kept."""
-        return await run(predicting, service.predict, await _upload(request), top, evidence)
+        return await run(predicting, service.predict, await _upload(request), asked)
 
-    @app.post("/api/people", response_model=Changed, openapi_extra=_IMAGE_BODY)
-    async def enrol(request: Request, label: Label, name: Label = "upload") -> Any:
-        """Enrol an image's main face under a label, and save the model."""
-        return await run(editing, service.enrol, label, await _upload(request), name)
+    @app.post("/api/people", response_model=Changed, openapi_extra=_IMAGE_BODY, **sparse)
+    async def enrol(request: Request, asked: Annotated[Enrolment, Query()]) -> Any:
+        """Enrol one face of an image under a label, and save the model."""
+        return await run(editing, service.enrol, await _upload(request), asked)
 
-    @app.delete("/api/people", response_model=Changed)
-    async def remove(label: str, photo: str | None = None) -> Any:
+    @app.delete("/api/people", response_model=Changed, **sparse)
+    async def remove(asked: Annotated[Removal, Query()]) -> Any:
         """Remove a label, or one of its photos, and save the model."""
-        return await run(editing, service.remove, label, photo)
+        return await run(editing, service.remove, asked)
 
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 

@@ -1,38 +1,55 @@
 """What the API does, for a model file that may change under it."""
 
-import base64
 import io
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from eigenlens._files import file_error
-from eigenlens._types import Array
+from eigenlens._errors import InputError
+from eigenlens._files import file_error, lock_for
+from eigenlens._paths import without_roots
+from eigenlens._progress import Listener, listen
 from eigenlens.faces._region import Region
-from eigenlens.io._read import read_image
+from eigenlens.io._read import see
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.model.store._builtin import model_file
-from eigenlens.model.store._file import edit, load
-from eigenlens.ops.pixels._grey import normalize
-from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
-from eigenlens.tasks._enrol import add, remove
-from eigenlens.tasks._evidence import evidence_colours, evidence_map
+from eigenlens.model.store._file import check_model_target, edit, load
+from eigenlens.tasks._enrol import WouldBeEmptyError, add, remove
 from eigenlens.tasks._identify import identify
+from eigenlens.tasks._start import NOBODY, edit_or_start, empty_gallery
+from eigenlens.web._pictures import evidence_picture, picture_as_seen
+from eigenlens.web._schema import Enrolment, Question, Removal
 
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
+_NO_FILE = "none"
 
 
-def _evidence_picture(model: Model, crop: Array) -> str:
-    size = fit_within(crop.shape, 256)
-    grey = cast_pixels(255 * normalize(resize(crop, size)[None], "range")[0], "uint8")
-    overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, crop), size)))
-    file = io.BytesIO()
-    Image.alpha_composite(Image.fromarray(grey).convert("RGBA"), overlay).save(file, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+class DoubtError(Exception):
+    """An enrolment waits for a yes to these warnings."""
+
+
+class _Collector(Listener):
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"warnings": self.notes} if self.notes else {}
+
+
+def _without_places(model: Model) -> Model:
+    """A model in format 1 may name its photos by absolute paths."""
+    if gallery := model.gallery:
+        gallery.sources_ = without_roots(gallery.sources_)
+    return model
 
 
 class Service:
@@ -41,55 +58,115 @@ class Service:
     def __init__(self, path: Path, min_face: int | None = None) -> None:
         self.path, self.min_face = path, min_face
         self._loading = threading.Lock()
-        self._loaded: tuple[Any, Model] | None = None
+        self._loaded: tuple[str, Model] | None = None
+
+    @contextmanager
+    def _answering(self) -> Iterator[_Collector]:
+        """Notes name people, so they go to whoever asked, and never to the terminal."""
+        try:
+            with listen(collector := _Collector()):
+                yield collector
+        except OSError as error:  # such as a lock that may not be opened
+            raise file_error(self.path.name, error) from None
+        except InputError as error:
+            raise InputError(str(error).replace(f"{self.path}:", f"{self.path.name}:")) from None
+
+    def revision(self) -> str:
+        """Changes whenever the file does."""
+        try:
+            status = Path(model_file(self.path)).stat()
+        except FileNotFoundError:
+            return _NO_FILE
+        except OSError as error:
+            raise file_error(self.path.name, error) from None
+        return f"{status.st_ino:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+
+    def is_new(self) -> bool:
+        return self.revision() == _NO_FILE
 
     def model(self) -> Model:
         """The model as it is on disk now: the command line may have edited it."""
         with self._loading:
-            try:
-                status = Path(model_file(self.path)).stat()
-            except OSError as error:
-                raise file_error(self.path, error) from None
-            stamp = status.st_ino, status.st_mtime_ns, status.st_size
-            if self._loaded is None or self._loaded[0] != stamp:
-                self._loaded = stamp, with_min_face(Model.of(load(self.path)), self.min_face)
+            revision = self.revision()
+            if self._loaded is None or self._loaded[0] != revision:
+                model = empty_gallery() if revision == _NO_FILE else Model.of(load(self.path))
+                self._loaded = revision, with_min_face(_without_places(model), self.min_face)
             return self._loaded[1]
 
     def warm_up(self) -> None:
         """Load or compile every kernel that an answer needs, so that the first one is quick."""
+        if self.is_new():
+            check_model_target(self.path)
         model, image = self.model(), np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
         identify(model, image)
         model.answer([Region(model.intake().whole(image))], 1)
 
     def describe(self) -> dict[str, Any]:
-        model = self.model()
+        with self._answering():
+            model = self.model()
         labels = model.head.classes_.tolist()
         photos: dict[Any, list[str]] = {label: [] for label in labels}
         if gallery := model.gallery:
             for code, source in zip(gallery.gallery_classes_, gallery.sources_, strict=True):
                 photos[labels[code]].append(source)
+        if is_new := self.is_new():
+            photos.pop(NOBODY, None)
         return {
             "name": self.path.name,
             "recipe": model.recipe,
             "score": model.head.score_kind,
             "editable": bool(gallery),
+            "people": model.names_people,
+            "saved": not is_new,
             "labels": [{"label": label, "photos": sources} for label, sources in photos.items()],
         }
 
-    def predict(self, data: bytes, top: int, evidence: bool) -> dict[str, Any]:
-        model = self.model()
-        results = []
-        for index, answer in enumerate(identify(model, read_image(io.BytesIO(data)), top=top)):
-            results.append(answer.to_json())
-            if evidence and answer.crop is not None and index < _EXPLAINED:
-                results[-1]["evidence"] = _evidence_picture(model, answer.crop)
-        return {"answers": results}
+    def predict(self, data: bytes, asked: Question) -> dict[str, Any]:
+        with self._answering() as said:
+            is_new, model, seen = self.is_new(), self.model(), see(io.BytesIO(data))
+            answers = []
+            for index, answer in enumerate(identify(model, seen, top=asked.top)):
+                if is_new and answer.candidates and answer.candidates[0].label == NOBODY:
+                    reason = answer.reason or "stranger"
+                    answer = replace(answer, label=None, reason=reason, candidates=[], crop=None)
+                answers.append(answer.to_json())
+                if asked.evidence and answer.crop is not None and index < _EXPLAINED:
+                    answers[-1]["evidence"] = evidence_picture(model, answer.crop)
+            picture = {"picture": picture_as_seen(data)} if asked.picture else {}
+        width, height = seen.size
+        return {"answers": answers, "width": width, "height": height} | picture | said.to_json()
 
-    def enrol(self, label: str, data: bytes, name: str) -> dict[str, int]:
-        image = read_image(io.BytesIO(data))
-        with edit(self.path) as model:
-            return {"photos": add(model, label, [image], names=[name], min_face=self.min_face)}
+    def enrol(self, data: bytes, asked: Enrolment) -> dict[str, Any]:
+        with self._answering() as reading:
+            seen = see(io.BytesIO(data))
+        with self._answering() as saving, edit_or_start(self.path) as model:
+            with listen(doubts := _Collector()):
+                count = add(
+                    _without_places(model),
+                    asked.label,
+                    [seen],
+                    names=[asked.name],
+                    min_face=self.min_face,
+                    face=asked.face,
+                )
+            if asked.ask and count and doubts.notes:
+                raise DoubtError(*doubts.notes)
+        saving.notes[:0] = reading.notes + doubts.notes
+        return {"photos": count} | saving.to_json()
 
-    def remove(self, label: str, photo: str | None) -> dict[str, int]:
-        with edit(self.path) as model:
-            return {"photos": remove(model, label, [] if photo is None else [photo])}
+    def remove(self, asked: Removal) -> dict[str, Any]:
+        photos = [] if asked.photo is None else [asked.photo]
+        with self._answering() as said:
+            try:
+                with edit(self.path) as model:
+                    revision = self.revision()
+                    count = remove(
+                        _without_places(Model.of(model)), asked.label, photos, exact=True
+                    )
+            except WouldBeEmptyError as error:
+                with lock_for(self.path):
+                    if not (asked.last and self.revision() == revision):
+                        raise
+                    self.path.resolve().unlink()
+                count = error.count
+        return {"photos": count} | said.to_json()

@@ -25,9 +25,9 @@ STRANGERS = "embedding-strangers-1"
 _PER_PERSON, _EXTRA_PEOPLE = 2, 16
 _CAUTION_WITH_CROPS = 20  # they lack the head's outline, and often share a studio and its lamps
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
-_VALUES = 1024
-_WITH_GRID = _VALUES + GRID_VALUES + 1
-_EMBEDDING, _GRID = slice(_VALUES), slice(_VALUES, -1)
+N_VALUES = 1024
+_WITH_GRID = N_VALUES + GRID_VALUES + 1
+_EMBEDDING, _GRID = slice(N_VALUES), slice(N_VALUES, -1)
 
 
 class EmbeddingGallery(RidgeGallery):
@@ -94,7 +94,7 @@ class EmbeddingGallery(RidgeGallery):
         grid = None if self.grid_weights_ is None else self.grid_weights_.shape[1]
         widths = self.n_features_in_, self.weights_.shape[1], grid
         if (
-            widths not in ((_VALUES, _VALUES, None), (_WITH_GRID, _VALUES, GRID_VALUES))
+            widths not in ((N_VALUES, N_VALUES, None), (_WITH_GRID, N_VALUES, GRID_VALUES))
             or len(self.own_tail_) != 2
         ):
             raise InputError("the gallery's weights do not fit its rows")
@@ -103,9 +103,9 @@ class EmbeddingGallery(RidgeGallery):
         return n_samples * (14 * example.size + 8 * min(n_samples, example.size))
 
     def _to_gallery(self, rows: Array) -> Array:
-        if rows.shape[1] not in (_VALUES, _WITH_GRID):
+        if rows.shape[1] not in (N_VALUES, _WITH_GRID):
             raise InputError(
-                f"EmbeddingGallery takes FaceEmbedding's {_VALUES:,} values, got "
+                f"EmbeddingGallery takes FaceEmbedding's {N_VALUES:,} values, got "
                 f"{rows.shape[1]:,}. FaceGallery takes any descriptor."
             )
         stored = np.zeros(rows.shape, np.int8)

@@ -1,0 +1,77 @@
+"""What the API takes and gives."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Label = str | int | float
+Warnings = Annotated[list[str], Field(description="What the command line would note, if anything.")]
+
+
+class Parameters(BaseModel):
+    """A mistyped one is refused, since without it a request may mean far more."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Question(Parameters):
+    top: int = Field(3, ge=1)
+    evidence: bool = Field(False, description="Add an evidence map to the first 8 answers.")
+    picture: bool = Field(False, description="Add the upright picture, as the server saw it.")
+
+
+class Enrolment(Parameters):
+    label: Name
+    name: Name = "upload"
+    face: int | None = Field(None, ge=1, description="Its place among the answers, from 1.")
+    ask: bool = Field(False, description="If there are warnings, save nothing and answer 409.")
+
+
+class Removal(Parameters):
+    label: str
+    photo: str | None = Field(None, min_length=1, description="Exactly as /api/model lists it.")
+    last: bool = Field(False, description="If no photo would be left, delete the model file.")
+
+
+class Candidate(BaseModel):
+    label: Label
+    score: float
+    photo: str | None = Field(None, description="The closest enrolled photo of this label.")
+
+
+class Answer(BaseModel):
+    label: Label | None = Field(description="Null for a stranger or no face.")
+    candidates: list[Candidate]
+    threshold: float | None = Field(None, description="The least score that is named.")
+    box: list[int] | None = Field(None, description="x, y, width and height in the upright photo.")
+    reason: str | None = Field(None, description="Why there is no label.")
+    evidence: str | None = Field(None, description="A PNG data URL, if it was asked for.")
+
+
+class Prediction(BaseModel):
+    answers: list[Answer]
+    width: int = Field(description="Of the upright photo.")
+    height: int
+    picture: str | None = Field(None, description="A JPEG data URL, if it was asked for.")
+    warnings: Warnings = []
+
+
+class Enrolled(BaseModel):
+    label: Label
+    photos: list[str]
+
+
+class ModelInfo(BaseModel):
+    name: str
+    recipe: str | None
+    score: str = Field(description="What the scores are.")
+    editable: bool
+    people: bool = Field(description="Whether the labels are the names of people.")
+    saved: bool = Field(description="False until the first enrolment makes the file.")
+    labels: list[Enrolled]
+
+
+class Changed(BaseModel):
+    photos: int = Field(description="How many were added or removed.")
+    warnings: Warnings = []
