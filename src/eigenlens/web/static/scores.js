@@ -1,0 +1,75 @@
+// An answer in words, bars and a map.
+import { element } from "./dom.js";
+import { model } from "./model.js";
+
+const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const percent = (share) => (share > 0.99 ? "over 99%" : share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`);
+const FAULTS = {
+  "no face": "The face may be too small, turned away or hidden.",
+  "too small": "This is too small to be named safely.",
+  blank: "This picture is blank.",
+  noise: "This picture is only noise.",
+};
+
+export const tone = (answer) => (answer.label === null ? "unnamed" : "named");
+
+export function verdict({ label, reason, candidates }) {
+  if (label === null) return reason === "no face" ? "no face found" : "unknown";
+  return model.score === "probability" ? `${label}, ${percent(candidates[0].score)}` : String(label);
+}
+
+function whyNamedOrNot({ label, candidates: [best], threshold }) {
+  const [score, needed] = [best.score, threshold].map(number);
+  if (label !== null) return `The likeness is ${score}. A name needs ${needed}, where the line is.`;
+  if (best.score >= threshold) return `${best.label} scores enough, but this is too unlike their photos.`;
+  return `The closest is ${best.label}, with a likeness of ${score}. A name needs ${needed}, where the line is.`;
+}
+
+/** How this kind of score is written, how much of a bar it fills, and where the bar has a line. */
+function scaleFor(answer) {
+  const { threshold, candidates } = answer;
+  const best = candidates[0].score;
+  if (threshold !== undefined) {
+    const top = Math.max(2 * Math.abs(threshold), best);
+    return { write: number, fill: (score) => score / top, line: threshold / top, why: whyNamedOrNot(answer) };
+  }
+  if (model.score === "probability") return { write: percent, fill: (score) => score, why: "How likely each label is, of those that the model knows." };
+  if (model.score === "minus distance") {
+    return {
+      write: (score) => (score === best ? "closest" : best ? `${number(Math.round((100 * score) / best) - 100)}% further` : "further"),
+      fill: (score) => (score === best ? 1 : best / score),
+      why: 'This model gives the closest label, however far that is. It never answers "unknown".',
+    };
+  }
+  const reach = Math.max(1, ...candidates.map(({ score }) => Math.abs(score)));
+  return { write: number, fill: (score) => 0.5 + score / reach / 2, line: 0.5, why: "The highest score wins. One past the line speaks for its label." };
+}
+
+function bar(share, line) {
+  const width = (part) => `${100 * Math.min(Math.max(part, 0), 1)}%`;
+  const [filled, mark] = [element("i"), line !== undefined && element("b")];
+  filled.style.width = width(share);
+  if (mark) mark.style.left = width(line);
+  return element("span", { className: "bar", ariaHidden: "true" }, filled, mark);
+}
+
+function evidenceFor({ evidence, candidates: [first, second] }) {
+  const caption = `Red areas speak for ${first.label}, and blue ones ${second ? `for ${second.label}` : "against"}.`;
+  return element("figure", {}, element("img", { src: evidence, alt: "Evidence map" }), element("figcaption", {}, caption));
+}
+
+export function explanation(answer) {
+  if (!answer.candidates.length) return [element("p", {}, FAULTS[answer.reason] ?? "Nobody is enrolled yet.")];
+  const { write, fill, line, why } = scaleFor(answer);
+  const rows = answer.candidates.map(({ label, score, photo }) =>
+    element(
+      "li",
+      { title: photo ? `Closest photo: ${photo}` : "" },
+      element("span", {}, String(label)),
+      bar(fill(score), line),
+      element("span", {}, write(score)),
+    ),
+  );
+  const scores = element("div", {}, element("p", {}, FAULTS[answer.reason] ?? why), element("ul", { className: "scores" }, ...rows));
+  return [scores, answer.evidence && evidenceFor(answer)].filter(Boolean);
+}

@@ -1,0 +1,294 @@
+"""The web page, in a real browser."""
+
+import base64
+import io
+import os
+import re
+import shutil
+
+import numpy as np
+import pillow_heif
+import pytest
+from photos import HEADS, photo, photo_of
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+from scipy.ndimage import gaussian_filter
+from serving import serving
+from support import MARKUP, cli, people, write_image
+
+import eigenlens as el
+
+pytestmark = pytest.mark.slow
+
+# In place of a camera: whichever picture the test shows it.
+CAMERA = """
+window.streams = [];
+const canvas = Object.assign(document.createElement("canvas"), { width: 640, height: 480 });
+const scene = new Image();
+window.show = (url) => { scene.src = url; return scene.decode(); };
+setInterval(() => scene.complete && canvas.getContext("2d").drawImage(scene, 0, 0), 40);
+navigator.mediaDevices.getUserMedia = async () => {
+  await new Promise((done) => setTimeout(done, 200));
+  if (window.refuse) throw new DOMException("Permission denied", "NotAllowedError");
+  streams.push(canvas.captureStream());
+  return streams.at(-1);
+};
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = (
+        os.environ.get("EIGENLENS_CHROMIUM")
+        or shutil.which("chromium")
+        or shutil.which("google-chrome")
+    )
+    if not chromium:
+        pytest.skip("no chromium on the PATH, and EIGENLENS_CHROMIUM names none")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One for all tests, each of which puts its own model in the file's place."""
+    file = tmp_path_factory.mktemp("served") / "home.eigenlens"
+    with serving(file, "--token", "a+b") as address:
+        yield file, address
+
+
+class Visit:
+    def __init__(self, page, file, address, folder):
+        self.page, self.file, self.address, self.folder = page, file, address, folder
+        self.questions, self.agrees = [], True
+        page.on("dialog", self._answer)
+
+    def _answer(self, dialog):
+        self.questions.append(dialog.message)
+        dialog.accept() if self.agrees else dialog.dismiss()
+
+    def open(self, model=None):
+        self.file.unlink(missing_ok=True)
+        if model:
+            el.save(model, self.file)
+        self.page.goto(self.address)
+        expect(self.page.locator("#about")).to_contain_text("home.eigenlens")
+        return self.page
+
+    def give(self, **pictures):
+        files = [write_image(self.folder / f"{n}.png", image) for n, image in pictures.items()]
+        self.page.set_input_files("#file", files)
+
+    def enrol(self, place, name):
+        self.page.locator(f"{place} input").fill(name)
+        self.page.locator(f"{place} input").press("Enter")
+
+    def film(self, image):
+        Image.fromarray(image).save(file := io.BytesIO(), "JPEG")
+        self.page.evaluate(
+            f"show('data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}')"
+        )
+
+    def saved(self):
+        return el.summarize(el.load(self.file))["photos_per_label"]
+
+
+@pytest.fixture
+def visit(browser, server, tmp_path):
+    requests, faults = [], []
+    with browser.new_page() as page:
+        page.add_init_script(CAMERA)
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: faults.append(error))
+        yield Visit(page, *server, tmp_path)
+    assert not faults
+    assert all(url.startswith((server[1].split("#")[0], "data:")) for url in requests)
+    assert not any(url.endswith("/x") for url in requests)
+
+
+def knowing_grace():
+    sources = ["people/Grace/03.png"]
+    return el.recipe("faces").fit([photo_of("admiral", 0)], ["Grace"], classify__sources=sources)
+
+
+def trio():
+    """Grace in the middle, and largest, between two that the model does not know."""
+    group = photo([(0, 340, 230), (650, 10, 250)]).copy()
+    group[150:450, 300:600] = Image.fromarray(HEADS["admiral"]).resize((300, 300))
+    return group
+
+
+def test_the_chosen_face_gets_the_name(visit):
+    page = visit.open(knowing_grace())
+    visit.give(group=trio())
+    expect(page.locator(".tag")).to_have_text(["1. Grace", "2. unknown", "3. unknown"])
+    page.locator(".box").nth(2).click()
+    expect(page.locator(".answer:nth-child(3) input")).to_be_focused()
+    visit.enrol(".answer:nth-child(3)", name := MARKUP * 5)
+    expect(page.locator(".answer h3").nth(2)).to_have_text(f"3. {name}")
+    expect(page.locator(".answer h3").first).to_have_text("1. Grace")
+    assert visit.saved() == {"Grace": 1, name: 1} and not visit.questions
+    frame = page.locator(".frame").bounding_box()
+    for tag in (tag.bounding_box() for tag in page.locator(".tag").all()):
+        for start, side in (("x", "width"), ("y", "height")):
+            assert frame[start] - 1 <= tag[start] <= frame[start] + frame[side] - tag[side] + 1
+
+
+def test_doubts_are_asked_before_saving(visit):
+    page, visit.agrees = visit.open(knowing_grace()), False
+    blurred = gaussian_filter(photo_of("astronaut", 1), 2)
+    while el.find_faces(blurred)[0].score >= 0.94:
+        blurred = gaussian_filter(blurred, 2)
+    for image, name, doubt in (
+        (photo_of("admiral", 1), "Ann", "looks like Grace"),
+        (photo_of("astronaut", 1), "grâce", "differs from Grace"),
+        (blurred, "Eileen", "unclear"),
+    ):
+        visit.give(new=image)
+        visit.enrol(".answer", name)
+        expect(page.locator(".card .message")).to_have_text("Nothing was saved.")
+        assert doubt in visit.questions.pop() and visit.saved() == {"Grace": 1}
+    visit.agrees = True
+    page.get_by_role("button", name="Enrol").click()
+    expect(page.locator(".card .message")).to_have_text("Enrolled this photo as Eileen.")
+    assert visit.saved() == {"Eileen": 1, "Grace": 1}
+
+
+def test_a_repeated_removal_takes_no_other_photo(visit):
+    el.add(model := knowing_grace(), "Grace", [photo_of("admiral", 1)], names=["03.png"])
+    el.add(model, "Eileen", [photo_of("astronaut", 1)])
+    page = visit.open(model)
+    page.route("**/api/model*", lambda route: route.fulfill(status=304))  # as in a second tab
+    page.get_by_text("Grace 2 photos").click()
+    for message in ("Removed 1 photo of Grace.", "03.png: is not a photo of Grace"):
+        page.get_by_label("Remove 03.png from Grace").click()
+        expect(page.locator("#people-message")).to_contain_text(message)
+    assert visit.questions[0] == "Remove 03.png from Grace? That leaves 1 photo."
+    assert visit.saved() == {"Eileen": 1, "Grace": 1}
+
+
+def test_the_webcam_never_shows_a_stale_name(visit):
+    page = visit.open(knowing_grace())
+    visit.film(photo_of("admiral", 1))
+    page.dblclick("#camera")
+    expect(page.locator(".tag")).to_have_text("Grace")
+    page.route("**/api/predict*", lambda route: route.abort())
+    expect(page.locator(".card .error")).to_contain_text("The server does not answer")
+    expect(page.locator(".tag, .answer")).to_have_count(0)
+    visit.enrol(".card", "Ann")
+    expect(page.locator(".card .error")).to_have_count(2)
+    assert visit.saved() == {"Grace": 1}
+    visit.film(photo_of("astronaut", 1))
+    page.unroute("**/api/predict*")
+    expect(page.locator(".tag")).to_have_text("unknown")
+    page.get_by_role("button", name="Stop the webcam").dblclick()
+    page.wait_for_timeout(500)
+    assert page.evaluate("streams.map((stream) => stream.active)") == [False]
+    page.evaluate("window.refuse = true")
+    page.click("#camera")
+    expect(page.locator("#intake-message")).to_contain_text("may not use the webcam")
+
+
+def test_a_message_goes_with_its_photo(visit):
+    page, held = visit.open(knowing_grace()), []
+    page.set_input_files("#file", {"name": "a.jpg", "mimeType": "", "buffer": b"text"})
+    expect(page.locator(".card .error")).to_contain_text("not an image")
+    visit.give(eileen=photo_of("astronaut", 1))
+    visit.enrol(".answer", "  ")
+    assert (
+        page.locator(".answer input").evaluate("e => e.validationMessage") == "Type a name first."
+    )
+    expect(page.locator("body")).not_to_contain_text("not an image")
+    page.route("**/api/people*", lambda route: held.append(route))
+    visit.enrol(".answer", "Eileen")
+    expect(page.locator(".answer button[aria-busy=true]")).to_be_disabled()
+    visit.give(grace=photo_of("admiral", 1))
+    expect(page.get_by_role("status")).to_have_text("grace.png: Grace")
+    held[0].continue_()
+    expect(page.locator("#people > li")).to_have_count(2)
+    assert "Enrolled" not in page.text_content("body")
+
+
+def test_all_photos_are_answered_and_enrolled(visit):
+    page = visit.open(knowing_grace())
+    visit.give(a=photo_of("astronaut", 1), b=trio(), c=photo([]), d=photo_of("astronaut", 2))
+    expect(page.locator(".card:has(.answer)")).to_have_count(4)
+    visit.enrol("#together", "Eileen")
+    expect(page.locator("#together .message")).to_contain_text("Eileen has 2 of these 4 photos")
+    expect(page.locator(".card .message")).to_contain_text(
+        ["Enrolled", "choose one of its faces", "Not enrolled", "Enrolled"]
+    )
+    assert visit.saved() == {"Eileen": 2, "Grace": 1}
+
+
+def test_the_list_follows_the_command_line_and_keeps_its_place(visit):
+    images, labels = people(range(40), [0])
+    page = visit.open(el.recipe("faces", detect=False).fit(images, ["Zoë", *labels[1:]]))
+    cli("remove", visit.file, "p1")
+    expect(page.locator("#people > li")).to_have_count(39)
+    page.get_by_label("Remove p20").scroll_into_view_if_needed()
+    place = page.locator("#people").evaluate("list => list.scrollTop")
+    page.get_by_label("Remove p20").press("Enter")
+    expect(page.get_by_label("Remove p21")).to_be_focused()
+    assert page.locator("#people").evaluate("list => list.scrollTop") == place > 0
+    assert visit.questions == ["Remove p20 and the one photo?"]
+    page.fill("#filter", "ZOE")
+    expect(page.locator("#people summary")).to_have_text(["Zoë 1 photo"])
+
+
+@pytest.mark.parametrize("suffix", ["webp", "heic", "tif", "pgm"])
+def test_the_picture_is_the_one_that_the_server_saw(suffix, visit, tmp_path):
+    pillow_heif.register_heif_opener()
+    page, upright, exif = visit.open(knowing_grace()), photo_of("admiral", 1), Image.Exif()
+    exif[0x0112] = 6
+    options = {"exif": exif} if suffix == "webp" else {}
+    file = write_image(tmp_path / f"a.{suffix}", np.rot90(upright, len(options)), **options)
+    page.set_input_files("#file", file)
+    expect(page.locator(".tag")).to_have_text("Grace")
+    shown = Image.open(io.BytesIO(page.locator(".frame img").screenshot())).convert("L")
+    assert np.abs(np.asarray(shown.resize((640, 480)), int) - upright).mean() < 8
+
+
+def test_from_nothing_by_the_webcam_and_back(visit):
+    page = visit.open()
+    expect(page.locator("#offer")).to_contain_text("start an empty gallery")
+    visit.film(photo_of("admiral", 0))
+    page.click("#camera")
+    expect(page.locator(".answer")).to_contain_text("Nobody is enrolled yet.")
+    assert not visit.file.exists()
+    visit.enrol(".card", "Grace")
+    for count, scene in enumerate([photo_of("admiral", take) for take in (1, 2, 3)], 1):
+        expect(page.locator(".card")).to_contain_text(f"Saved {count} of 4")
+        if count == 1:  # neither a still picture nor another person adds a frame
+            page.wait_for_timeout(700)
+            visit.film(photo_of("astronaut", 1))
+            page.wait_for_timeout(700)
+            assert visit.saved() == {"Grace": 1}
+        visit.film(scene)
+    expect(page.locator(".card")).to_contain_text("Enrolled 4 frames as Grace.")
+    expect(page.locator("#offer")).to_be_hidden()
+    assert visit.saved() == {"Grace": 4}
+    page.click("#freeze")
+    expect(page.locator("figcaption")).to_contain_text("Red areas speak for Grace")
+    expect(page.locator(".answer")).to_contain_text(re.compile(r"A name needs \d"))
+    expect(page.locator(".bar b")).to_be_visible()
+    page.get_by_label("Remove Grace").click()
+    expect(page.locator("#offer")).to_be_visible()
+    assert "all 4 photos" in visit.questions[0] and "is deleted" in visit.questions[0]
+
+
+def test_an_attribute_has_a_probability_for_each_face(visit):
+    page = visit.open(el.load("builtin:gender"))
+    visit.give(group=trio())
+    expect(page.locator(".tag")).to_have_text([re.compile(r"\d\. (fe)?male, .*\d+%")] * 3)
+    expect(page.locator("form")).to_have_count(0)
+
+
+@pytest.mark.parametrize("recipe", ["texture", "lbph"])
+def test_textures_are_no_people(recipe, visit, doctest_namespace):
+    folder = doctest_namespace["sample_folder"]
+    page = visit.open(el.train(folder / "train", recipe))
+    page.set_input_files("#file", folder / "test/grass/0.png")
+    expect(page.locator(".answer h3")).to_contain_text("grass")
+    assert not re.search("people|who|minus|e\\+", page.inner_text("body"), re.I)
