@@ -6,7 +6,7 @@ that the real libraries behave alike; ``benchmarks/gpu.py`` does that.
 """
 
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from types import FunctionType, SimpleNamespace
 
@@ -24,6 +24,8 @@ def _unwrap(value, strict=True):
         return type(value)(_unwrap(item, strict) for item in value)
     if strict and isinstance(value, np.ndarray):
         raise TypeError("A host array met a device array.")
+    if getattr(value, "card", None) not in (None, DeviceArray.current_card):
+        raise ValueError("An array was used while another card was current.")
     return value.values if isinstance(value, DeviceArray) else value
 
 
@@ -39,9 +41,10 @@ def _call(function, *arguments, **options):
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     downloads = 0
+    current_card = 0
 
     def __init__(self, values):
-        self.values = values
+        self.values, self.card = values, DeviceArray.current_card
 
     def __array__(self, *_, **__):
         raise TypeError("A device array was converted to NumPy implicitly.")
@@ -53,7 +56,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return _call(function, *arguments, **options)
 
     def __dlpack_device__(self):
-        return 2, 0
+        return 2, self.card
 
     def __getattr__(self, name):
         if name.startswith("_"):
@@ -89,6 +92,19 @@ class ForeignTensor:
 
     def __dlpack_device__(self):
         return 2, 0
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+@contextmanager
+def card(number):
+    before, DeviceArray.current_card = DeviceArray.current_card, number
+    try:
+        yield
+    finally:
+        DeviceArray.current_card = before
 
 
 def upload(values):
@@ -133,7 +149,8 @@ def install(monkeypatch):
                 getDeviceCount=lambda: 1, memGetInfo=lambda: (cupy.free_bytes, 0)
             ),
             Stream=SimpleNamespace(null=SimpleNamespace(synchronize=lambda: None)),
-            memory=SimpleNamespace(OutOfMemoryError=MemoryError),
+            memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+            Device=card,
         ),
         **{
             name: partial(_call, getattr(np, name))

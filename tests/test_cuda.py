@@ -1,7 +1,9 @@
 import re
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -73,6 +75,35 @@ def test_arrays_on_the_gpu_stay_there(gpu, place):
         assert np.allclose(result.get(), work(images), atol=1e-3)
     with pytest.raises(el.InputError, match="CPU only"):
         el.Equalize().transform(place(images))
+
+
+def test_work_stays_on_the_card_of_its_input(gpu):
+    images, synchronised = few_levels(3, 6, 7), set()
+    gpu.cuda.Stream.null.synchronize = lambda: synchronised.add(DeviceArray.current_card)
+    with simulated_gpu.card(1):
+        stack, one = upload(images), upload(images[0])
+    steps = [el.PCA(2, whiten=True), el.TwoDPCA(2), el.LBPHistogram()]
+    results = [step.fit(stack).transform(X=stack) for step in steps]
+    results += [
+        el.PCA(2).partial_fit(stack).fit_transform(stack),
+        el.TwoDPCA(2).fit_transform(stack),
+    ]
+    results += [el.lbp(stack), el.lbp_histograms(images=stack), el.histogram_map(one, 4)]
+    assert {result.card for result in results} == synchronised == {1}
+    assert el.NearestNeighbor().fit(stack, [4, 5, 6]).predict(stack).tolist() == [4, 5, 6]
+
+
+def test_a_full_card_is_an_input_error(gpu):
+    images, cuda = few_levels(3, 6, 7), {"device": "cuda"}
+    works = [step.fit(images).transform for step in (el.PCA(2, **cuda), el.TwoDPCA(2, **cuda))]
+    works += [
+        el.NearestNeighbor(m, **cuda).fit(images, [4, 5, 6]).predict for m in ("cosine", "chi2")
+    ]
+    works += [el.PCA(2, **cuda).fit, partial(el.lbp, **cuda), partial(el.lbp_histograms, **cuda)]
+    gpu.asarray = Mock(side_effect=simulated_gpu.OutOfMemoryError("full"))
+    for work in works:
+        with pytest.raises(el.InputError, match="GPU's memory"):
+            work(images)
 
 
 @pytest.mark.parametrize("free_bytes", [1 << 30, 100_000])
@@ -202,7 +233,7 @@ with mock.patch(
 """
 
 
-@pytest.mark.skipif(not find_spec("numba_cuda_mlir"), reason="numba-cuda-mlir is not installed")
+@pytest.mark.skipif(not find_spec("numba_cuda_mlir"), reason="the extra 'checks' is not installed")
 def test_the_kernels_compile_for_an_h100():
     listings = run_python(COMPILE, NUMBA_ENABLE_CUDASIM="0").split("@@@")[1:]
     assert len(listings) == 8 and all(".target sm_90" in listing for listing in listings)

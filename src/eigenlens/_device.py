@@ -1,11 +1,12 @@
 """Where arrays live: in NumPy on the host, or in CuPy on a CUDA device."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from eigenlens._errors import InputError
 from eigenlens._settings import check_choice
 
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device and for managed memory
 
@@ -42,6 +44,30 @@ def is_on_gpu(array: Any) -> bool:
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA_MEMORY
 
 
+def may_use_gpu(work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Runs on the card that an argument is on, and says so if a card's memory runs out.
+
+    CuPy allocates, launches and synchronises on the current card, wherever the input is.
+    """
+
+    @wraps(work)
+    def guarded(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        held: Any = next(filter(is_on_gpu, (*arguments, *options.values())), None)
+        try:
+            if held is None:
+                return work(*arguments, **options)
+            with cupy().cuda.Device(held.__dlpack_device__()[1]):
+                return work(*arguments, **options)
+        except MemoryError as error:
+            if "cupy" in sys.modules and isinstance(
+                error, sys.modules["cupy"].cuda.memory.OutOfMemoryError
+            ):
+                raise InputError(f"This step does not fit in the GPU's memory ({error}).") from None
+            raise
+
+    return guarded
+
+
 def namespace(array: Any) -> Any:
     """The module whose functions make arrays like this one."""
     return cupy() if is_on_gpu(array) else np
@@ -54,6 +80,7 @@ def to_device(array: Any, device: str) -> Any:
     return cupy().asarray(array) if device == "cuda" else array
 
 
+@may_use_gpu
 def to_host(value: Any) -> Any:
     """Bring back an array, or those in a tuple, a list or a dataclass."""
     if is_on_gpu(value):
@@ -70,16 +97,14 @@ def like(array: Any, other: Any) -> Any:
     return to_device(array, "cuda") if is_on_gpu(other) else to_host(array)
 
 
+@may_use_gpu
 def run_on(device: str, work: Callable[..., Result], *arguments: Any) -> Result:
     """Call array code with its arrays on a device, and bring the result to the host."""
     if device == "cpu" and not any(map(is_on_gpu, arguments)):
         return work(*arguments)
     placed = [to_device(a, "cuda") if isinstance(a, np.ndarray) else a for a in arguments]
-    try:
-        with import_module("cupyx").errstate(linalg="raise"):  # by default, failures give NaN
-            result: Result = to_host(work(*placed))
-    except cupy().cuda.memory.OutOfMemoryError as error:
-        raise InputError(f"This step does not fit in the GPU's memory ({error}).") from None
+    with import_module("cupyx").errstate(linalg="raise"):  # by default, failures give NaN
+        result: Result = to_host(work(*placed))
     return result
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
+from eigenlens._device import may_use_gpu
 from eigenlens._errors import InputError
 from eigenlens._types import Array, Images
 from eigenlens.ops._arrays import spread_sample
@@ -73,6 +74,7 @@ class ImageStep(TransformerMixin, Step):
         self.check_settings()
         return self
 
+    @may_use_gpu
     def transform(self, X: Images) -> Any:
         """Apply the step to a stack ``(n_images, height, width)`` or a list of grey images."""
         self.check_settings()

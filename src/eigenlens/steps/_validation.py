@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from eigenlens._device import is_on_gpu, to_host
+from eigenlens._device import is_on_gpu, may_use_gpu, to_host
 from eigenlens._errors import InputError
 from eigenlens._types import Array
 from eigenlens.ops._arrays import as_pixels
@@ -30,6 +30,7 @@ def mark_fitted(step: Any) -> None:
     step._fitted_with = {name: getattr(step, name) for name in step.fixed_by_fit}
 
 
+@may_use_gpu
 def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = False) -> Array:
     """Rows, or images flattened to rows. With ``reset``, remember their shape; else compare it."""
     if not reset:

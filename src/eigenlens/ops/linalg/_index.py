@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from eigenlens._device import rows_that_fit, run_on, to_device
+from eigenlens._device import may_use_gpu, rows_that_fit, run_on, to_device
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops.linalg._distances import CosineIndex, EuclideanIndex
@@ -50,6 +50,7 @@ class _GpuIndex:
     def _resident(self) -> DistanceIndex:
         return self._index_of(slice(None))
 
+    @may_use_gpu
     def distances(self, probes: Array) -> Array:
         found = []
         for part in self._parts:

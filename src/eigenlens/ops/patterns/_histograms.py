@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from eigenlens._device import is_on_gpu
+from eigenlens._device import is_on_gpu, may_use_gpu
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_pixels, as_stack
@@ -17,6 +17,7 @@ def _sliceable(images: Any) -> Any:
     return images if is_lazy(images) else as_pixels(images)
 
 
+@may_use_gpu
 def lbp_histograms(
     images: Any,
     n_points: int | Sequence[int] = 8,
@@ -83,6 +84,7 @@ def lbp_histograms(
     return describe(stack, levels, norm, mask, n_jobs).reshape(*shape[:-2], -1)
 
 
+@may_use_gpu
 def histogram_map(
     image: Any,
     patch: int | Size,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import check_device, is_on_gpu, namespace, run_on
+from eigenlens._device import check_device, is_on_gpu, may_use_gpu, namespace, run_on
 from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
 from eigenlens._parallel import count_jobs, map_parallel, spans
@@ -20,6 +20,7 @@ from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
 from eigenlens.ops.pixels._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
 
 
+@may_use_gpu
 def lbp(
     images: Any,
     n_points: int = 8,

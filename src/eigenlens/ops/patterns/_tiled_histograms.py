@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu, like, namespace, to_device
+from eigenlens._device import is_on_gpu, like, may_use_gpu, namespace, to_device
 from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
 from eigenlens._parallel import limit_threads
@@ -29,6 +29,7 @@ Cells = tuple[Coder, Array, Array]
 """What to count, and the cell of each row and of each column."""
 
 
+@may_use_gpu
 def _count_tile(
     plan: Sequence[Cells], device: str, stack: Array, tile: Tile, mask: Array | None
 ) -> list[Array]:

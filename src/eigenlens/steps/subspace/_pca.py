@@ -4,7 +4,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._device import check_device, is_on_gpu, like, rows_that_fit, run_on, to_host
+from eigenlens._device import (
+    check_device,
+    is_on_gpu,
+    like,
+    may_use_gpu,
+    rows_that_fit,
+    run_on,
+    to_host,
+)
 from eigenlens._errors import InputError
 from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_components, check_flag
@@ -78,6 +86,7 @@ class PCA(Projection, Incremental):
         check_flag("whiten", self.whiten)
         check_choice("solver", self.solver, ("auto", "gram", "covariance"))
 
+    @may_use_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the components of rows ``(n, n_features)`` or a stack ``(n, height, width)``."""
         self.check_settings()
@@ -105,6 +114,7 @@ class PCA(Projection, Incremental):
         self.check_settings()
         self._dtype = working_float(check_rows(self, X, reset=True, keep_on_gpu=True).dtype)
 
+    @may_use_gpu
     def summarise(self, X: Any, y: Any) -> Moments:
         rows = check_rows(self, X, keep_on_gpu=True)
         parts = spans(len(rows), rows_that_fit(4 * rows.shape[1], self.device))
@@ -126,6 +136,7 @@ class PCA(Projection, Incremental):
     def _deviations(self) -> Array:
         return np.asarray(np.sqrt(self.explained_variance_), self.components_.dtype)
 
+    @may_use_gpu
     def transform(self, X: Any) -> Array:
         """Scores, of shape ``(n, n_components_)``."""
         scores = project(

@@ -11,6 +11,7 @@ from eigenlens._device import (
     check_device,
     is_on_gpu,
     like,
+    may_use_gpu,
     rows_that_fit,
     run_on,
     to_device,
@@ -138,6 +139,7 @@ class TwoDPCA(TransformerMixin, Incremental):
         height = 1 if self.two_directional else len(example)
         return np.zeros((height, least_count(self.n_components, example.shape[-1])), np.float32)
 
+    @may_use_gpu
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
         stack = self._stack(X, reset=True)
@@ -145,6 +147,7 @@ class TwoDPCA(TransformerMixin, Incremental):
         if self.scatter == "within":
             self._classes = encode_labels(y, len(stack), classes)[0]
 
+    @may_use_gpu
     def summarise(self, X: Any, y: Any) -> _Sides:
         stack, within = self._stack(X), self.scatter == "within"
         codes = encode_labels(y, len(stack), self._classes)[1] if within else None
@@ -210,6 +213,7 @@ class TwoDPCA(TransformerMixin, Incremental):
 
         return np.concatenate(self._map_parts(of_part, stack))
 
+    @may_use_gpu
     def transform(self, X: Any) -> Array:
         """Feature matrices, of shape ``(n, n_row_components_, n_components_)``."""
         matrices = self._project(self._stack(X))
