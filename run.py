@@ -11,7 +11,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[dev]", ["pytest"])}
+TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[test]", ["pytest"])}
 
 
 def main():
