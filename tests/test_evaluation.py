@@ -1,4 +1,5 @@
 import base64
+import csv
 import re
 import shutil
 from collections import Counter
@@ -243,3 +244,60 @@ def test_the_confusion_matrix_shows_the_worst_labels(folders):
     assert axes.get_title() == "The 16 most confused of 31 labels"
     assert "worst" in rows and not any(row.startswith(("good", "(")) for row in rows)
     assert "good0" in columns and columns[-1] == "(no face)"
+
+
+def test_a_sweep_equals_its_single_evaluations(folders, tmp_path, notes):
+    base = "evaluate", folders / "train", "--recipe", "eigenfaces"
+    both = (
+        "--first",
+        "1,2",
+        "--first",
+        3,
+        "--set",
+        "pca.n_components=1..2",
+        "--set",
+        "pca.n_components=9",
+    )
+    rows = cli_json(*base, *both)
+    cells = [tuple(row["varied"].values()) for row in rows]
+    assert cells == [(1, 1), (1, 2), (2, 1), (2, 2), (2, 9), (3, 1), (3, 2), (3, 9)]  # 6 images < 9
+    for (first, count), row in zip(cells, rows, strict=True):
+        (single,) = cli_json(*base, "--first", first, "--set", f"pca.n_components={count}")
+        assert all(row[key] == single[key] for key in ("per_class", "n_train", "strangers"))
+    assert len({row["accuracy"] for row in rows}) > 1
+    header, *lines = csv.reader(cli(*base, *both, "--csv").stdout.splitlines())
+    assert header[:3] == ["recipe", "first", "pca.n_components"]
+    assert [float(line[header.index("accuracy")]) for line in lines] == [
+        r["accuracy"] for r in rows
+    ]
+    result = cli(*base, *both, "--recipe", "lbph", "--report", tmp_path / "report.html")
+    assert re.search(r"\n9 +- +100.0% +100.0%", result.stdout) and "lbph: first" in result.stdout
+    assert "Left out eigenfaces at first 1, pca.n_components 9" in result.stderr
+    assert "<h3>Sweep</h3>" in (tmp_path / "report.html").read_text()
+
+
+def test_a_sweep_of_an_early_step_reads_again(folders):
+    results = el.evaluate(
+        folders / "train", "lbph", split=el.Split("first", 2), sweep={"lbp.grid": [1, (2, 2)]}
+    )
+    assert [result.model[-1].n_features_in_ for result in results] == [256, 1024]
+    assert len(el.plots.sweep(results).axes[0].lines[0].get_xdata()) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        ("train", "-o m --set pca.n_components=1 --set pca.n_components=2", "several values"),
+        ("evaluate", "--set pca.n_components=1..2 --set resize.size=8..9", "Only one parameter"),
+        ("evaluate", "--set pca.n_components=3..1", "upwards"),
+        ("evaluate", "--set pca.n_components=0..1", "n_components"),
+        ("evaluate", "--first 1,x", "count from 1"),
+    ],
+)
+def test_sweeps_that_are_refused(command, options, message, folders):
+    assert (
+        message
+        in cli(
+            command, folders / "train", "--recipe", "eigenfaces", *options.split(), status=2
+        ).stderr
+    )

@@ -10,7 +10,7 @@ from typer import BadParameter, Option
 
 import eigenlens as el
 from eigenlens.cli import _options as options
-from eigenlens.cli._console import print_json, print_table, printable, running
+from eigenlens.cli._console import print_csv, print_json, print_table, printable, running
 
 if TYPE_CHECKING:
     from eigenlens import Evaluation
@@ -18,7 +18,34 @@ if TYPE_CHECKING:
 _LABELS_SHOWN = 10
 
 
-def print_results(results: Sequence["Evaluation"]) -> None:
+def _counts(given: list[str]) -> list[int]:
+    parts = (part.strip() for text in given for part in text.split(","))
+    texts = [text for part in parts for text in options.expand_range(part, "--first")]
+    if wrong := [text for text in texts if not (text.isdecimal() and len(text) < 8 and int(text))]:
+        raise BadParameter(f"expected a count from 1, got {wrong[0]!r}.", param_hint="--first")
+    return list(map(int, texts))
+
+
+def print_results(results: Sequence["Evaluation"], form: str) -> None:
+    from eigenlens.evaluation import _grid as grid
+    from eigenlens.evaluation._tables import sweep_overview
+
+    if form == "json":
+        for result in results:
+            print_json(result.to_json())
+    elif form == "csv":
+        for row in grid.flat_rows(results):
+            print_csv(row)
+    elif grid.is_sweep(results):
+        print(printable(sweep_overview(results)))
+        for table in grid.grids(results):
+            print()
+            print_table(*table)
+    else:
+        _print_comparison(results)
+
+
+def _print_comparison(results: Sequence["Evaluation"]) -> None:
     from eigenlens.evaluation import _tables as tables
 
     print(printable(tables.overview(results)), end="\n\n")
@@ -52,7 +79,8 @@ def evaluate(
         float | None, Option(metavar="SHARE", help="What each of --splits tests. Normally 0.5.")
     ] = None,
     first: Annotated[
-        int | None, Option(min=1, metavar="K", help="Train on each label's first K images.")
+        list[str] | None,
+        Option(metavar="K", help="Train on each label's first K images. Sweep with 1,3,5 or 1..5."),
     ] = None,
     leave_one_out: Annotated[
         bool, Option("--leave-one-out", help="Test each image or group in turn.")
@@ -71,13 +99,21 @@ def evaluate(
         list[str] | None, Option(metavar="NAME", help=f"{options.RECIPE_HELP} Repeat to compare.")
     ] = None,
     model: options.SavedModel = None,
-    settings: options.Settings = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="STEP.PARAM=VALUE",
+            help="Change a parameter. To sweep one, repeat it, or give a range such as 1..10.",
+        ),
+    ] = None,
     detect: options.Detect = None,
     min_face: options.MinFace = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Write an HTML report with pictures.")
     ] = None,
     as_json: options.Json = False,
+    as_csv: options.Csv = False,
     skip_bad: options.SkipBad = False,
     jobs: options.Jobs = None,
     cluster: options.Cluster = None,
@@ -89,7 +125,8 @@ def evaluate(
     if test_share is not None and not splits:
         raise BadParameter("--test-share goes with --splits.")
     options.refuse_with_model(model, recipe, settings, detect)
-    changes = options.parse_settings(settings, min_face)
+    form, counts = options.output_form(as_json, as_csv), _counts(first or [])
+    changes, sweep = options.parse_sweep(settings, min_face)
     with running(jobs, cluster, device) as reporter:
         if report:
             from eigenlens.report._page import check_report_target
@@ -110,17 +147,17 @@ def evaluate(
             kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
             kind = next((name for name, given in kinds.items() if given), "folds")
             share = 0.5 if test_share is None else test_share
-            split = None if test else el.Split(kind, splits or first or folds or 5, share, seed)
-            shared |= {"settings": changes, "detect": detect, "device": device}
+            split = (
+                None
+                if test
+                else [el.Split(kind, n, share, seed) for n in counts or [splits or folds or 5]]
+            )
+            shared |= {"settings": changes, "sweep": sweep, "detect": detect, "device": device}
             results = el.evaluate(
                 known, recipe or ["auto"], test=tested[0] if test else None, split=split, **shared
             )
         reporter.clear()
-        if as_json:
-            for result in results:
-                print_json(result.to_json())
-        else:
-            print_results(results)
+        print_results(results, form)
         if report:
             el.write_report(results, report, command=shlex.join(["eigenlens", *sys.argv[1:]]))
             reporter.note(f"Wrote {report}")

@@ -106,18 +106,46 @@ def _parse_value(text: str) -> Any:
         return words if len(words) > 1 else text
 
 
-def parse_settings(
+def expand_range(text: str, option: str) -> list[str]:
+    """1..3 stands for 1, 2 and 3, and 10..30..10 for 10, 20 and 30."""
+    if not (match := re.fullmatch(r"(\d{1,9})\.\.(\d{1,9})(?:\.\.([1-9]\d{0,8}))?", text)):
+        return [text]
+    values = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+    if not 0 < len(values) <= 1000:
+        raise BadParameter(
+            f"{text} must count upwards, through at most 1,000 values.", param_hint=option
+        )
+    return list(map(str, values))
+
+
+def parse_sweep(
     assignments: list[str] | None, min_face: int | None, false_accept_rate: float | None = None
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The parameters that are given one value, and those that are given several."""
     named = {"detect.min_face": min_face, "classify.false_accept_rate": false_accept_rate}
-    settings = {key: value for key, value in named.items() if value is not None}
+    given = {key: {repr(value): value} for key, value in named.items() if value is not None}
     for assignment in assignments or []:
-        key, equals, value = assignment.partition("=")
+        key, equals, text = map(str.strip, assignment.partition("="))
         if not equals or "." not in key:
             raise BadParameter(
                 f"expected STEP.PARAM=VALUE, got {assignment!r}.", param_hint="--set"
             )
-        settings[key.strip()] = _parse_value(value.strip())
+        for value in map(_parse_value, expand_range(text, "--set")):
+            given.setdefault(key, {})[repr(value)] = value
+    values = {key: list(own.values()) for key, own in given.items()}
+    settings = {key: own[0] for key, own in values.items() if len(own) == 1}
+    return settings, {key: own for key, own in values.items() if len(own) > 1}
+
+
+def parse_settings(
+    assignments: list[str] | None, min_face: int | None, false_accept_rate: float | None = None
+) -> dict[str, Any]:
+    settings, sweep = parse_sweep(assignments, min_face, false_accept_rate)
+    if sweep:
+        raise BadParameter(
+            f"{min(sweep)} is given several values. Only 'evaluate' compares them.",
+            param_hint="--set",
+        )
     return settings
 
 

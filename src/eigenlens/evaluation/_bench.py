@@ -1,6 +1,6 @@
 """Fits and tests one recipe on parts of a set that is read, and described, only once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from eigenlens._types import Array
 from eigenlens.evaluation._result import TRIAL
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
+from eigenlens.model.recipes._settings import apply_settings
 from eigenlens.model.streams._reading import Reading
 from eigenlens.model.streams._stream import Crops, Stream
 from eigenlens.steps.classify._base import Classifier
@@ -39,6 +40,14 @@ class Bench:
 
     model: Model
     reading: Reading
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Bench | None":
+        """On the same reading; None if a setting may be for a step that has read already."""
+        later = dict(self.model.chain[self.reading.n_steps :])
+        if any(key.partition(".")[0] not in later for key in settings):
+            return None
+        apply_settings(model := deepcopy(self.model), settings)
+        return Bench(model, self.reading)
 
     def fit(self, images: Array) -> Model:
         model = deepcopy(self.model)

@@ -1,6 +1,6 @@
 """Which images an evaluation trains on and tests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,13 +50,13 @@ def _crossing(groups: Array, pool: Array, tested: Array) -> Array:
     return np.asarray(tested[np.isin(groups[tested], groups[pool])])
 
 
-def make_plan(
+def make_plans(
     training: Dataset | None,
     test: Dataset | None,
-    split: Split,
+    splits: Sequence[Split],
     group: str | None,
     strangers: PathLike | None,
-) -> Plan:
+) -> list[Plan]:
     parts = [part for part in (training, test) if part is not None]
     n_pool, n_known = len(training or ()), sum(map(len, parts))
     if strangers is not None:
@@ -73,11 +73,12 @@ def make_plan(
                 f"Found {counted(n_copies, 'duplicate image')}; "
                 "each stays on the side of its original."
             )
-        test_sets, crossing = split.test_sets(data.labels[pool], groups[pool]), every[:0]
-        protocol = f"{split}{f', grouped by {group}' * bool(group)}"
+        grouped, crossing = f", grouped by {group}" * bool(group), every[:0]
+        ways = [(s.test_sets(data.labels[pool], groups[pool]), f"{s}{grouped}") for s in splits]
     else:
-        test_sets, protocol = [every[n_pool:n_known]], "a separate test set"
-        crossing = _crossing(copies, pool, test_sets[0])
+        tested = every[n_pool:n_known]
+        ways = [([tested], "a separate test set")]
+        crossing = _crossing(copies, pool, tested)
         if len(crossing):
             pairs = [
                 f"{data.paths[i]} = {data.paths[j]}"
@@ -87,7 +88,7 @@ def make_plan(
                 f"Duplicates of training images flatter the result: "
                 f"{counted(len(pairs), 'test image')}: {first_few(pairs)}"
             )
-        if len(shared := _crossing(people, pool, test_sets[0])):
+        if len(shared := _crossing(people, pool, tested)):
             note(
                 f"A {group} of the training set is also in "
                 f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
@@ -98,10 +99,14 @@ def make_plan(
     }
     if strangers is not None:
         sources["Not enrolled"] = ", ".join(map(str, as_several(strangers)))
-    plan = Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing), sources)
+    plans = [
+        Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing), sources)
+        for test_sets, protocol in ways
+    ]
     labels = data.labels
-    if n_pool and all(
-        set(labels[tested]).isdisjoint(labels[rest]) for rest, tested in plan.rounds()
-    ):
-        raise InputError("Nothing can be tested: no test image has a label that is in training.")
-    return plan
+    for plan in plans if n_pool else ():
+        if all(set(labels[tested]).isdisjoint(labels[rest]) for rest, tested in plan.rounds()):
+            raise InputError(
+                "Nothing can be tested: no test image has a label that is in training."
+            )
+    return plans

@@ -83,6 +83,8 @@ class Evaluation:
         One row for each test of an image: its index in ``data``, the guess, the true label's rank.
     model : Pipeline
         The one fitted in the last round, on the images ``trained`` of ``data``.
+    varied : dict
+        In a sweep, its place: ``{"first": 3, "pca.n_components": 20}``, say.
 
     Examples
     --------
@@ -108,6 +110,7 @@ class Evaluation:
     open_set: OpenSet | None = None
     columns: Sequence[str] = ()
     n_crossing: int = 0
+    varied: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -185,6 +188,7 @@ class Evaluation:
         }
         named = {"known_named": self.known_named, "strangers_named": self.strangers_named}
         result |= {key: share for key, share in named.items() if share is not None}
+        result |= {"varied": self.varied} if self.varied else {}
         result |= {"picked": list(self.picked)} if self.picked else {}
         result |= (
             {"rank": {str(k): self.rank(k) for k in (1, 2, 3, 5, 10)}} if self.identifies else {}

@@ -20,7 +20,8 @@ class Table(NamedTuple):
 
 
 def title(result: Evaluation) -> str:
-    return f"{result.recipe} ({', '.join(result.picked)})" if result.picked else result.recipe
+    details = [*result.picked, *(f"{key} {value}" for key, value in result.varied.items())]
+    return f"{result.recipe} ({', '.join(details)})" if details else result.recipe
 
 
 def words(results: Sequence[Evaluation]) -> Words:
@@ -34,6 +35,14 @@ def overview(results: Sequence[Evaluation]) -> str:
         f"{trained}{first.n_test:,} test images, by {first.protocol}. "
         f"Always giving the commonest label scores {first.baseline:.1%}. "
         "Brackets hold 95% intervals."
+    )
+
+
+def sweep_overview(results: Sequence[Evaluation]) -> str:
+    protocols = list(dict.fromkeys(result.protocol for result in results))
+    protocol = protocols[0] if len(protocols) == 1 else f"{protocols[0]}, and likewise"
+    return (
+        f"Accuracy, by {protocol}. A value chosen from these figures needs new images to check it."
     )
 
 

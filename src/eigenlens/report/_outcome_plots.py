@@ -1,6 +1,7 @@
 """Figures of how an evaluation came out."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -10,7 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import clone
 
 from eigenlens._errors import InputError
+from eigenlens._settings import is_number, is_whole
 from eigenlens._types import Array
+from eigenlens.evaluation._grid import lines
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.evaluation._tables import NO_FACE, words
 from eigenlens.io._find import natural_order
@@ -179,4 +182,38 @@ def accuracy_by_components(result: Evaluation) -> Figure:
     axes.plot(list(accuracies), list(accuracies.values()), "o-", color=ACCENT, markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    return figure
+
+
+def sweep(results: Sequence[Evaluation]) -> Figure:
+    """Accuracy against what a sweep varied: the parameter, or else the split.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> values = {"pca.n_components": [1, 2, 4]}
+    >>> results = el.evaluate(sample_folder / "train", "eigenfaces", sweep=values)
+    >>> el.plots.sweep(results).axes[0].get_xlabel()
+    'pca.n_components'
+    """
+    if not (every := lines(results)):
+        raise NotApplicableError("Nothing varies in these results.")
+    along = next((key for _, key, _ in every if "." in key), every[0][1])
+    every = [line for line in every if line[1] == along]
+    numeric = all(is_number(result.varied[along]) for _, _, own in every for result in own)
+    figure, axes = chart("Training images a label" if along == "first" else along, "Accuracy", 3.8)
+    for title, _, own in every:
+        points = [
+            (r.varied[along] if numeric else plain(r.varied[along]), r.accuracy.value) for r in own
+        ]
+        axes.plot(
+            *zip(*(sorted(points) if numeric else points), strict=True),
+            "o-",
+            markersize=4,
+            label=title,
+        )
+    if all(is_whole(result.varied[along]) for _, _, own in every for result in own):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
     return figure

@@ -11,6 +11,7 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike, check_writable, write_atomically
 from eigenlens._progress import counted, note, progress
 from eigenlens.evaluation import _tables as tables
+from eigenlens.evaluation._grid import grids, is_sweep
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.model._structure import own_steps
 from eigenlens.report import _model_plots, _outcome_plots
@@ -89,22 +90,25 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
         )
 
 
+def _figure(heading: str, caption: str, figure: Any) -> str:
+    picture = base64.b64encode(figure._repr_svg_().encode()).decode()
+    return (
+        f"<figure><h3>{heading}</h3>"
+        f'<img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
+        f"<figcaption>{caption}</figcaption></figure>"
+    )
+
+
 def _section(result: Evaluation, number: int) -> Iterator[str]:
     yield f'<h2 id="recipe-{number}">{escape(tables.title(result))}</h2><div class="figures">'
     for heading, caption, draw in _figures(result):
         progress(f"Drawing {result.recipe}")
         try:
-            picture = base64.b64encode(draw()._repr_svg_().encode()).decode()
+            yield _figure(heading, caption, draw())
         except NotApplicableError:
-            continue
+            pass
         except InputError as error:
             note(f"The report leaves out {heading.lower()} for {result.recipe}: {error}")
-            continue
-        yield (
-            f"<figure><h3>{heading}</h3>"
-            f'<img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
-            f"<figcaption>{caption}</figcaption></figure>"
-        )
     yield "</div>"
     header, rows = tables.mistakes(result)
     if rows:
@@ -122,8 +126,14 @@ def _origin(result: Evaluation, command: str | None) -> str:
 
 
 def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
-    links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
     yield f"<h1>eigenlens report</h1>{_origin(results[0], command)}"
+    if is_sweep(results):
+        yield f'<p>{escape(tables.sweep_overview(results))}</p><div class="figures">'
+        yield _figure("Sweep", "Each point is one evaluation.", _outcome_plots.sweep(results))
+        yield from (f"<figure>{_table(grid)}</figure>" for grid in grids(results))
+        yield "</div><h2>The last evaluation of each recipe</h2>"
+        results = list({result.recipe: result for result in results}.values())
+    links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
     yield f"<p>{escape(tables.overview(results))}</p>"
     if results[0].n_crossing:
         yield (
@@ -143,7 +153,7 @@ def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
         yield f"<h2>By {escape(table.header[0])}</h2>{_table(table)}"
     for number, result in enumerate(results):
         yield from _section(result, number)
-    yield "<footer>This file holds pictures, labels and paths of the data: share it with care.</footer>"
+    yield "<footer>This file holds pictures, labels and paths: share it with care.</footer>"
 
 
 def write_report(
