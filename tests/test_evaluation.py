@@ -230,6 +230,13 @@ def test_the_report_says_where_it_came_from_and_names_each_mistake(folders, tmp_
     assert "new labels" in words and not re.search(r"(?<!/)people|stranger", words, re.I)
 
 
+def test_a_mistake_is_shown_beside_a_picture_of_the_guess(folders, tmp_path):
+    write_image(tmp_path / "p0/odd.png", portrait(1, 9))
+    (result,) = el.evaluate(folders / "train", "eigenfaces", test=tmp_path)
+    partner = el.plots.mistakes(result).axes[1].images[0].get_array()
+    assert any(np.array_equal(partner, portrait(1, take)) for take in range(4))
+
+
 def test_the_confusion_matrix_shows_the_worst_labels(folders):
     (result,) = el.evaluate(folders / "train", "lbph", split=el.Split(count=2))
     # 20 labels are often wrong, one is always wrong in many ways, and 10 never are.

@@ -29,9 +29,7 @@ def try_strangers(
     """Strangers against known people: those given, or else a fifth of the people held out."""
     has_threshold, words = model.knows_strangers, words_for(model.names_people)
     if len(plan.strangers):
-        return OpenSet(
-            trials, bench.test(model, plan.strangers), f"the {words.others} given", has_threshold
-        )
+        return OpenSet(trials, bench.test(model, plan.strangers), "the folder given", has_threshold)
     labels, tested = plan.data.labels, trials["image"]
     people = np.unique(labels[trained])
     if len(people) < (2 if has_threshold else _PEOPLE_PER_STRANGER):

@@ -129,9 +129,11 @@ def stranger_note(results: Sequence[Evaluation]) -> str:
 def mistakes(result: Evaluation) -> Table:
     """Each wrong answer once, the surest first."""
     wrong = result.trials[~result.right]
-    wrong = wrong[np.argsort(-wrong["lead"], kind="stable")]
+    no_face = np.array([guess is None for guess in wrong["guess"]], bool)
+    wrong = wrong[np.lexsort((-wrong["lead"], no_face))]
     rows = (
         [str(result.data.paths[image]), str(result.data.labels[image]), guess or NO_FACE]
         for image, guess in dict.fromkeys(zip(wrong["image"], wrong["guess"], strict=True))
     )
-    return Table(["File", "Label", "Taken for"], list(rows))
+    numbered = [[str(number), *row] for number, row in enumerate(rows, 1)]
+    return Table(["", "File", "Label", "Taken for"], numbered)

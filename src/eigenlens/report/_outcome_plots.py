@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import clone
 
 from eigenlens._errors import InputError
+from eigenlens._paths import Shortened, place_of
 from eigenlens._settings import is_number, is_whole
 from eigenlens._types import Array
 from eigenlens.evaluation._grid import lines
@@ -85,10 +86,13 @@ def _look_alike(result: Evaluation, path: str, crop: Array, guess: str) -> str |
     """The closest training photo of the guessed label, or else any example of it."""
     model = result.model
     (match,) = model.head.match(model.describe([crop]), len(model.head.classes_))
-    for label, photo in zip(match.labels, match.photos, strict=True):
-        if str(label) == guess and photo and photo != path:
-            return photo
-    return next((p for p in result.data.paths[result.data.labels == guess] if p != path), None)
+    photo = dict(zip(map(str, match.labels), match.photos, strict=True)).get(guess)
+    examples = [other for other in result.data.paths[result.data.labels == guess] if other != path]
+    if isinstance(photo, Shortened):  # no path, but it can tell which of these it is
+        photo = next((other for other in examples if place_of(other) == photo.place), None)
+    if photo and photo != path and Path(photo).is_file():
+        return photo
+    return next(iter(examples), None)
 
 
 def mistakes(result: Evaluation, count: int = 6) -> Figure:
@@ -103,15 +107,16 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
     wrong = result.trials[~result.right & answered(result)]
     if not len(wrong):
         raise NotApplicableError("There are no wrong answers to show.")
-    worst = {trial["image"]: trial["guess"] for trial in wrong[np.argsort(-wrong["lead"])]}
+    worst = dict.fromkeys(
+        wrong[np.argsort(-wrong["lead"], kind="stable")][["image", "guess"]].tolist()
+    )
     pictures = []
-    for image, guess in list(worst.items())[:count]:
+    for number, (image, guess) in enumerate(list(worst)[:count], 1):
         (crop,) = crops_of(result, np.array([image]))
         other = _look_alike(result, result.data.paths[image], crop, guess)
         # A saved model's training photos may be gone.
         partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
-        file = plain(PurePath(result.data.paths[image]).name)
-        pictures.append((f"{file} is\n{plain(result.data.labels[image])}", crop))
+        pictures.append((f"{number}. This is\n{plain(result.data.labels[image])}", crop))
         pictures.append(
             (f"Taken for\n{plain(guess)}", np.zeros_like(crop) if partner is None else partner)
         )

@@ -51,7 +51,8 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
     yield "Confusion", "Shading is the share of each row.", lambda: _outcome_plots.confusion(result)
     yield (
         "Worst mistakes",
-        "The surest wrong answers, each beside a picture of what it was taken for.",
+        "The surest wrong answers, each beside a picture of what it was taken for. The numbers "
+        "are those of the files below.",
         lambda: _outcome_plots.mistakes(result),
     )
     yield (
@@ -60,7 +61,7 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
         "a blue one speaks for the runner-up.",
         lambda: _model_plots.evidence(model, crops),
     )
-    others = tables.words([result]).others.capitalize()
+    others = "Strangers" if result.model.names_people else "Telling new labels from known ones"
     yield others, "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
     if crops:
         yield (
