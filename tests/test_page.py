@@ -143,6 +143,7 @@ def test_doubts_are_asked_before_saving(visit):
     for image, name, doubt in (
         (photo_of("admiral", 1), "Ann", "looks like Grace"),
         (photo_of("astronaut", 1), "grâce", "differs from Grace"),
+        (photo_of("astronaut", 1), "Grace", "does not look like"),
         (blurred, "Eileen", "unclear"),
     ):
         visit.give(new=image)
@@ -155,13 +156,25 @@ def test_doubts_are_asked_before_saving(visit):
     assert visit.saved() == {"Eileen": 1, "Grace": 1}
 
 
+def test_a_wrong_name_can_be_put_right(visit):
+    page = visit.open(knowing_grace())
+    visit.give(new=photo_of("astronaut", 1))
+    for name in ("Zoe", "Eileen"):
+        visit.enrol(".answer", name)
+        expect(page.locator(".answer h3")).to_have_text(name)
+    assert "Zoe has this very photo" in visit.questions[0]
+    assert visit.saved() == {"Eileen": 1, "Grace": 1}
+    page.get_by_label("Remove Eileen").click()
+    expect(page.locator(".card .message")).to_be_empty()
+
+
 def test_a_repeated_removal_takes_no_other_photo(visit):
     el.add(model := knowing_grace(), "Grace", [photo_of("admiral", 1)], names=["03.png"])
     el.add(model, "Eileen", [photo_of("astronaut", 1)])
     page = visit.open(model)
     page.route("**/api/model*", lambda route: route.fulfill(status=304))  # as in a second tab
     page.get_by_text("Grace 2 photos").click()
-    for message in ("Removed 1 photo of Grace.", "03.png: is not a photo of Grace"):
+    for message in ("Removed 1 photo of Grace.", "Nothing was removed"):
         page.get_by_label("Remove 03.png from Grace").click()
         expect(page.locator("#people-message")).to_contain_text(message)
     assert visit.questions[0] == "Remove 03.png from Grace? That leaves 1 photo."
@@ -193,13 +206,13 @@ def test_the_webcam_never_shows_a_stale_name(visit):
 def test_a_message_goes_with_its_photo(visit):
     page, held = visit.open(knowing_grace()), []
     page.set_input_files("#file", {"name": "a.jpg", "mimeType": "", "buffer": b"text"})
-    expect(page.locator(".card .error")).to_contain_text("not an image")
+    expect(page.locator(".card .error")).to_contain_text("Not an image")
     visit.give(eileen=photo_of("astronaut", 1))
     visit.enrol(".answer", "  ")
     assert (
         page.locator(".answer input").evaluate("e => e.validationMessage") == "Type a name first."
     )
-    expect(page.locator("body")).not_to_contain_text("not an image")
+    expect(page.locator("body")).not_to_contain_text("Not an image")
     page.route("**/api/people*", lambda route: held.append(route))
     visit.enrol(".answer", "Eileen")
     expect(page.locator(".answer button[aria-busy=true]")).to_be_disabled()
@@ -215,7 +228,7 @@ def test_all_photos_are_answered_and_enrolled(visit):
     visit.give(a=photo_of("astronaut", 1), b=trio(), c=photo([]), d=photo_of("astronaut", 2))
     expect(page.locator(".card:has(.answer)")).to_have_count(4)
     visit.enrol("#together", "Eileen")
-    expect(page.locator("#together .message")).to_contain_text("Eileen has 2 of these 4 photos")
+    expect(page.locator("#together .message")).to_contain_text("Eileen has 2 of 4 photos")
     expect(page.locator(".card .message")).to_contain_text(
         ["Enrolled", "choose one of its faces", "Not enrolled", "Enrolled"]
     )

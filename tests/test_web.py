@@ -3,6 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from photos import photo
@@ -82,6 +83,15 @@ def test_a_removal_means_exactly_what_it_says(query, status, model_file):
     before, reply = model_file.read_bytes(), local(model_file).delete(f"api/people?{query}")
     assert reply.status_code == status and isinstance(reply.json()["detail"], str)
     assert model_file.read_bytes() == before
+
+
+def test_odd_requests(model_file, tmp_path):
+    api, thin = local(model_file), write_image(tmp_path / "a.png", np.zeros((1, 1500), "u1"))
+    assert api.post("api/predict?picture=1", content=thin.read_bytes()).json()["height"] == 1
+    assert api.post("api/predict", content=b"").json()["detail"] == "This file is empty."
+    for query in ("label=a%00b", "label=a&name=/"):
+        assert api.post(f"api/people?{query}", content=thin.read_bytes()).status_code == 422
+    assert api.delete("api/people?label=p0", headers={"If-Match": '"old"'}).status_code == 412
 
 
 def test_no_reply_says_where_files_are(model_file, monkeypatch):

@@ -24,6 +24,7 @@ from eigenlens.model._intake import complaint, crops_in
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.steps.classify._base import Gallery
+from eigenlens.tasks._doubts import check_photos, note_alike_name
 from eigenlens.tasks._newcomer import faces_to_enrol
 
 
@@ -61,21 +62,6 @@ def _sources_of(gallery: Gallery, label: Any) -> list[str]:
     return [gallery.sources_[index] for index in np.flatnonzero(gallery.rows_of(label))]
 
 
-def _bare(label: Any) -> str:
-    letters = unicodedata.normalize("NFKD", str(label).casefold())
-    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
-
-
-def _note_conflicts(gallery: Gallery, label: Any, features: Array, names: Sequence[str]) -> None:
-    known, bare = gallery.classes_.tolist(), _bare(label)
-    if label not in known and (alike := [other for other in known if _bare(other) == bare]):
-        note(f"{label} differs from {alike[0]} only in letter case or accents, and is kept apart.")
-    if gallery.knows_strangers:
-        for index, match in enumerate(gallery.match(features, 1)):
-            if match.accepted and match.labels[0] != label:
-                note(f"Check {names[index] or f'image {index}'}: it looks like {match.labels[0]}.")
-
-
 def _refuse_scenes(model: Model, pictures: Pictures, names: Array, regions: list[Region]) -> None:
     """A model that never saw a face would enrol all of a photo, and so its background."""
     if model.saw_no_faces:
@@ -95,6 +81,7 @@ def add(
     names: Sequence[str] | None = None,
     min_face: int | None = None,
     face: int | None = None,
+    move: bool = False,
 ) -> int:
     """Enrol photos under a new or a known label, in place. The training folder is not needed.
 
@@ -114,6 +101,8 @@ def add(
     face : int, optional
         Which face of each photo to take, from 1, in the order of `find_faces`. By default it is
         the one that matches the label's other photos, or else the most prominent that has no name.
+    move : bool, default False
+        Take a photo away from any other label that has the very same one.
 
     Returns
     -------
@@ -165,10 +154,11 @@ def add(
         own = _sources_of(gallery, label)
         short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
         names = distinct_names(short, own)
-        _note_conflicts(gallery, label, features[fresh], names)
-        gallery.edit(
-            np.ones(len(gallery.gallery_), bool), features[fresh], [label] * len(fresh), names
-        )
+        note_alike_name(gallery, label)
+        copies = check_photos(gallery, label, features[fresh], names, move)
+        keep = np.ones(len(gallery.gallery_), bool)
+        keep[copies if move else []] = False
+        gallery.edit(keep, features[fresh], [label] * len(fresh), names)
     return len(fresh)
 
 

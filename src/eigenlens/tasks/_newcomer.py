@@ -10,8 +10,7 @@ from eigenlens.io._pictures import Pictures
 from eigenlens.model._answer import Answer
 from eigenlens.model._model import Model
 from eigenlens.model._subjects import find_subjects, numbered_faces, read_subjects
-
-_LIKELY = 0.6  # of the threshold: the user has said that the person is in the photo
+from eigenlens.tasks._doubts import LIKELY
 
 
 def _most_like(label: object, answers: list[Answer]) -> int | None:
@@ -20,7 +19,7 @@ def _most_like(label: object, answers: list[Answer]) -> int | None:
         index: best.score
         for index, answer in enumerate(answers)
         if (best := answer.candidates[0]).label == label
-        and (answer.threshold is None or best.score >= _LIKELY * answer.threshold)
+        and (answer.threshold is None or best.score >= LIKELY * answer.threshold)
     }
     return max(scores, key=scores.__getitem__, default=None)
 

@@ -25,7 +25,7 @@ from eigenlens.web._schema import (
     Question,
     Removal,
 )
-from eigenlens.web._service import DoubtError, Service
+from eigenlens.web._service import ChangedError, DoubtError, Service
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
@@ -72,6 +72,7 @@ def _in_words(fault: Any) -> str:
         "extra_forbidden": "is not one that this request takes",
         "missing": "is missing",
         "string_too_short": "is empty",
+        "string_pattern_mismatch": "has a control character, or only slashes",
         "string_too_long": "is too long",
     }
     complaint = complaints.get(fault["type"], f"is wrong: {fault['msg'].lower()}")
@@ -133,9 +134,15 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         return await run(editing, service.enrol, await _upload(request), asked)
 
     @app.delete("/api/people", response_model=Changed, **sparse)
-    async def remove(asked: Annotated[Removal, Query()]) -> Any:
-        """Remove a label, or one of its photos, and save the model."""
-        return await run(editing, service.remove, asked)
+    async def remove(request: Request, asked: Annotated[Removal, Query()]) -> Any:
+        """Remove a label, or one of its photos, and save the model. It honours If-Match."""
+        tag = request.headers.get("if-match")
+        try:
+            return await run(editing, service.remove, asked, tag and tag.strip('"'))
+        except ChangedError:
+            raise HTTPException(
+                412, "Nothing was removed: the list has changed. Look again."
+            ) from None
 
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 

@@ -10,7 +10,7 @@ from eigenlens.io._read import read_colour
 from eigenlens.model._model import Model
 from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._grey import normalize
-from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
+from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, resize_picture
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
 
 _LONGEST = 1024
@@ -25,8 +25,7 @@ def _data_url(picture: Image.Image, format: str) -> str:
 def picture_as_seen(data: bytes) -> str:
     """Browsers show fewer formats than we read, and do not all turn a picture as we do."""
     picture = read_colour(io.BytesIO(data), shrink_to=(_LONGEST // 2, _LONGEST // 2))
-    picture.thumbnail((_LONGEST, _LONGEST))
-    return _data_url(picture, "jpeg")
+    return _data_url(resize_picture(picture, fit_within(picture.size[::-1], _LONGEST)), "jpeg")
 
 
 def evidence_picture(model: Model, crop: Array) -> str:

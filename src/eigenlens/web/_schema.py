@@ -4,7 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
+Name = Annotated[
+    str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*[^\x00-\x1f/\\][^\x00-\x1f]*$")
+]
 Label = str | int | float
 Warnings = Annotated[list[str], Field(description="What the command line would note, if anything.")]
 
@@ -25,13 +27,16 @@ class Enrolment(Parameters):
     label: Name
     name: Name = "upload"
     face: int | None = Field(None, ge=1, description="Its place among the answers, from 1.")
+    move: bool = Field(False, description="Take it from any other label that has this very photo.")
     ask: bool = Field(False, description="If there are warnings, save nothing and answer 409.")
 
 
 class Removal(Parameters):
     label: str
     photo: str | None = Field(None, min_length=1, description="Exactly as /api/model lists it.")
-    last: bool = Field(False, description="If no photo would be left, delete the model file.")
+    last: bool = Field(
+        False, description="If no photo would be left, delete a `faces` model's file."
+    )
 
 
 class Candidate(BaseModel):

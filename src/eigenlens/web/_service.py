@@ -1,6 +1,7 @@
 """What the API does, for a model file that may change under it."""
 
 import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,12 +35,23 @@ class DoubtError(Exception):
     """An enrolment waits for a yes to these warnings."""
 
 
+class ChangedError(Exception):
+    """The model is no longer the one that the caller saw."""
+
+
+def _of_upload(text: str) -> str:
+    """The reader's messages begin with a file's name, which an upload lacks."""
+    text = re.sub(r"^The image: (?=is |has |holds )", "This file ", text)
+    return re.sub(r"^The image: (.)", lambda match: match[1].upper(), text)
+
+
 class _Collector(Listener):
     def __init__(self) -> None:
         self.notes: list[str] = []
 
     def note(self, text: str) -> None:
-        self.notes += [text] * (text not in self.notes)
+        if (text := _of_upload(text)) not in self.notes:
+            self.notes.append(text)
 
     def to_json(self) -> dict[str, Any]:
         return {"warnings": self.notes} if self.notes else {}
@@ -69,7 +81,8 @@ class Service:
         except OSError as error:  # such as a lock that may not be opened
             raise file_error(self.path.name, error) from None
         except InputError as error:
-            raise InputError(str(error).replace(f"{self.path}:", f"{self.path.name}:")) from None
+            text = str(error).replace(f"{self.path}:", f"{self.path.name}:")
+            raise InputError(_of_upload(text)) from None
 
     def revision(self) -> str:
         """Changes whenever the file does."""
@@ -148,24 +161,28 @@ class Service:
                     names=[asked.name],
                     min_face=self.min_face,
                     face=asked.face,
+                    move=asked.move,
                 )
             if asked.ask and count and doubts.notes:
                 raise DoubtError(*doubts.notes)
         saving.notes[:0] = reading.notes + doubts.notes
         return {"photos": count} | saving.to_json()
 
-    def remove(self, asked: Removal) -> dict[str, Any]:
+    def remove(self, asked: Removal, expected: str | None = None) -> dict[str, Any]:
         photos = [] if asked.photo is None else [asked.photo]
         with self._answering() as said:
             try:
                 with edit(self.path) as model:
-                    revision = self.revision()
+                    if expected not in (None, revision := self.revision()):
+                        raise ChangedError
                     count = remove(
                         _without_places(Model.of(model)), asked.label, photos, exact=True
                     )
             except WouldBeEmptyError as error:
                 with lock_for(self.path):
-                    if not (asked.last and self.revision() == revision):
+                    # The gallery that takes its place must be of the same kind.
+                    restarts = asked.last and Model.of(model).recipe == "faces"
+                    if not (restarts and self.revision() == revision):
                         raise
                     self.path.resolve().unlink()
                 count = error.count

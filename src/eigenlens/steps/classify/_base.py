@@ -156,6 +156,11 @@ class Gallery(Classifier):
             known.append(row)
         return np.array(repeats)
 
+    def copies_of(self, sample: Array, label: Any) -> list[int]:
+        """The label's gallery rows that are this very sample."""
+        (row,), own = self._to_gallery(check_rows(self, sample[None])), self.rows_of(label)
+        return [i for i in np.flatnonzero(own).tolist() if self._alike(self.gallery_[i], row)]
+
     def _alike(self, first: Array, second: Array) -> bool:
         # BLAS rounds a row differently in batches of different sizes.
         return bool(

@@ -21,7 +21,7 @@ export async function call(method, route, query = {}, { body, headers = {}, pati
   if (token) headers.Authorization = `Bearer ${token}`;
   const signal = patience && AbortSignal.timeout(patience);
   const response = await fetch(`api/${route}?${new URLSearchParams(query)}`, { method, headers, body, signal }).catch(() => {
-    throw new Error("The server does not answer. Is 'eigenlens serve' still running?");
+    throw Object.assign(new Error("The server does not answer. Is 'eigenlens serve' still running?"), { mayPass: true });
   });
   if (response.status === 304) return null;
   const result = await response.json().catch(() => null);

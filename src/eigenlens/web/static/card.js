@@ -1,15 +1,19 @@
 // One picture, with its numbered boxes, its answers and its own message.
 import { element, say } from "./dom.js";
+import { model } from "./model.js";
 import { explanation, tone, verdict } from "./scores.js";
 
-function markFor(answer, title, { width, height }, onclick) {
+function markFor(answer, title, { width, height, answers }, onclick) {
   const [left, top, wide, tall] = answer.box.map((value, index) => (100 * value) / (index % 2 ? height : width));
   const box = element("button", { className: "box", ariaLabel: `Go to ${title}`, onclick });
   Object.assign(box.style, { left: `${left}%`, top: `${top}%`, width: `${wide}%`, height: `${tall}%` });
-  // A name grows towards the middle, and stops at the picture's edges.
+  // A name grows towards the middle, and stops at the picture's edges. Among several faces it is
+  // no wider than its box until it is pointed at, so that its number hides no other.
   const [side, inset] = left + wide / 2 < 50 ? ["left", left] : ["right", 100 - left - wide];
   const tag = element("span", { className: "tag", ariaHidden: "true", onclick }, title);
-  Object.assign(tag.style, { [side]: `${inset}%`, maxWidth: `${100 - inset}%`, top: `min(${top + tall}%, 100% - 1.5em)` });
+  Object.assign(tag.style, { [side]: `min(${inset}%, 100% - 1.3em)`, top: `min(${top + tall}%, 100% - 1.5em)` });
+  tag.style.setProperty("--room", `${100 - inset}%`);
+  if (answers.length > 1) tag.style.setProperty("--own", `max(${wide}%, 1.3em)`);
   return element("div", { className: tone(answer) }, box, tag);
 }
 
@@ -41,7 +45,7 @@ export class Card {
     const [before, marks] = [this.rows, []];
     [this.result, this.rows] = [result, new Map()];
     answers.forEach((answer, index) => {
-      const key = `${index} ${answer.box} ${answer.reason === "no face"}`;
+      const key = `${index} ${answer.box} ${answer.reason === "no face"} ${model.editable}`;
       const row = before.get(key) ?? element("article", { tabIndex: -1 }, element("h3"), element("div"), formFor(answer, index + 1));
       const title = `${answers.length > 1 ? `${index + 1}. ` : ""}${verdict(answer)}`;
       row.className = `answer ${tone(answer)}`;

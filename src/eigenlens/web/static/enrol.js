@@ -20,7 +20,7 @@ export function nameForm(action, onName) {
 
 /** Gives the number of photos added, or null if `agree` said no to the server's doubts. */
 export async function enrol(file, label, face, agree = confirm) {
-  const query = { label, face, name: [...file.name].slice(-200).join("") || "upload" };
+  const query = { label, face, move: true, name: [...file.name].slice(-200).join("") || "upload" };
   const send = async (ask) => (await call("POST", "people", { ...query, ask }, { body: file })).photos;
   try {
     return await send(true);

@@ -21,14 +21,15 @@ function questionFor(label, photos, photo) {
 function removeButton(label, photos, photo) {
   const button = element("button", { ariaLabel: photo ? `Remove ${photo} from ${label}` : `Remove ${label}` }, "Remove");
   button.onclick = async () => {
-    const last = model.labels.length === 1 && (!photo || photos.length === 1);
+    const headers = { "If-Match": model.tag };
+    const last = model.recipe === "faces" && model.labels.length === 1 && (!photo || photos.length === 1);
     if (!confirm(questionFor(label, photos, photo) + (last ? ` Nothing is left then, so ${model.name} is deleted.` : ""))) return;
     // Focus goes to the next row of the same list, or else to the one before.
     const row = button.closest("li");
     const neighbour = (row.nextElementSibling ?? row.previousElementSibling ?? row.parentNode.closest("li")?.nextElementSibling)?.querySelector(":scope > button");
     await busy(button, async () => {
       try {
-        const { photos: count, warnings = [] } = await call("DELETE", "people", { label, last, ...(photo && { photo }) });
+        const { photos: count, warnings = [] } = await call("DELETE", "people", { label, last, ...(photo && { photo }) }, { headers });
         say(byId("people-message"), [`Removed ${counted(count, "photo")} of ${label}.`, ...warnings].join("\n"));
       } catch (error) {
         say(byId("people-message"), error.message, true);

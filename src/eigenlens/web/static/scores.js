@@ -2,7 +2,7 @@
 import { element } from "./dom.js";
 import { model } from "./model.js";
 
-const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const number = (value) => value.toFixed(2).replace("-0.00", "0.00");
 const percent = (share) => (share > 0.99 ? "over 99%" : share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`);
 const FAULTS = {
   "no face": "The face may be too small, turned away or hidden.",
@@ -19,7 +19,8 @@ export function verdict({ label, reason, candidates }) {
 }
 
 function whyNamedOrNot({ label, candidates: [best], threshold }) {
-  const [score, needed] = [best.score, threshold].map(number);
+  const places = number(best.score) === number(threshold) ? 4 : 2;
+  const [score, needed] = [best.score, threshold].map((value) => value.toFixed(places));
   if (label !== null) return `The likeness is ${score}. A name needs ${needed}, where the line is.`;
   if (best.score >= threshold) return `${best.label} scores enough, but this is too unlike their photos.`;
   return `The closest is ${best.label}, with a likeness of ${score}. A name needs ${needed}, where the line is.`;
@@ -36,7 +37,7 @@ function scaleFor(answer) {
   if (model.score === "probability") return { write: percent, fill: (score) => score, why: "How likely each label is, of those that the model knows." };
   if (model.score === "minus distance") {
     return {
-      write: (score) => (score === best ? "closest" : best ? `${number(Math.round((100 * score) / best) - 100)}% further` : "further"),
+      write: (score) => (score === best ? "closest" : best ? `${(Math.round((100 * score) / best) - 100).toLocaleString("en")}% further` : "further"),
       fill: (score) => (score === best ? 1 : best / score),
       why: 'This model gives the closest label, however far that is. It never answers "unknown".',
     };
