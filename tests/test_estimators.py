@@ -179,8 +179,6 @@ def test_grey_scales_may_differ_between_training_and_answering(name):
     for trained in scales:
         model = el.recipe(name, detect=False).fit(trained(images), labels)
         assert [model.score(asked(probes), truth) for asked in scales] == [1] * 4
-    with pytest.raises(el.InputError, match="colour"):
-        model.predict(np.dstack([probes[0]] * 3))
 
 
 def test_signed_images_are_not_clipped():

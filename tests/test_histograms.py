@@ -1,8 +1,11 @@
+from functools import partial
+
 import dask.array as da
 import naive
 import numpy as np
 import pytest
 import zarr
+from skimage.data import gravel
 
 import eigenlens as el
 from eigenlens.ops.pixels import _tiles
@@ -157,3 +160,25 @@ def test_smoothing_keeps_ties_at_any_brightness():
     assert np.array_equal(
         *(el.lbp_histograms(x, 8, range(1, 3), smoothing=1.2) for x in (ramp, ramp + 60_000))
     )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+def test_large_images_in_memory_are_tiled_with_the_same_result(dtype, monkeypatch):
+    image = np.random.default_rng(0).integers(0, 256, (150, 131)).astype(dtype)
+    options = {
+        "mapping": "riu2",
+        "pattern": ["completed", "variance"],
+        "smoothing": [1, 0],
+        "grid": 2,
+    }
+    works = partial(el.lbp_histograms, **options), lambda i: el.TextureDescriptor().transform([i])
+    expected = [work(image) for work in works]
+    monkeypatch.setattr("eigenlens.ops.patterns._describe._TILED_FROM", 100)
+    monkeypatch.setattr("eigenlens.ops.pixels._tiles.TILE", (80, 100))
+    monkeypatch.setattr("eigenlens.steps.features._texture._TILE", 32)
+    assert all(np.array_equal(work(image), own) for work, own in zip(works, expected, strict=True))
+
+
+def test_textures_smoothed_to_16_bits_are_close_to_exact():
+    exact, rounded = (el.TextureDescriptor(exact=e).transform([gravel()])[0] for e in (True, False))
+    assert 0 < np.linalg.norm(exact - rounded) < 0.01 * np.linalg.norm(exact)

@@ -48,14 +48,17 @@ def test_mappings(n_points, mapping):
     runs = [((1 << ones) - 1) << start for ones in range(n_points + 1) for start in range(n_points)]
     codes = [(run | run >> n_points) & full for run in runs[:: 1 + n_points // 8]]
     codes += [0, full, *rng.integers(0, full + 1, 60).tolist()]
-    operator = make_operator(n_points, 1, mapping)
-    assert operator.map(np.array(codes)).tolist() == [
+    # For each code, a picture whose middle pixel has it.
+    samples = make_operator(n_points, 16).samples
+    pictures = np.full((len(codes), 35, 35), 1, np.uint8)
+    for taps, bit in zip(
+        samples.taps[samples.bits > 0], samples.bits[samples.bits > 0], strict=True
+    ):
+        pictures[:, *(taps + 17).T] = np.where(np.array(codes) & bit, 2, 0)[:, None]
+    assert el.lbp(pictures, n_points, 16)[:, 17, 17].tolist() == codes
+    assert el.lbp(pictures, n_points, 16, mapping)[:, 17, 17].tolist() == [
         naive.mapped(c, n_points, mapping) for c in codes
     ]
-    image = noise((20, 30))
-    assert np.array_equal(
-        el.lbp(image, n_points, 2, mapping), operator.map(el.lbp(image, n_points, 2))
-    )
 
 
 @pytest.mark.parametrize(

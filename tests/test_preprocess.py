@@ -2,6 +2,7 @@ import cv2
 import naive
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from support import people
 
@@ -112,3 +113,17 @@ def test_descriptors_and_mirrors():
     step = el.PatchDescriptor().fit(images)
     plain, mirrored = (step.transform(x).reshape(6, 2, -1) for x in (images, images[:, :, ::-1]))
     assert np.allclose(plain, mirrored * [[1], [-1]], atol=1e-3)
+
+
+def test_resizing_bytes_equals_pillow():
+    rng = np.random.default_rng(0)
+    for height, width, *size in [
+        (1, 1, 5, 7),
+        (300, 900, 1, 2),
+        *rng.integers(1, 90, (200, 4)).tolist(),
+    ]:
+        image = rng.choice(np.array([0, 7, 200, 255], np.uint8), (height, width))
+        # Rows first. Left to itself, Pillow's order differs between its releases.
+        expected = Image.fromarray(image).resize((size[1], height), Image.Resampling.BILINEAR)
+        expected = expected.resize(size[::-1], Image.Resampling.BILINEAR)
+        assert np.array_equal(el.Resize(tuple(size)).fit_transform([image])[0], expected)

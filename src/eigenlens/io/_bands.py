@@ -3,12 +3,14 @@
 import numpy as np
 from PIL import Image
 
+from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops.pixels._depth import grey_range, white_above
 from eigenlens.ops.pixels._resize import cast_pixels
 
 _LUMA = 0.299, 0.587, 0.114  # as Pillow's
+_PIXELS_AT_ONCE = 1 << 20
 
 
 def _is_mask(band: Array, colours: Array) -> bool:
@@ -39,9 +41,14 @@ def luma(colours: Array) -> Array:
     """Grey or RGB as grey, in the same type if that is unsigned."""
     if colours.ndim == 2:
         return colours
-    if colours.dtype == np.uint8:
-        return np.array(Image.fromarray(colours).convert("L"))
-    grey = np.zeros(colours.shape[:2], working_float(colours.dtype))
-    for index, weight in enumerate(_LUMA):
-        grey += colours[..., index] * grey.dtype.type(weight)
-    return cast_pixels(grey, colours.dtype) if colours.dtype.kind == "u" else grey
+    whole = colours.dtype.kind == "u"
+    grey = np.empty(colours.shape[:2], colours.dtype if whole else working_float(colours.dtype))
+    for rows in spans(len(grey), _PIXELS_AT_ONCE // grey.shape[1]):
+        if colours.dtype == np.uint8:
+            grey[rows] = Image.fromarray(colours[rows]).convert("L")
+        else:
+            bands = np.moveaxis(colours[rows].astype(working_float(colours.dtype)), 2, 0)
+            grey[rows] = cast_pixels(
+                np.sum([w * b for w, b in zip(_LUMA, bands, strict=True)], 0), grey.dtype
+            )
+    return grey

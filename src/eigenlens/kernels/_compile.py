@@ -27,10 +27,15 @@ def fused_kernel(function: Function) -> Function:
     return kernel(function, fastmath={"contract"})
 
 
-def rule(function: Function) -> Function:
+def rule(function: Function, **more: Any) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(**options, **more)(function))
+
+
+def summing_rule(function: Function) -> Function:
+    """A `rule` that may add in any order, which lets a sum vectorise."""
+    return rule(function, fastmath={"reassoc"})
 
 
 def readonly(array: Array) -> Array:

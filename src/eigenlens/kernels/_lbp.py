@@ -6,6 +6,7 @@ first-level cache, whatever the image's width. Indices are unsigned, because Num
 negative ones stops a loop from vectorising.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from eigenlens._types import Array
-from eigenlens.kernels._compile import kernel, rule
+from eigenlens.kernels._compile import kernel, rule, summing_rule
 from eigenlens.kernels._sampling import WEIGHT_SUM
 
 u32 = np.uint32  # Numba widens every result to 64 bits; narrowing each keeps vector lanes narrow
 
 NONE, RI, U2, RIU2 = range(4)
-_TILE_PIXELS = 4096
-_TILE_WIDTH = 512
+_RUN = 4096
 
 
 @rule
@@ -71,6 +71,11 @@ def _step_by_type(centre: Any, pixel: Any) -> Any:
 def bit_if(gap: Any, threshold: Any, bit: Any) -> Any:
     """A sample's bit is set when it exceeds the centre by the threshold or more."""
     return u32(bit if gap >= threshold else 0)
+
+
+@rule
+def _bit_outside(gap: Any, high: Any, low: Any, bit: Any) -> Any:
+    return u32(bit if (gap >= high) | (gap < low) else 0)
 
 
 def _shift(instruction: str) -> Any:
@@ -174,22 +179,6 @@ _move: Any = intrinsic(_define_move)
 
 
 @rule
-def _aligned_codes(length: int) -> Array:
-    """A buffer that starts on a cache line, so that no vector straddles two."""
-    buffer = np.empty(length + 16, np.uint32)
-    start = -np.int64(buffer.ctypes.data) % 64 // 4
-    return buffer[start : start + length]
-
-
-@rule
-def _tile_shape(width: int, reach: int) -> tuple[int, int, int]:
-    """Rows and columns of a tile without its border, and the length of its rows with it."""
-    columns = min(width, max(_TILE_WIDTH, 4 * reach))
-    stride = columns + 2 * reach
-    return max(_TILE_PIXELS // stride, reach, 1), columns, stride
-
-
-@rule
 def _load_tile(
     image: Array, top: int, left: int, rows: int, stride: int, reach: int, tile: Array
 ) -> None:
@@ -208,20 +197,19 @@ def _load_tile(
 
 
 @rule
-def _tap_offsets(taps: Array, stride: int, reach: int) -> Array:
-    offsets = np.empty((len(taps), 4), np.uint64)
-    for point in range(len(taps)):
-        for tap in range(4):
-            offsets[point, tap] = (
-                (taps[point, tap, 0] + reach) * stride + taps[point, tap, 1] + reach
-            )
-    return offsets
-
-
-@rule
 def _four(table: Array, row: int) -> Any:
     """A table row as a tuple, which stays in registers through the loop that follows."""
     return table[row, 0], table[row, 1], table[row, 2], table[row, 3]
+
+
+@rule
+def _first_taps(offsets: Array, row: int) -> Any:
+    return offsets[row, 0], offsets[row + 1, 0], offsets[row + 2, 0], offsets[row + 3, 0]
+
+
+@rule
+def _squares(first: Any, second: Any) -> Any:
+    return np.float64(first) * np.float64(first) + np.float64(second) * np.float64(second)
 
 
 @rule
@@ -233,20 +221,37 @@ def _gap_at(tile: Array, i: Any, centre: Any, taps: Any, weights: Any) -> Any:
 
 @rule
 def _compare_on_pixels(
-    tile: Array, middle: Any, offsets: Array, bits: Array, k: int, bar: Any, codes: Array
+    tile: Array,
+    middle: Any,
+    offsets: Array,
+    bits: Array,
+    k: int,
+    bars: Array,
+    codes: Array,
+    others: Any,
 ) -> None:
-    a, b, c, d = offsets[k, 0], offsets[k + 1, 0], offsets[k + 2, 0], offsets[k + 3, 0]
+    a, b, c, d = _first_taps(offsets, k)
     bit_a, bit_b, bit_c, bit_d = bits[k], bits[k + 1], bits[k + 2], bits[k + 3]
-    keep = u32(0xFFFFFFFF if k else 0)
+    keep, bar, high, low = u32(0xFFFFFFFF if k else 0), bars[0], bars[2], bars[4]
     for i in range(np.uint64(len(codes))):
         centre = tile[i + middle]
+        gap_a, gap_b = step(centre, tile[i + a]), step(centre, tile[i + b])
+        gap_c, gap_d = step(centre, tile[i + c]), step(centre, tile[i + d])
         codes[i] = (
             (codes[i] & keep)
-            | bit_if(step(centre, tile[i + a]), bar, bit_a)
-            | bit_if(step(centre, tile[i + b]), bar, bit_b)
-            | bit_if(step(centre, tile[i + c]), bar, bit_c)
-            | bit_if(step(centre, tile[i + d]), bar, bit_d)
+            | bit_if(gap_a, bar, bit_a)
+            | bit_if(gap_b, bar, bit_b)
+            | bit_if(gap_c, bar, bit_c)
+            | bit_if(gap_d, bar, bit_d)
         )
+        if others is not None:
+            others[i] = (
+                (others[i] & keep)
+                | _bit_outside(gap_a, high, low, bit_a)
+                | _bit_outside(gap_b, high, low, bit_b)
+                | _bit_outside(gap_c, high, low, bit_c)
+                | _bit_outside(gap_d, high, low, bit_d)
+            )
 
 
 @rule
@@ -257,134 +262,190 @@ def _compare_between_pixels(
     weights: Array,
     bits: Array,
     k: int,
-    bar: Any,
+    bars: Array,
     codes: Array,
+    others: Any,
 ) -> None:
     taps_a, weights_a, bit_a = _four(offsets, k), _four(weights, k), bits[k]
     taps_b, weights_b, bit_b = _four(offsets, k + 1), _four(weights, k + 1), bits[k + 1]
-    keep = u32(0xFFFFFFFF if k else 0)
+    keep, bar, high, low = u32(0xFFFFFFFF if k else 0), bars[1], bars[3], bars[5]
     for i in range(np.uint64(len(codes))):
         centre = tile[i + middle]
-        codes[i] = (
-            (codes[i] & keep)
-            | bit_if(_gap_at(tile, i, centre, taps_a, weights_a), bar, bit_a)
-            | bit_if(_gap_at(tile, i, centre, taps_b, weights_b), bar, bit_b)
-        )
+        gap_a = _gap_at(tile, i, centre, taps_a, weights_a)
+        gap_b = _gap_at(tile, i, centre, taps_b, weights_b)
+        codes[i] = (codes[i] & keep) | bit_if(gap_a, bar, bit_a) | bit_if(gap_b, bar, bit_b)
+        if others is not None:
+            others[i] = (
+                (others[i] & keep)
+                | _bit_outside(gap_a, high, low, bit_a)
+                | _bit_outside(gap_b, high, low, bit_b)
+            )
 
 
 @rule
-def _mapped(codes: Array, spare: Array, n_points: int, mapping: int) -> Array:
-    """Apply a mapping. The result is in ``codes`` or in ``spare``."""
-    if mapping == U2:
+def _map_ri(codes: Array, spare: Array, n_points: int) -> None:
+    n_turns, repeater = ri_plan(n_points)
+    for first in range(0, n_points, n_turns):
+        forget = u32(0 if first else 0xFFFFFFFF)
         for i in range(len(codes)):
-            codes[i] = u2_bin(codes[i], n_points)
-    elif mapping == RIU2:
-        for i in range(len(codes)):
-            codes[i] = riu2_bin(codes[i], n_points)
-    elif mapping == RI:
-        n_turns, repeater = ri_plan(n_points)
-        for first in range(0, n_points, n_turns):
-            forget = u32(0 if first else 0xFFFFFFFF)
-            for i in range(len(codes)):
-                least = least_turn(codes[i], n_points, first, n_turns, repeater)
-                spare[i] = min(u32(spare[i] | forget), least)
-        return spare
-    return codes
+            least = least_turn(codes[i], n_points, first, n_turns, repeater)
+            spare[i] = min(u32(spare[i] | forget), least)
+
+
+@cache
+def code_kernel(mapping: int) -> Any:
+    """One for each mapping, since compiling them all would double a first run's wait."""
+
+    @kernel
+    def compute_codes(
+        images: Array,
+        first_row: int,
+        end_row: int,
+        tiling: tuple[int, int, int, int],
+        offsets: Array,
+        weights: Array,
+        bits: Array,
+        n_on_pixel: int,
+        n_points: int,
+        bars: Array,
+        tile: Array,
+        scratch: Array,
+        others: Any,
+        narrow: Array,
+        out: Array,
+    ) -> None:
+        """Write the codes of some rows, counted through the whole stack, into ``out[0]``.
+
+        ``bars`` has a row for each image, or one for all: the least `step`, and the least
+        `difference`, that set a bit. A row has two more such pairs. If ``others`` is given, as
+        ``scratch[1]``, ``out[1]`` gets the code of the samples that reach the first of those or
+        stay under the second.
+        """
+        (_, height, width), (most_rows, most_columns, stride, reach) = images.shape, tiling
+        middle, row = np.uint64(reach * stride + reach), first_row
+        while row < end_row:
+            index, top = row // height, row % height
+            rows, own = min(most_rows, height - top, end_row - row), bars[index % len(bars)]
+            length = (rows * stride + 63) // 64 * 64
+            codes = scratch[0, :length]
+            for left in range(0, width, most_columns):
+                _load_tile(images[index], top, left, rows, stride, reach, tile)
+                for k in range(0, n_on_pixel, 4):
+                    _compare_on_pixels(tile, middle, offsets, bits, k, own, codes, others)
+                for k in range(n_on_pixel, len(bits), 2):
+                    _compare_between_pixels(
+                        tile, middle, offsets, weights, bits, k, own, codes, others
+                    )
+                for part in range(len(out)):
+                    raw = scratch[part, :length]
+                    if mapping == RI:
+                        _map_ri(raw, scratch[2], n_points)
+                        raw = scratch[2, :length]
+                    for i in range(np.uint64(length)):
+                        if mapping == U2:
+                            narrow[i] = u2_bin(raw[i], n_points)
+                        elif mapping == RIU2:
+                            narrow[i] = riu2_bin(raw[i], n_points)
+                        else:
+                            narrow[i] = raw[i]
+                    columns, target = min(most_columns, width - left), out[part]
+                    for y in range(rows):
+                        _move(target, (row + y) * width + left, narrow, y * stride, columns)
+            row += rows
+
+    return compute_codes
 
 
 @kernel
-def map_codes(codes: Array, n_points: int, mapping: int) -> None:
-    """Apply a mapping, in place, to a flat uint32 array of raw codes."""
-    spare = _aligned_codes(_TILE_PIXELS)
-    for start in range(0, len(codes), _TILE_PIXELS):
-        part = codes[start : start + _TILE_PIXELS]
-        _move(part, 0, _mapped(part, spare, n_points, mapping), 0, len(part))
+def mark_least_turns(n_points: int, is_least: Array) -> None:
+    """Which raw codes are their own ``ri`` code."""
+    codes, least = np.empty((2, _RUN), np.uint32)
+    for start in range(0, len(is_least), _RUN):
+        for i in range(_RUN):
+            codes[i] = start + i
+        _map_ri(codes, least, n_points)
+        for i in range(min(_RUN, len(is_least) - start)):
+            is_least[start + i] = least[i] == codes[i]
 
 
-@kernel
-def compute_codes(
-    images: Array,
-    first_row: int,
-    end_row: int,
-    taps: Array,
-    weights: Array,
-    bits: Array,
-    n_on_pixel: int,
-    n_points: int,
-    reach: int,
-    bars: Array,
-    mapping: int,
-    out: Array,
-) -> None:
-    """Write the codes of some rows, counted through the whole stack, into ``out``.
-
-    ``bars`` has a row for each image, or one for all: the least `step`, and the least
-    `difference`, that set a bit.
-    """
-    _, height, width = images.shape
-    most_rows, most_columns, stride = _tile_shape(width, reach)
-    offsets = _tap_offsets(taps, stride, reach)
-    middle = np.uint64(reach * stride + reach)
-    # The spare end lets each run be rounded up to whole vectors, with no scalar tail.
-    tile = np.zeros((most_rows + 2 * reach + 1) * stride + 64, images.dtype)
-    scratch = _aligned_codes(most_rows * stride + 64)
-    spare = _aligned_codes(len(scratch))
-    narrow = np.empty(len(scratch), out.dtype)
-    row = first_row
-    while row < end_row:
-        index, top = divmod(row, height)
-        rows = min(most_rows, height - top, end_row - row)
-        codes = scratch[: (rows * stride + 63) // 64 * 64]
-        bar_on, bar_between = bars[index % len(bars), 0], bars[index % len(bars), 1]
-        for left in range(0, width, most_columns):
-            _load_tile(images[index], top, left, rows, stride, reach, tile)
-            for k in range(0, n_on_pixel, 4):
-                _compare_on_pixels(tile, middle, offsets, bits, k, bar_on, codes)
-            for k in range(n_on_pixel, len(bits), 2):
-                _compare_between_pixels(tile, middle, offsets, weights, bits, k, bar_between, codes)
-            mapped = _mapped(codes, spare, n_points, mapping)
-            for i in range(len(codes)):
-                narrow[i] = mapped[i]
-            columns = min(most_columns, width - left)
-            for y in range(rows):
-                _move(out, (row + y) * width + left, narrow, y * stride, columns)
-        row += rows
+@summing_rule
+def _weighted_sum(values: Array, start: Any, weights: Array, length: int) -> float:
+    total = 0.0
+    for i in range(np.uint64(length)):
+        total += weights[i] * values[start + i]
+    return total
 
 
-@kernel
-def compute_contrast(
-    image: Array,
-    first_row: int,
-    end_row: int,
-    taps: Array,
-    weights: Array,
-    bits: Array,
-    n_points: int,
-    reach: int,
-    variance: bool,
-    out: Array,
-) -> None:
-    """Write each pixel's mean ``|sample - centre|``, or the variance of its samples."""
-    width = image.shape[1]
-    most_rows, most_columns, stride = _tile_shape(width, reach)
-    offsets = _tap_offsets(taps, stride, reach)
-    middle = np.uint64(reach * stride + reach)
-    tile = np.zeros((most_rows + 2 * reach + 1) * stride, image.dtype)
-    for top in range(first_row, end_row, most_rows):
-        rows = min(most_rows, end_row - top)
-        for left in range(0, width, most_columns):
-            _load_tile(image, top, left, rows, stride, reach, tile)
-            sums, squares = np.zeros(rows * stride), np.zeros(rows * stride)
-            for k in range(len(bits)):  # padding samples the centre, and so adds nothing
-                point_taps, point_weights = _four(offsets, k), _four(weights, k)
-                for i in range(np.uint64(len(sums))):
-                    gap = np.float64(_gap_at(tile, i, tile[i + middle], point_taps, point_weights))
-                    sums[i] += gap if variance else abs(gap)
-                    squares[i] += gap * gap
-            for i in range(len(sums)):
-                mean = sums[i] / n_points
-                spread = max(squares[i] / n_points - mean * mean, 0.0)
-                sums[i] = spread / WEIGHT_SUM**2 if variance else mean / WEIGHT_SUM
-            columns = min(most_columns, width - left)
-            for y in range(rows):
-                _move(out, (top + y) * width + left, sums, y * stride, columns)
+@cache
+def contrast_kernel(variance: bool) -> Any:
+    @kernel
+    def compute_contrast(
+        images: Array,
+        area: tuple[int, int, int, int],
+        tiling: tuple[int, int, int, int],
+        offsets: Array,
+        weights: Array,
+        n_on_pixel: int,
+        n_points: int,
+        tile: Array,
+        sums: Array,
+        spare: Array,
+        out: Array,
+    ) -> None:
+        """In some rows and columns of every image, write the variance of each pixel's samples.
+
+        Or else add to ``out[image]`` the totals of ``|difference|`` and of the pixels there.
+        Padding samples the centre, and so adds nothing.
+        """
+        (first_row, end_row, first_column, end_column), (_, height, width) = area, images.shape
+        most_rows, most_columns, stride, reach = tiling
+        middle, total_of = np.uint64(reach * stride + reach), sums.dtype.type
+        for left in range(first_column, end_column, most_columns):
+            columns = min(most_columns, end_column - left)
+            if not variance:  # which places of a tile are pixels, and not its border
+                for y in range(most_rows):
+                    for x in range(stride):
+                        spare[np.uint64(y * stride + x)] = x < columns
+            for index in range(len(images)):
+                for top in range(first_row, end_row, most_rows):
+                    rows = min(most_rows, end_row - top)
+                    length = np.uint64((rows * stride + 63) // 64 * 64)
+                    _load_tile(images[index], top, left, rows, stride, reach, tile)
+                    for i in range(length):
+                        sums[i] = 0
+                        if variance:
+                            spare[i] = 0
+                    for k in range(0, n_on_pixel, 4):
+                        a, b, c, d = _first_taps(offsets, k)
+                        for i in range(length):
+                            centre = tile[i + middle]
+                            p, q = step(centre, tile[i + a]), step(centre, tile[i + b])
+                            r, s = step(centre, tile[i + c]), step(centre, tile[i + d])
+                            if variance:
+                                spare[i] += (_squares(p, q) + _squares(r, s)) * WEIGHT_SUM**2
+                            else:
+                                p, q, r, s = abs(p), abs(q), abs(r), abs(s)
+                            sums[i] += total_of(total_of(p + q + r + s) * WEIGHT_SUM)
+                    for k in range(n_on_pixel, len(offsets), 2):
+                        taps_a, weights_a = _four(offsets, k), _four(weights, k)
+                        taps_b, weights_b = _four(offsets, k + 1), _four(weights, k + 1)
+                        for i in range(length):
+                            u = _gap_at(tile, i, tile[i + middle], taps_a, weights_a)
+                            v = _gap_at(tile, i, tile[i + middle], taps_b, weights_b)
+                            if variance:
+                                spare[i] += _squares(u, v)
+                            else:
+                                u, v = abs(u), abs(v)
+                            sums[i] += total_of(total_of(u) + total_of(v))
+                    if variance:
+                        for i in range(length):
+                            spread = n_points * spare[i] - np.float64(sums[i]) * np.float64(sums[i])
+                            spare[i] = max(spread, 0.0) * (1 / (n_points * WEIGHT_SUM) ** 2)
+                        for y in range(rows):
+                            at = (index * height + top + y) * width + left
+                            _move(out, at, spare, y * stride, columns)
+                    else:
+                        out[index, 0] += _weighted_sum(sums, np.uint64(0), spare, rows * stride)
+                        out[index, 1] += _weighted_sum(tile, middle, spare, rows * stride)
+
+    return compute_contrast

@@ -1,9 +1,11 @@
 """Loops that count pixels, look them up and blur them."""
 
+from typing import Any
+
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.kernels._compile import kernel
+from eigenlens.kernels._compile import kernel, rule
 
 
 @kernel
@@ -23,46 +25,76 @@ def count_bins(bins: Array, row_starts: Array, column_starts: Array, counts: Arr
                 cells[column_starts[width - 1] + row[width - 1]] += 1
 
 
-@kernel
-def look_up(pixels: Array, tables: Array, out: Array) -> None:
-    """Replace each value in a row of ``pixels`` by its entry in the same row of ``tables``."""
-    for index in range(len(pixels)):
-        row, table, target = pixels[index], tables[index], out[index]
-        for i in range(len(row)):
-            target[i] = table[row[i]]
+@rule
+def _count_bytes(pixels: Array, counts: Array) -> None:
+    """Into four histograms, since neighbours often share a bin and would wait for each other."""
+    quarter = np.uint64(len(pixels) // 4)
+    for i in range(quarter):
+        at = np.uint64(4) * i
+        counts[0, pixels[at]] += 1
+        counts[1, pixels[at + np.uint64(1)]] += 1
+        counts[2, pixels[at + np.uint64(2)]] += 1
+        counts[3, pixels[at + np.uint64(3)]] += 1
+    for i in range(4 * (len(pixels) // 4), len(pixels)):
+        counts[0, pixels[i]] += 1
 
 
 @kernel
-def blur_padded(padded: Array, weights: Array, out: Array) -> None:
+def equalize_bytes(images: Array, out: Array) -> None:
+    """Equalise each row of uint8, in float32 as OpenCV does. A flat one stays as it is."""
+    counts, table = np.empty((4, 256), np.int64), np.empty(256, np.uint8)
+    for index in range(len(images)):
+        pixels, target = images[index], out[index]
+        counts[:] = 0
+        _count_bytes(pixels, counts)
+        darkest = above = 0
+        for level in range(256):
+            count = counts[0, level] + counts[1, level] + counts[2, level] + counts[3, level]
+            darkest, above = (darkest, above + count) if darkest else (count, 0)
+            scale = np.float32(255) / np.float32(max(len(pixels) - darkest, 1))
+            table[level] = level if darkest == len(pixels) else np.rint(np.float32(above) * scale)
+        for i in range(len(pixels)):
+            target[i] = table[pixels[i]]
+
+
+@rule
+def _filter(source: Array, start: int, gap: Any, weights: Array, target: Array) -> None:
+    """Three taps each way a pass. Spare ones have no weight."""
+    last, real = len(weights) - 1, weights.dtype.type
+    middle, weight = source[start:], weights[0]
+    for i in range(len(target)):
+        target[i] = weight * real(middle[i])
+    for a in range(1, last + 1, 3):
+        b, c = min(a + 1, last), min(a + 2, last)
+        of_a, of_b, of_c = weights[a], weights[b] * real(b > a), weights[c] * real(c > b)
+        before_a, after_a = source[start - a * gap :], source[start + a * gap :]
+        before_b, after_b = source[start - b * gap :], source[start + b * gap :]
+        before_c, after_c = source[start - c * gap :], source[start + c * gap :]
+        for i in range(len(target)):
+            total = target[i] + of_a * real(before_a[i] + after_a[i])
+            total += of_b * real(before_b[i] + after_b[i])
+            target[i] = total + of_c * real(before_c[i] + after_c[i])
+
+
+@kernel
+def blur_padded(padded: Array, weights: Array, scratch: Array, out: Array) -> None:
     """Filter columns, then rows, with a symmetric kernel given from its centre outwards.
 
-    ``padded`` has a border of ``len(weights) - 1``. Opposite taps are added before they are
-    weighted, so a mirror image blurs to the exact mirror image.
+    ``padded`` has each image as a row, with a border of ``len(weights) - 1``. Opposite taps are
+    added before they are weighted, so a mirror image blurs to the exact mirror image.
     """
     reach = len(weights) - 1
     n_images, height, width = out.shape
-    stride = padded.shape[2]
-    band = max(1, 4096 // stride)
-    down, across = np.empty(band * stride, out.dtype), np.empty(band * stride, out.dtype)
+    stride, down, across = width + 2 * reach, scratch[0], scratch[1]
+    band = len(down) // stride
     for index in range(n_images):
-        flat = padded[index].reshape(-1)
         for top in range(0, height, band):
             rows = min(band, height - top)
-            for source, target, gap, start, length in (
-                (flat, down, stride, (top + reach) * stride, rows * stride),
-                (down, across, 1, reach, rows * stride - 2 * reach),
-            ):
-                middle, weight = source[start:], weights[0]
-                for i in range(length):
-                    target[i] = weight * middle[i]
-                for tap in range(1, reach + 1):
-                    before, after = source[start - tap * gap :], source[start + tap * gap :]
-                    weight = weights[tap]
-                    for i in range(length):
-                        target[i] += weight * (before[i] + after[i])
+            _filter(padded[index], (top + reach) * stride, stride, weights, down[: rows * stride])
+            _filter(down, reach, np.intp(1), weights, across[: rows * stride - 2 * reach])
             for y in range(rows):
                 line, row = across[y * stride :], out[index, top + y]
-                for x in range(width):
+                for x in range(np.uint64(width)):
                     row[x] = line[x]
 
 

@@ -68,4 +68,6 @@ def working_float(dtype: Any) -> Any:
 
 def spread_sample(n_total: int, n_wanted: int) -> Array:
     """Sorted indices of a fixed pseudo-random sample, or of all if there are no more than that."""
+    if n_wanted >= n_total:
+        return np.arange(n_total)
     return np.sort(np.random.default_rng(0).permutation(n_total)[:n_wanted])

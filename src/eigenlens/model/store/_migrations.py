@@ -27,6 +27,8 @@ def _add_scale(fitted: dict[str, Any]) -> None:
 def from_format_1(content: dict[str, Any]) -> None:
     """Our detector takes the cascade's place. Its squares are close to those, but not equal."""
     content["weights"] = {}
+    for step in _steps_of("TextureDescriptor", content["model"]):
+        step["settings"]["exact"] = True
     for step in _steps_of("Resize", content["model"]):
         _add_scale(step["fitted"])
     for step in (croppers := list(_steps_of("FaceCrop", content["model"]))):

@@ -5,43 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images
+from eigenlens.ops.patterns._counts import (
+    NORMS,
+    check_grids,
+    check_mask,
+    hide_masked,
+    normalize_counts,
+)
 from eigenlens.ops.patterns._levels import Coder, Level
+from eigenlens.ops.patterns._tiled_histograms import describe_tiled
 from eigenlens.ops.pixels._batches import for_batches
 from eigenlens.ops.pixels._cells import count_cells, count_dtype
 
-NORMS = ("l1", "sqrt", "count")
-
-
-def normalize_counts(counts: Array, norm: str) -> Array:
-    """Apply a norm along the last axis."""
-    if norm == "count":
-        return counts
-    shares = counts.astype(np.float32)
-    shares /= np.maximum(counts.sum(-1, keepdims=True), 1).astype(np.float32)
-    return np.sqrt(shares, out=shares) if norm == "sqrt" else shares
-
-
-def check_grids(shape: tuple[int, ...], levels: Sequence[Level]) -> None:
-    for rows, columns in (level.grid for level in levels):
-        if shape[0] < rows or shape[1] < columns:
-            raise InputError(
-                f"A {rows} x {columns} grid needs at least that many pixels, got a "
-                f"{shape[0]} x {shape[1]} image. Enlarge the image or use a coarser grid."
-            )
-
-
-def check_mask(mask: Any, shape: tuple[int, ...]) -> None:
-    if tuple(np.shape(mask)) not in (shape, shape[-2:]):
-        raise InputError(f"Expected a mask of shape {shape[-2:]}, got {np.shape(mask)}.")
-
-
-def hide_masked(bins: Array, mask: Array, n_bins: int) -> Array:
-    """Send masked pixels to one more bin, which the caller drops."""
-    return np.where(mask, bins, np.uint32(n_bins))
+_TILED_FROM = 1 << 22  # pixels, past which a whole image of floats takes too much memory
 
 
 def describe(
@@ -68,6 +47,10 @@ def describe(
     counter = counter if norm == "count" else np.promote_types(counter, np.uint32)
 
     def fill(stack: Array, span: slice) -> None:
+        if stack[0].size > _TILED_FROM:
+            own = None if mask is None else mask[span]
+            out[span] = describe_tiled(stack, levels, norm, own, None, "cpu")
+            return
         coded: dict[Coder, list[Array]] = {}
         start = 0
         for level in levels:

@@ -39,16 +39,23 @@ def even_out(stack: Array, blur: float) -> tuple[Array, Array]:
 
 @cache
 def _mirrored_u2() -> Array:
-    operator, codes = make_operator(mapping="u2"), np.arange(256)
-    mirrored = sum(((codes >> point) & 1) << ((4 - point) % 8) for point in range(8))
+    """Read off a picture of every code, as the neighbours of a middle pixel, and its mirror."""
+    rows, columns = np.array([[1, 0, 0, 0, 1, 2, 2, 2], [2, 2, 1, 0, 0, 0, 1, 2]])
+    pictures = np.zeros((256, 3, 3), np.float32)
+    pictures[:, rows, columns] = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1)
+    operator = make_operator(mapping="u2", sampling="square")
+    plain, mirrored = (
+        ternary_codes(both, operator, 1)[0, :, 1, 1]
+        for both in (pictures, pictures[..., ::-1].copy())
+    )
     table = np.empty(operator.n_bins, np.intp)
-    table[operator.map(codes)] = operator.map(np.asarray(mirrored))
+    table[plain] = mirrored
     return table
 
 
 def ternary(even: Array, radius: int) -> Channel:
     codes = ternary_codes(even, make_operator(8, radius, "u2"), _DEAD_ZONE)
-    return Channel(f"Ternary\nradius {radius}", codes, _mirrored_u2())
+    return Channel(f"Ternary\nradius {radius}", tuple(codes), _mirrored_u2())
 
 
 def cosine_signs(stack: Array, length: int) -> Channel:

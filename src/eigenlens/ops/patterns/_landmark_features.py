@@ -25,3 +25,10 @@ def patch_histograms(views: Array, points: Array, reach: float) -> Array:
     stack = np.stack([codes for codes, _ in images])
     count_round_points(stack, starts, np.ascontiguousarray(points), float(reach), bins, out)
     return out
+
+
+def compile_slowest() -> None:
+    """Run the two kernels that take longest to compile, with the types that faces give them."""
+    codes = np.stack(ternary(np.zeros((1, 8, 8), np.float32), 2).codes)
+    bins, out = np.zeros((2, 118), np.uint16), np.zeros((1, 1, 4, 118), np.float32)
+    count_round_points(codes, np.zeros(3, np.intp), np.zeros((1, 2, 1), complex), 1.0, bins, out)

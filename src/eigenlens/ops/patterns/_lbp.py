@@ -12,8 +12,9 @@ from eigenlens._machine import require_memory
 from eigenlens._parallel import count_jobs, map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._lbp import compute_codes
+from eigenlens.kernels._lbp import code_kernel
 from eigenlens.kernels._sampling import WEIGHT_SUM
+from eigenlens.kernels._tiling import Tiling
 from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape
 from eigenlens.ops.patterns._operator import MAPPINGS, Operator, make_operator
 from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
@@ -88,7 +89,7 @@ def lbp(
 
 def _block_codes(operator: Operator, device: str, block: Array) -> Array:
     stack = as_pixels(block).reshape(-1, *block.shape[-2:])
-    return run_on(device, stack_codes, stack, operator, 0.0, 1).reshape(block.shape)
+    return run_on(device, stack_codes, stack, operator, 1).reshape(block.shape)
 
 
 def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, device: str) -> Any:
@@ -121,43 +122,58 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, 
         out = np.empty(images.shape, operator.dtype)
 
     def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
-        return run_on(device, stack_codes, stack, operator, 0.0, n_jobs)[tile.inner]
+        return run_on(device, stack_codes, stack, operator, n_jobs)[tile.inner]
 
     for tile, values in map_tiles(inner_codes, images, reach):
         write_tile(out, tile, values)
     return out
 
 
-def comparison_bars(thresholds: Any, strict: bool, whole: bool) -> Array:
-    """For each threshold, the least pixel step and the least weighted difference that pass it."""
-    bars = np.asarray(thresholds, np.float64).reshape(-1, 1) * (1, WEIGHT_SUM)
+def comparison_bars(least: Any, high: Any, low: Any, strict: bool, whole: bool) -> Array:
+    """For each image, or for all, the kernel's bars for three thresholds of sample - centre.
+
+    The first code marks what reaches ``least``. The second marks what reaches ``high``, or is no
+    more than ``low``. With ``strict``, a tie counts for none of them.
+    """
+    thresholds = np.column_stack(np.broadcast_arrays(least, high, low)).astype(np.float64)
+    bars = (thresholds[..., None] * (1, WEIGHT_SUM)).reshape(-1, 6)
+    beyond = np.repeat([strict, strict, not strict], 2)
     if whole:
-        least = np.floor(bars) + 1 if strict else np.ceil(bars)
-        return np.asarray(np.clip(least, -(2**31), 2**31 - 1), np.int32)
-    return np.asarray(np.nextafter(bars, np.inf) if strict else bars)
+        bars = np.where(beyond, np.floor(bars) + 1, np.ceil(bars))
+        return np.asarray(np.clip(bars, -(2**31), 2**31 - 1), np.int32)
+    return np.where(beyond, np.nextafter(bars, np.inf), bars)
 
 
-_shared_bars = lru_cache(maxsize=64)(comparison_bars)
+shared_bars = lru_cache(maxsize=64)(comparison_bars)
 
 
-def stack_codes(
-    stack: Array, operator: Operator, threshold: float | Array = 0.0, n_jobs: int | None = None
-) -> Array:
-    """Codes of a checked stack. A bit says that sample - centre reaches the image's threshold."""
-    find_bars: Any = comparison_bars if isinstance(threshold, np.ndarray) else _shared_bars
-    bars = find_bars(threshold, operator.strict, stack.dtype.kind == "u")
+def stack_codes(stack: Array, operator: Operator, n_jobs: int | None = None) -> Array:
+    """Codes of a checked stack."""
+    bars = shared_bars(0, 0, 0, operator.strict, stack.dtype.kind == "u")
+    if not is_on_gpu(stack):
+        return np.asarray(host_codes(stack, operator, bars, 1, n_jobs)[0])
+    from eigenlens.kernels import _cuda_launch
+
     out: Array = namespace(stack).empty(stack.shape, operator.dtype)
-    mapping = MAPPINGS[operator.mapping]
-    if is_on_gpu(stack):
-        from eigenlens.kernels import _cuda_launch
+    if stack.size:
+        _cuda_launch.compute_codes(
+            stack, operator.samples, bars[0], MAPPINGS[operator.mapping], out
+        )
+    return out
 
-        if stack.size:
-            _cuda_launch.compute_codes(stack, operator.samples, bars[0], mapping, out)
-        return out
-    pixels = readonly(stack)
+
+def host_codes(
+    stack: Array, operator: Operator, bars: Array, n_codes: int, n_jobs: int | None = None
+) -> Array:
+    """One stack of codes or two, by `comparison_bars`, in a single pass."""
+    out, pixels = np.empty((n_codes, *stack.shape), operator.dtype), readonly(stack)
+    tiling, compute = Tiling.of(operator.samples, stack), code_kernel(MAPPINGS[operator.mapping])
+    tables = *tiling, *operator.samples[1:5], bars
 
     def fill(rows: slice) -> None:
-        compute_codes(pixels, rows.start, rows.stop, *operator.samples, bars, mapping, out)
+        scratch, narrow = tiling.scratch(3, np.uint32), np.empty(tiling.run_length, out.dtype)
+        buffers = tiling.tile(stack.dtype), scratch, scratch[1] if n_codes > 1 else None, narrow
+        compute(pixels, rows.start, rows.stop, *tables, *buffers, out)
 
     n_rows = len(stack) * stack.shape[1]
     if stack.size <= PIXELS_PER_BATCH and n_jobs is None:

@@ -18,8 +18,13 @@ from eigenlens._settings import (
 from eigenlens._types import Array, Size
 from eigenlens.ops.patterns._lbp import stack_codes
 from eigenlens.ops.patterns._operator import Operator, make_operator
-from eigenlens.ops.patterns._variants import completed_codes, contrast, ternary_codes
-from eigenlens.ops.pixels._grey import blur_reach, smooth
+from eigenlens.ops.patterns._variants import (
+    completed_codes,
+    completed_totals,
+    ternary_codes,
+    variances,
+)
+from eigenlens.ops.pixels._grey import blur_reach, smooth, smooth_to_words
 
 MAX_BINS = 1 << 20
 MAX_FEATURES = 1 << 23
@@ -35,6 +40,7 @@ class Coder:
     pattern: str
     smoothing: float
     threshold: float
+    exact: bool = True  # or else 8-bit images are smoothed to 16 bits
 
     @property
     def n_bins(self) -> int:
@@ -47,32 +53,54 @@ class Coder:
         return 2 if self.pattern == "ternary" else 1
 
     @property
-    def halo(self) -> int | None:
-        """How far a pixel's bin depends on others; None if it depends on the whole image."""
-        local = self.pattern in ("binary", "ternary")
-        return self.operator.samples.reach + blur_reach(self.smoothing) if local else None
+    def halo(self) -> int:
+        """How far a pixel's bin depends on others, apart from any means of the whole image."""
+        return self.operator.samples.reach + blur_reach(self.smoothing)
+
+    @property
+    def uses_means(self) -> bool:
+        return self.pattern in ("completed", "variance")
+
+    def _smoothed(self, stack: Array) -> Array:
+        if self.smoothing and stack.dtype == np.uint8 and not self.exact:
+            return smooth_to_words(stack, self.smoothing)
+        return smooth(stack, self.smoothing, exact=True)
+
+    def totals(self, stack: Array, inner: tuple[slice, ...]) -> Array:
+        """For each image, the sums over a part of it that give those means."""
+        stack = self._smoothed(stack)
+        if self.pattern == "completed":
+            return completed_totals(stack, self.operator, inner)
+        return np.asarray(variances(stack, self.operator)[inner].sum((1, 2))[:, None])
 
     def check_runs_on(self, device: str) -> None:
         check_device(device)
         if device == "cuda" and (self.pattern != "binary" or self.smoothing):
             raise SettingError("A GPU counts only pattern='binary', without smoothing.")
 
-    def bins(self, stack: Array) -> list[Array]:
-        """One stack of bin numbers for each channel."""
-        stack, operator = smooth(stack, self.smoothing, exact=True), self.operator
+    def bins(self, stack: Array, means: Array | None = None) -> list[Array]:
+        """One stack of bin numbers for each channel. A tile is given its image's ``means``."""
+        stack, operator = self._smoothed(stack), self.operator
         if self.pattern == "binary":
             return [operator.to_bins(stack_codes(stack, operator))]
         if self.pattern == "ternary":
             return [operator.to_bins(c) for c in ternary_codes(stack, operator, self.threshold)]
+        narrow = np.min_scalar_type(self.n_bins).type
         if self.pattern == "completed":
-            sign, magnitude, centre = completed_codes(stack, operator)
-            detail: Array = operator.to_bins(magnitude).astype(np.uint32) * 2 + centre
+            if means is None:
+                means = completed_totals(stack, operator) / stack[0].size
+            sign, magnitude, centre = completed_codes(stack, operator, means)
+            detail: Array = operator.to_bins(magnitude) * narrow(2)
+            detail += centre
         else:
-            sign, variance = stack_codes(stack, operator), contrast(stack, operator, variance=True)
-            typical = variance.mean((1, 2), keepdims=True)
-            detail = np.searchsorted(_VARIANCE_EDGES, variance / np.where(typical, typical, 1))
-        per_code = np.uint32(self.n_bins // operator.n_bins)
-        return [operator.to_bins(sign) * per_code + detail.astype(np.uint32, copy=False)]
+            sign, variance = stack_codes(stack, operator), variances(stack, operator)
+            typical = variance.mean((1, 2), keepdims=True) if means is None else means[..., None]
+            variance /= np.where(typical, typical, 1)
+            detail = np.zeros(stack.shape, narrow)
+            for edge in _VARIANCE_EDGES:
+                detail += variance > edge
+        detail += operator.to_bins(sign) * narrow(self.n_bins // operator.n_bins)
+        return [detail]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import numpy as np
 
 from eigenlens._device import like
 from eigenlens._errors import SettingError
-from eigenlens._parallel import spans
 from eigenlens._settings import check_choice, check_number, check_whole
 from eigenlens._types import Array
 from eigenlens.kernels import _lbp
@@ -42,12 +41,6 @@ class Operator:
         n_values = 1 << self.samples.n_points if self.mapping == "ri" else self.n_bins
         return np.min_scalar_type(n_values - 1)
 
-    def map(self, raw_codes: Array) -> Array:
-        """Apply the mapping to codes that were computed without one."""
-        codes = raw_codes.astype(np.uint32)
-        _lbp.map_codes(codes.reshape(-1), self.samples.n_points, MAPPINGS[self.mapping])
-        return codes.astype(self.dtype)
-
     def to_bins(self, codes: Array) -> Array:
         """Histogram bins of mapped codes. Only ``ri`` has gaps to close."""
         bins: Array = like(self._ri_bins, codes)[codes] if self.mapping == "ri" else codes
@@ -56,9 +49,7 @@ class Operator:
     @cached_property
     def _ri_bins(self) -> Array:
         is_least = np.empty(1 << self.samples.n_points, bool)
-        for span in spans(len(is_least), 1 << 20):
-            codes = np.arange(span.start, span.stop)
-            is_least[span] = self.map(codes) == codes
+        _lbp.mark_least_turns(self.samples.n_points, is_least)
         bins = np.zeros(len(is_least), np.min_scalar_type(self.n_bins - 1))
         bins[is_least] = np.arange(self.n_bins)
         return bins

@@ -14,7 +14,7 @@ from eigenlens._parallel import limit_threads
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import check_image_shape
-from eigenlens.ops.patterns._describe import (
+from eigenlens.ops.patterns._counts import (
     NORMS,
     check_grids,
     check_mask,
@@ -31,7 +31,12 @@ Cells = tuple[Coder, Array, Array]
 
 @may_use_gpu
 def _count_tile(
-    plan: Sequence[Cells], device: str, stack: Array, tile: Tile, mask: Array | None
+    plan: Sequence[Cells],
+    means: dict[Coder, Array],
+    device: str,
+    stack: Array,
+    tile: Tile,
+    mask: Array | None,
 ) -> list[Array]:
     """For each level, counts (images, channels, rows, columns, bins) of the cells that are met."""
     results, given = [], stack
@@ -40,7 +45,8 @@ def _count_tile(
     coded: dict[Coder, list[Array]] = {}
     for coder, row_cells, column_cells in plan:
         if coder not in coded:
-            coded = {coder: [bins[tile.inner] for bins in coder.bins(stack)]}
+            own = means[coder][tile.place[0]] if coder in means else None
+            coded = {coder: [bins[tile.inner] for bins in coder.bins(stack, own)]}
         rows, columns = (c - c[0] for c in (row_cells[tile.place[1]], column_cells[tile.place[2]]))
         shape = len(stack), int(rows[-1]) + 1, int(columns[-1]) + 1, coder.n_bins + 1
         counts = namespace(stack).zeros((coder.n_channels, *shape), np.uint32)
@@ -51,18 +57,23 @@ def _count_tile(
     return results
 
 
+def _tile_totals(coders: Sequence[Coder], stack: Array, tile: Tile, _: Any) -> list[Array]:
+    return [coder.totals(stack, tile.inner) for coder in coders]
+
+
 def _counted_parts(images: Any, plan: Sequence[Cells], mask: Any, device: str) -> Any:
-    halos = [coder.halo for coder, _, _ in plan]
-    if None not in halos:
-        return map_tiles(
-            partial(_count_tile, plan, device), images, max(filter(None, halos), default=0), mask
-        )
-    require_memory(
-        32 * math.prod(images.shape[-2:]),
-        "A pattern that uses means of the whole image",
-        "Use pattern='binary' or 'ternary', which work tile by tile.",
-    )
-    return map_tiles(partial(_count_tile, plan, device), images, 0, mask, images.shape[-2:])
+    """Patterns that compare with means of the whole image take a pass for those first."""
+    halo = max(coder.halo for coder, _, _ in plan)
+    means: dict[Coder, Array] = {}
+    plain = all(coder.pattern == "binary" and not coder.smoothing for coder, _, _ in plan)
+    shrink = 1 if plain else 2  # the others take 8 bytes a pixel, some of them twice
+    if coders := list({coder: None for coder, _, _ in plan if coder.uses_means}):
+        for tile, totals in map_tiles(partial(_tile_totals, coders), images, halo, None, shrink):
+            for coder, sums in zip(coders, totals, strict=True):
+                blank = np.zeros((math.prod(images.shape[:-2]), sums.shape[1]))
+                means.setdefault(coder, blank)[tile.place[0]] += sums
+    means = {coder: sums / math.prod(images.shape[-2:]) for coder, sums in means.items()}
+    return map_tiles(partial(_count_tile, plan, means, device), images, halo, mask, shrink)
 
 
 def _count(

@@ -1,6 +1,6 @@
 """Descriptors built on the LBP engine: ternary patterns, completed patterns, local variance."""
 
-from dataclasses import replace
+import math
 from typing import Any
 
 import numpy as np
@@ -9,48 +9,72 @@ from eigenlens._parallel import map_parallel, spans
 from eigenlens._settings import check_number
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._lbp import compute_contrast
+from eigenlens.kernels._lbp import contrast_kernel
+from eigenlens.kernels._sampling import WEIGHT_SUM
+from eigenlens.kernels._tiling import Tiling
 from eigenlens.ops._arrays import as_stack
-from eigenlens.ops.patterns._lbp import stack_codes
+from eigenlens.ops.patterns._lbp import comparison_bars, host_codes, shared_bars
 from eigenlens.ops.patterns._operator import Operator, make_operator
 from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
 
+WHOLE = (slice(None),) * 3
 
-def contrast(stack: Array, operator: Operator, *, variance: bool) -> Array:
-    """Each pixel's mean ``|sample - centre|``, or the variance of its samples, as float64."""
+
+def _contrast(
+    stack: Array, operator: Operator, rows: slice, columns: slice, variance: bool, out: Array
+) -> None:
+    samples, tiling = operator.samples, Tiling.of(operator.samples, stack)
+    tables = *tiling, samples.weights, samples.n_on_pixel, samples.n_points
+    sums = tiling.scratch(1, np.int32 if stack.dtype == np.uint8 else np.float64)[0]
+    buffers = tiling.tile(stack.dtype), sums, tiling.scratch(1, np.float64)[0]
+    area = rows.start, rows.stop, *columns.indices(stack.shape[2])[:2]
+    contrast_kernel(variance)(readonly(stack), area, *tables, *buffers, out)
+
+
+def _parts(stack: Array, rows: slice) -> list[tuple[slice, slice]]:
+    """Images and their rows, cut by shape alone, so that sums do not depend on the threads."""
+    first, end, _ = rows.indices(stack.shape[1])
+    bands = spans(end - first, PIXELS_PER_BATCH // stack.shape[2])
+    groups = spans(len(stack), PIXELS_PER_BATCH // math.prod(stack.shape[1:]))
+    return [(g, slice(first + b.start, first + b.stop)) for g in groups for b in bands]
+
+
+def variances(stack: Array, operator: Operator) -> Array:
     out = np.empty(stack.shape)
-    taps, weights, bits, _, n_points, reach = operator.samples
-    pixels = readonly(stack)
-
-    def fill(task: tuple[int, slice]) -> None:
-        index, rows = task
-        tables = taps, weights, bits, n_points, reach
-        compute_contrast(pixels[index], rows.start, rows.stop, *tables, variance, out[index])
-
-    bands = spans(stack.shape[1], PIXELS_PER_BATCH // stack.shape[2])
-    map_parallel(fill, [(index, rows) for index in range(len(stack)) for rows in bands])
+    parts = _parts(stack, slice(None))
+    map_parallel(lambda p: _contrast(stack[p[0]], operator, p[1], WHOLE[2], True, out[p[0]]), parts)
     return out
 
 
-def _raw_ternary(stack: Array, operator: Operator, threshold: Any) -> tuple[Array, Array]:
-    """Unmapped codes of the samples brighter, and of those darker, by the threshold."""
-    brighter = stack_codes(stack, replace(operator, mapping="none"), threshold)
-    not_darker = stack_codes(
-        stack, Operator(operator.samples, "none", not operator.strict), -threshold
+def completed_totals(stack: Array, operator: Operator, inner: tuple[slice, ...] = WHOLE) -> Array:
+    """For each image, the sums over a part of it of the mean ``|sample - centre|``, and of grey."""
+
+    def of_part(part: tuple[slice, slice]) -> Array:
+        sums = np.zeros((len(stack[part[0]]), 2))
+        _contrast(stack[part[0]], operator, part[1], inner[2], False, sums)
+        return sums
+
+    totals, parts = np.zeros((len(stack), 2)), _parts(stack, inner[1])
+    for (images, _), sums in zip(parts, map_parallel(of_part, parts), strict=True):
+        totals[images] += sums
+    return totals / (operator.samples.n_points * WEIGHT_SUM, 1)
+
+
+def ternary_codes(stack: Array, operator: Operator, threshold: float) -> Array:
+    """Those of the samples brighter, and those of the samples darker, by the threshold."""
+    limits = float(threshold), np.inf, -float(threshold)
+    return host_codes(
+        stack, operator, shared_bars(*limits, operator.strict, stack.dtype.kind == "u"), 2
     )
-    return brighter, not_darker ^ ((1 << operator.samples.n_points) - 1)
 
 
-def ternary_codes(stack: Array, operator: Operator, threshold: float) -> tuple[Array, Array]:
-    upper, lower = _raw_ternary(stack, operator, threshold)
-    return operator.map(upper), operator.map(lower)
-
-
-def completed_codes(stack: Array, operator: Operator) -> tuple[Array, Array, Array]:
-    typical = contrast(stack, operator, variance=False).mean((1, 2))
-    upper, lower = _raw_ternary(stack, operator, typical)
-    centre = stack >= stack.mean((1, 2), np.float64, keepdims=True)
-    return stack_codes(stack, operator), operator.map(upper | lower), centre.view(np.uint8)
+def completed_codes(stack: Array, operator: Operator, means: Array) -> tuple[Array, Array, Array]:
+    """``means`` are the `completed_totals` of the whole images, over their pixels."""
+    (typical, grey), whole = means.T, stack.dtype.kind == "u"
+    bars = comparison_bars(0, typical, -typical, operator.strict, whole)
+    sign, magnitude = host_codes(stack, operator, bars, 2)
+    least = np.ceil(grey).astype(stack.dtype) if whole else grey
+    return sign, magnitude, (stack >= least[:, None, None]).view(np.uint8)
 
 
 def ltp(
@@ -111,7 +135,9 @@ def clbp(
     [1, 1, 0]
     """
     stack, shape = as_stack(images)
-    sign, magnitude, centre = completed_codes(stack, make_operator(n_points, radius, mapping))
+    operator = make_operator(n_points, radius, mapping)
+    means = completed_totals(stack, operator) / math.prod(shape[-2:])
+    sign, magnitude, centre = completed_codes(stack, operator, means)
     return sign.reshape(shape), magnitude.reshape(shape), centre.reshape(shape)
 
 
@@ -137,4 +163,4 @@ def local_variance(images: Any, n_points: int = 8, radius: float = 1) -> Array:
     25.0
     """
     stack, shape = as_stack(images)
-    return contrast(stack, make_operator(n_points, radius), variance=True).reshape(shape)
+    return variances(stack, make_operator(n_points, radius)).reshape(shape)

@@ -8,26 +8,17 @@ import numpy as np
 
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._pixels import blur_padded, look_up
-from eigenlens.ops.pixels._cells import count_cells
+from eigenlens.kernels._pixels import blur_padded, equalize_bytes
 
-
-def _equalising_table(counts: Array, white: float) -> Array:
-    """The new value of each level, in float32 as OpenCV computes it. Needs two levels in use."""
-    darkest = np.take_along_axis(counts, (counts > 0).argmax(-1)[..., None], -1).astype(np.int64)
-    above = np.maximum(counts.cumsum(-1, dtype=np.int64) - darkest, 0).astype(np.float32)
-    return np.asarray(above * (np.float32(white) / np.maximum(above[..., -1:], 1)))
+_BAND_BYTES = 1 << 14  # blurred at once, so that both passes stay in the first-level cache
 
 
 def equalize(stack: Array) -> Array:
     """Spread each image's grey levels evenly from black to white; a flat image stays as it is."""
     if stack.dtype != np.uint8:
         return np.stack([_equalize_by_rank(image) for image in stack])
-    counts = count_cells(stack, 256, (1, 1)).reshape(-1, 256)
-    tables = np.rint(_equalising_table(counts, 255)).astype(np.uint8)
-    tables[counts.max(1) == stack[0].size] = np.arange(256)
-    out = np.empty_like(stack)
-    look_up(readonly(stack.reshape(len(stack), -1)), tables, out.reshape(len(stack), -1))
+    out = np.empty(stack.shape, np.uint8)
+    equalize_bytes(readonly(stack.reshape(len(stack), -1)), out.reshape(len(stack), -1))
     return out
 
 
@@ -36,7 +27,8 @@ def _equalize_by_rank(image: Array) -> Array:
     if len(counts) == 1:
         return image
     whole = image.dtype.kind == "u"
-    table = _equalising_table(counts, np.iinfo(image.dtype).max if whole else 1)
+    above = (counts.cumsum() - counts[0]).astype(np.float32)
+    table = above * (np.float32(np.iinfo(image.dtype).max if whole else 1) / above[-1])
     return np.asarray((np.rint(table) if whole else table)[levels], image.dtype)
 
 
@@ -67,18 +59,16 @@ def blur_reach(sigma: float) -> int:
     return math.ceil(3 * sigma)
 
 
-@lru_cache(maxsize=256)
-def _clipped_indices(length: int, reach: int) -> Any:
-    return np.clip(np.arange(-reach, length + reach), 0, length - 1)
-
-
 def with_border(stack: Array, reach: int, dtype: Any) -> Array:
     """The nearest pixel repeats. On small images, this is several times as fast as `np.pad`."""
     n_images, height, width = stack.shape
     padded: Array = np.empty((n_images, height + 2 * reach, width + 2 * reach), dtype)
-    rows = stack.take(_clipped_indices(height, reach), 1)
-    padded[:, :, :reach], padded[:, :, -reach:] = rows[:, :, :1], rows[:, :, -1:]
-    padded[:, :, reach:-reach] = rows
+    padded[:, reach:-reach, reach:-reach] = stack
+    padded[:, :reach, reach:-reach], padded[:, -reach:, reach:-reach] = stack[:, :1], stack[:, -1:]
+    padded[..., :reach], padded[..., -reach:] = (
+        padded[..., reach, None],
+        padded[..., -reach - 1, None],
+    )
     return padded
 
 
@@ -90,11 +80,21 @@ def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
     """
     if not sigma:
         return stack
-    weights = _gaussian(sigma, exact)
-    padded = with_border(stack, blur_reach(sigma), weights.dtype)
+    weights, whole = _gaussian(sigma, exact), stack.dtype.kind == "u"
+    padded = with_border(
+        stack, blur_reach(sigma), stack.dtype if exact and whole else weights.dtype
+    )
     out = np.empty(stack.shape, weights.dtype)
-    blur_padded(padded, weights, out)
+    scratch = np.empty((2, max(_BAND_BYTES // weights.itemsize, padded.shape[2])), weights.dtype)
+    blur_padded(padded.reshape(len(stack), -1), weights, scratch, out)
     return out
+
+
+def smooth_to_words(stack: Array, sigma: float) -> Array:
+    """uint8 blurred to uint16, in 256ths of a grey level. Codes of integers take half the time."""
+    blurred = smooth(stack, sigma)
+    blurred *= 256
+    return np.asarray(np.rint(blurred, out=blurred).astype(np.uint16))
 
 
 def tan_triggs(stack: Array, gamma: float, inner: float, outer: float) -> Array:

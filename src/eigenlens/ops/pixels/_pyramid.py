@@ -8,7 +8,7 @@ from PIL import Image
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._pixels import sample_views
-from eigenlens.ops.pixels._resize import resize_picture
+from eigenlens.ops.pixels._resize import resize
 
 
 class Pyramid:
@@ -20,15 +20,14 @@ class Pyramid:
     def __init__(self, image: Array, shrink: float, least: float) -> None:
         self.size = complex(*image.shape[::-1])
         self.levels: list[Array] = []
-        self._all, picture = [np.ascontiguousarray(image)], Image.fromarray(image)
+        self._all = [level := np.ascontiguousarray(image)]
+        picture = Image.fromarray(level)
         while shrink > 2 ** len(self._all) * 1.2 and min(picture.size) > 1:
             picture = picture.reduce(2)
-            self._all.append(np.asarray(picture))
+            self._all.append(level := np.asarray(picture))
         while min(image.shape) / shrink >= least:
-            picture = resize_picture(
-                picture, (round(len(image) / shrink), round(image.shape[1] / shrink))
-            )
-            self.levels.append(np.asarray(picture))
+            level = resize(level, (round(len(image) / shrink), round(image.shape[1] / shrink)))
+            self.levels.append(level)
             self._all += self.levels[-1:] if shrink > 1 else []
             shrink *= math.sqrt(2)
         self._shrinks = np.array([len(image) / len(level) for level in self._all])

@@ -1,5 +1,6 @@
 """Brings images to one size."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,39 @@ def resize_picture(picture: Image.Image, size: Size) -> Image.Image:
     return picture.resize((size[1], size[0]), Image.Resampling.BILINEAR)
 
 
+@lru_cache(maxsize=512)
+def _taps(length: int, wanted: int) -> Array:
+    """For each output pixel, the first source pixel, and then whole weights of a triangle."""
+    from eigenlens.kernels._resample import BITS
+
+    reach, centres = max(length / wanted, 1), (np.arange(wanted) + 0.5) * (length / wanted)
+    firsts = np.maximum((centres - reach + 0.5).astype(int), 0)
+    count = int((np.minimum((centres + reach + 0.5).astype(int), length) - firsts).max())
+    firsts = np.minimum(firsts, length - count)
+    offsets = firsts[:, None] + np.arange(count) - centres[:, None] + 0.5
+    weights = np.maximum(1 - np.abs(offsets * (1 / reach)), 0)
+    weights /= weights.cumsum(1)[:, -1:]
+    return np.column_stack([firsts, weights * 2**BITS + 0.5]).astype(np.uint32)
+
+
+def resize_bytes(stack: Array, size: Size) -> Array:
+    """`resize` for a stack of uint8, several times as fast as by Pillow."""
+    from eigenlens.kernels._compile import readonly  # images of the right size need no Numba
+    from eigenlens.kernels._resample import resample
+
+    (height, width), out = stack.shape[1:], np.empty((len(stack), *size), np.uint8)
+    buffers = np.empty((height, size[1]), np.uint8), np.empty(size[1], np.uint32)
+    tables = _taps(width, size[1]), _taps(height, size[0])
+    resample(readonly(np.ascontiguousarray(stack)), *tables, *buffers, out)
+    return out
+
+
 def resize(image: Array, size: Size) -> Array:
     """Bilinear resampling that averages when it shrinks. The dtype stays."""
     if image.shape == size:
         return image
+    if image.dtype == np.uint8:
+        return np.asarray(resize_bytes(image[None], size)[0])
     return cast_pixels(np.asarray(resize_picture(to_picture(image), size)), image.dtype)
 
 

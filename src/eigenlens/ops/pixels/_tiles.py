@@ -35,7 +35,7 @@ def is_lazy(array: Any) -> bool:
 
 def _tiles(shape: tuple[int, ...], halo: int, size: Size) -> Iterator[Tile]:
     n_images, height, width = (1, *shape)[-3:]
-    groups = spans(n_images, TILE[0] * TILE[1] // (height * width))
+    groups = spans(n_images, size[0] * size[1] // (height * width))
     for images, *area in itertools.product(groups, spans(height, size[0]), spans(width, size[1])):
         read = [slice(max(s.start - halo, 0), s.stop + halo) for s in area]
         inner = [
@@ -66,14 +66,15 @@ def map_tiles(
     images: Any,
     halo: int,
     mask: Any = None,
-    size: Size | None = None,
+    shrink: int = 1,
 ) -> Iterator[tuple[Tile, Any]]:
     """Yield each tile with ``work(stack with halo, tile, mask without halo)``.
 
-    The halo stops at the image's edge, where ``work`` applies its own border rule.
+    The halo stops at the image's edge, where ``work`` applies its own border rule. A tile's
+    sides are ``shrink`` times shorter than usual.
     """
     check_image_shape(images.shape)
-    tiles = list(_tiles(images.shape, halo, size or TILE))
+    tiles = list(_tiles(images.shape, halo, (TILE[0] // shrink, TILE[1] // shrink)))
     masks = (None if mask is None else mask[t.place[-mask.ndim :]] for t in tiles)
     inputs = ((work, t, images[t.read[-images.ndim :]], next(masks)) for t in tiles)
     if is_dask(images):

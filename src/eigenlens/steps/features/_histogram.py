@@ -8,7 +8,8 @@ from eigenlens._device import is_on_gpu
 from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_pixels, as_stack
-from eigenlens.ops.patterns._describe import NORMS, describe
+from eigenlens.ops.patterns._counts import NORMS
+from eigenlens.ops.patterns._describe import describe
 from eigenlens.ops.patterns._levels import Level, make_levels
 from eigenlens.ops.patterns._tiled_histograms import describe_tiled
 from eigenlens.steps._base import ImageStep

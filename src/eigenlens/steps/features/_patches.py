@@ -33,6 +33,10 @@ class PatchDescriptor(ImageStep):
 
     learns = True
     sample_size = 256
+    keeps: ClassVar = (
+        "256 patches of 5 x 5 pixels at each of three sizes,"
+        " whitened, and their responses' mean and axes"
+    )
     stored: ClassVar = {
         "filters_": "float s a f",
         "means_": "float s r",

@@ -1,30 +1,45 @@
 """The texture descriptor, as an estimator."""
 
+import cmath
+import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from eigenlens._parallel import spans
+from eigenlens._settings import check_flag
 from eigenlens._types import Array, Images
 from eigenlens.ops.patterns._describe import describe
-from eigenlens.ops.pixels._batches import for_batches
+from eigenlens.ops.patterns._levels import Level
+from eigenlens.ops.pixels._batches import for_batches, stacked
 from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import to_picture
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps.features._histogram import LBPHistogram
 
 _TURN = 22.5  # degrees: half the step between 8 samples, where codes differ most from upright
+_TILE = 1024
 
 
 def _turned(image: Array) -> Array:
-    """The image turned, and cut to a central rectangle that holds no filled corner."""
-    turned = np.asarray(to_picture(image).rotate(_TURN, Image.Resampling.BILINEAR))
-    side = max(
-        int(min(image.shape) / (math.cos(math.radians(_TURN)) + math.sin(math.radians(_TURN)))), 1
-    )
-    top, left = (image.shape[0] - side) // 2, (image.shape[1] - side) // 2
-    return turned[top : top + side, left : left + side]
+    """The central square of the turned image that holds no filled corner, made tile by tile."""
+    turn, (height, width) = cmath.rect(1, math.radians(_TURN)), image.shape
+    side = max(int(min(height, width) / (turn.real + turn.imag)), 1)
+    middle, corner = complex(width, height) / 2, complex((width - side) // 2, (height - side) // 2)
+    out = np.empty((side, side), np.uint8 if image.dtype == np.uint8 else np.float32)
+    for rows, columns in itertools.product(spans(side, _TILE), repeat=2):
+        tall, wide = out[rows, columns].shape
+        start = middle + turn * (corner + complex(columns.start, rows.start) - middle)
+        left, top = max(int(start.real - turn.imag * tall) - 2, 0), max(int(start.imag) - 2, 0)
+        part = to_picture(image[top : top + 2 * _TILE, left : left + 2 * _TILE])
+        matrix = turn.real, -turn.imag, start.real - left, turn.imag, turn.real, start.imag - top
+        out[rows, columns] = part.transform(
+            (wide, tall), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+        )
+    return out
 
 
 class TextureDescriptor(ImageStep):
@@ -39,6 +54,9 @@ class TextureDescriptor(ImageStep):
     radius : list of float, default (1, 2, 4, 7)
     smoothing : list of float, default (0, 1, 1.5, 2.5)
         The Gaussian sigma for each radius, in pixels.
+    exact : bool, default False
+        Smooth 8-bit images without rounding, as `lbp_histograms` does. By default they are rounded
+        to 256ths of a grey level, which is faster.
 
     Examples
     --------
@@ -52,14 +70,17 @@ class TextureDescriptor(ImageStep):
         *,
         radius: Sequence[float] = (1, 2, 4, 7),
         smoothing: Sequence[float] = (0, 1, 1.5, 2.5),
+        exact: bool = False,
     ) -> None:
         self.radius = radius
         self.smoothing = smoothing
+        self.exact = exact
 
     def _histogram(self) -> LBPHistogram:
         return LBPHistogram(8, self.radius, "riu2", pattern="completed", smoothing=self.smoothing)
 
     def check_settings(self) -> None:
+        check_flag("exact", self.exact)
         self._histogram().check_settings()
 
     def code_images(self, image: Array) -> list[tuple[str, Array]]:
@@ -67,14 +88,17 @@ class TextureDescriptor(ImageStep):
         return self._histogram().code_images(image)
 
     def _apply(self, images: Images) -> Array:
-        levels = self._histogram().levels()
+        levels = [
+            Level(replace(level.coder, exact=self.exact), level.grid)
+            for level in self._histogram().levels()
+        ]
 
         def both_views(stack: Array, _: slice) -> Array:
             if (
                 stack.dtype != np.uint8
             ):  # one such pixel would move the means that codes compare with
-                stack = np.stack([without_stuck_pixels(image) for image in stack])
-            views = stack, np.stack([_turned(image) for image in stack])
+                stack = np.asarray(stacked([without_stuck_pixels(image) for image in stack]))
+            views = stack, stacked([_turned(image) for image in stack])
             return np.hstack([describe(view, levels, "sqrt") for view in views])
 
         return np.concatenate(for_batches(both_views, images))

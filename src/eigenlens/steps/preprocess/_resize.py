@@ -17,7 +17,7 @@ from eigenlens.ops.pixels._depth import (
     white_above,
     without_stuck_pixels,
 )
-from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize
+from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
@@ -130,6 +130,8 @@ class Resize(ImageStep):
     def _resize_stack(self, stack: Array) -> Array:
         if self._fits(stack):
             return stack
+        if stack.dtype.name == self.dtype_ == "uint8":
+            return resize_bytes(stack, self.size_)
         return np.stack([self.resize_image(image) for image in stack])
 
     def resize_image(self, image: Array) -> Array:
