@@ -11,6 +11,8 @@ from eigenlens.ops.patterns._face_codes import cosine_signs
 from eigenlens.ops.patterns._landmark_features import channels, patch_histograms
 from eigenlens.steps.classify._population import photo_shares, ridge_directions
 
+pytestmark = pytest.mark.slow
+
 
 def unit(rows):
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
@@ -189,3 +191,17 @@ def test_the_headline_says_who_is_named(tmp_path):
     assert header.split()[:6] == ["Recipe", "Accuracy", "Known", "named", "Strangers", "named"]
     (tmp_path / "admiral/1.png").unlink()
     assert cli_json("evaluate", tmp_path, "--first", 1)[0]["known_named"] == 1
+
+
+def test_a_large_gallery_is_edited_as_if_fitted_afresh(monkeypatch, tmp_path):
+    monkeypatch.setattr("eigenlens.steps.classify._embedding_gallery._KEEPS_SCATTER_FROM", 1100)
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(400, 1024)), 3, 0) + rng.normal(0, 0.4, (1200, 1024))
+    labels = np.array([f"p{index // 3}" for index in range(1200)])
+    el.save(el.EmbeddingGallery().fit(rows[:1190], labels[:1190]), tmp_path / "gallery")
+    gallery = el.load(tmp_path / "gallery")
+    gallery.edit(np.ones(1190, bool), rows[1190:], labels[1190:], [""] * 10)
+    fresh = el.EmbeddingGallery().fit(rows, labels)
+    assert np.allclose(gallery.shares_, fresh.shares_) and fresh.shares_.min() < 0.9
+    assert np.allclose(gallery.scatter_, fresh.scatter_, atol=1e-5)
+    assert np.allclose(gallery.class_scores(rows), fresh.class_scores(rows), atol=1e-5)

@@ -94,6 +94,7 @@ class Classifier(ClassifierMixin, Step):
 class Gallery(Classifier):
     """A classifier that keeps a row for each training image, and so can be edited."""
 
+    keeps: ClassVar = "the label, the path and a descriptor of every enrolled photo"
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
         "gallery_": "values n d",
@@ -136,13 +137,17 @@ class Gallery(Classifier):
 
     def edit(self, keep: Array, X: Any = None, y: Any = None, sources: Sequence[str] = ()) -> None:
         """Keep the gallery rows where ``keep`` is true, and append those of ``X``."""
-        rows, labels = self.gallery_[keep], self.classes_[self.gallery_classes_[keep]]
+        self._change_rows(keep, X, y, sources)
+        self._learn()
+
+    def _change_rows(self, keep: Array, X: Any, y: Any, sources: Sequence[str]) -> None:
+        rows = self.gallery_ if np.all(keep) else self.gallery_[keep]
+        labels = self.classes_[self.gallery_classes_[keep]]
         names = [name for name, kept in zip(self.sources_, keep, strict=True) if kept]
         if X is not None:
             rows = np.concatenate([rows, self._to_gallery(check_rows(self, X))])
             labels, names = np.concatenate([labels, y]), [*names, *sources]
         self._enrol(rows, labels, names)
-        self._learn()
 
     def rows_of(self, label: Any) -> Array:
         """Which gallery rows have this label."""

@@ -1,6 +1,7 @@
 """The classifier of the ``faces`` recipe."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from eigenlens.steps.classify._population import (
     photo_shares,
     population,
     ridge_directions,
+    weighted_scatter,
 )
 from eigenlens.steps.classify._ridge_gallery import RidgeGallery
 
@@ -26,6 +28,7 @@ _PER_PERSON, _EXTRA_PEOPLE = 2, 16
 _CAUTION_WITH_CROPS = 20  # they lack the head's outline, and often share a studio and its lamps
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
 N_VALUES = 1024
+_KEEPS_SCATTER_FROM = 10_000  # photos, from which computing it again would slow an enrolment
 _WITH_GRID = N_VALUES + GRID_VALUES + 1
 _EMBEDDING, _GRID = slice(N_VALUES), slice(N_VALUES, -1)
 
@@ -58,6 +61,8 @@ class EmbeddingGallery(RidgeGallery):
     grid_weights_ : array, shape (n_classes, 20864), or None
     own_tail_ : array (mean, deviation)
         Of its people's scores against each other, which raise the threshold if they are unusual.
+    scatter_, shares_ : arrays, or None under 10,000 photos
+        What lets an enrolment go through only that person's photos.
     threshold_ : float
 
     Examples
@@ -74,6 +79,8 @@ class EmbeddingGallery(RidgeGallery):
         "offsets_": "float c",
         "own_tail_": "float t",
         "grid_weights_": "float? c g",
+        "scatter_": "float? e e",
+        "shares_": "float? n",
     }
 
     def __init__(self, *, false_accept_rate: float = 0.01, regularization: float = 20.0) -> None:
@@ -96,6 +103,7 @@ class EmbeddingGallery(RidgeGallery):
         if (
             widths not in ((N_VALUES, N_VALUES, None), (_WITH_GRID, N_VALUES, GRID_VALUES))
             or len(self.own_tail_) != 2
+            or (self.scatter_ is None) != (self.shares_ is None)
         ):
             raise InputError("the gallery's weights do not fit its rows")
 
@@ -113,10 +121,33 @@ class EmbeddingGallery(RidgeGallery):
             stored[:, part] = super()._to_gallery(rows[:, part])
         return stored
 
-    def _learn(self) -> None:
+    def _photos_of(self, labels: Array) -> tuple[Array, Array]:
+        """Their indices, and their unit rows."""
+        own = np.flatnonzero(np.isin(self.classes_, labels)[self.gallery_classes_])
+        return own, unit_rows(self.gallery_[own, _EMBEDDING])
+
+    def edit(self, keep: Array, X: Any = None, y: Any = None, sources: Sequence[str] = ()) -> None:
+        # A removal starts afresh, so that not even a rounding error is left of the person.
+        if self.scatter_ is None or self.shares_ is None or X is None or not np.all(keep):
+            return super().edit(keep, X, y, sources)
+        own, rows = self._photos_of(y)
+        scatter = self.scatter_ - weighted_scatter(rows, self.shares_[own])
+        self._change_rows(keep, X, y, sources)
+        shares, (own, rows) = np.resize(self.shares_, len(self.gallery_)), self._photos_of(y)
+        shares[own] = photo_shares(rows, np.unique_inverse(self.gallery_classes_[own])[1])
+        return self._learn(shares, scatter + weighted_scatter(rows, shares[own]))
+
+    def _learn(self, shares: Array | None = None, scatter: Array | None = None) -> None:
         rows, people = unit_rows(self.gallery_[:, _EMBEDDING]), self.gallery_classes_
-        shares = photo_shares(rows, people)
-        templates = population(STRANGERS).enrol(rows, shares, people, self.regularization)
+        shares = photo_shares(rows, people) if shares is None else shares
+        self.scatter_: Array | None = None
+        self.shares_: Array | None = None
+        if len(rows) >= _KEEPS_SCATTER_FROM:
+            self.scatter_ = weighted_scatter(rows, shares) if scatter is None else scatter
+            self.shares_ = shares
+        templates = population(STRANGERS).enrol(
+            rows, shares, people, self.regularization, self.scatter_
+        )
         self.weights_, self.offsets_ = templates
         self.own_tail_ = population(STRANGERS).own_tail(rows, shares, people, templates)
         self.grid_weights_: Array | None = None

@@ -5,13 +5,14 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens._weights import load_weights
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
-from eigenlens.ops.linalg._moments import class_members, class_sums
+from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.linalg._ridge import one_hot, solve_ridge
 
 _CROWDING = 0.85  # the share of a face's excess likeness to the commonest kinds that is taken off
@@ -33,15 +34,29 @@ def photo_shares(rows: Array, codes: Array) -> Array:
     return shares
 
 
-def ridge_directions(rows: Array, shares: Array, codes: Array, penalty: float) -> Array:
+def weighted_scatter(rows: Array, shares: Array) -> Array:
+    scatter = np.zeros((rows.shape[1],) * 2, rows.dtype)
+    for part in spans(len(rows), 8192):
+        scaled = rows[part] * np.sqrt(shares[part])[:, None]
+        scatter += scaled.T @ scaled
+    return scatter
+
+
+def _weighted_sums(rows: Array, shares: Array, codes: Array) -> Array:
+    return np.asarray(csr_array((shares, (codes, np.arange(len(codes))))) @ rows)
+
+
+def ridge_directions(
+    rows: Array, shares: Array, codes: Array, penalty: float, scatter: Array | None = None
+) -> Array:
     """Unit rows from weighted ridge regression to one-hot labels, by its smaller system."""
-    roots, n = np.sqrt(shares)[:, None], codes.max() + 1
-    scaled = rows * roots
     if len(rows) < rows.shape[1]:
-        dual = solve_ridge(scaled @ scaled.T, penalty, roots * one_hot(codes, n))
+        roots = np.sqrt(shares)[:, None]
+        scaled = rows * roots
+        dual = solve_ridge(scaled @ scaled.T, penalty, roots * one_hot(codes, codes.max() + 1))
         return unit_rows(dual.T @ scaled)
-    sums = class_sums(scaled * roots, codes, n)
-    return unit_rows(solve_ridge(scaled.T @ scaled, penalty, sums.T).T)
+    scatter = weighted_scatter(rows, shares) if scatter is None else scatter.copy()
+    return unit_rows(solve_ridge(scatter, penalty, _weighted_sums(rows, shares, codes).T).T)
 
 
 def passed_by(rate: float, tail: Array) -> float:
@@ -86,13 +101,19 @@ class Population(NamedTuple):
             (directions / spreads[:, None]).astype(np.float32), offsets.astype(np.float32)
         )
 
-    def enrol(self, rows: Array, shares: Array, codes: Array, penalty: float) -> Templates:
+    def enrol(
+        self, rows: Array, shares: Array, codes: Array, penalty: float, scatter: Array | None = None
+    ) -> Templates:
         """From unit rows. Each direction leaves out some of what the other people have too."""
-        directions, n_people = ridge_directions(rows, shares, codes, penalty), codes.max() + 1
-        means = class_sums(rows * shares[:, None], codes, n_people)
+        directions, n_people = (
+            ridge_directions(rows, shares, codes, penalty, scatter),
+            codes.max() + 1,
+        )
+        means = _weighted_sums(rows, shares, codes)
         means /= np.bincount(codes, shares)[:, None]
         # The others are strangers to each person. What they still score, so would their like.
-        shared = (directions * (means.sum(0) - means)).sum(1) / max(n_people - 1, 1)
+        shared = directions @ means.sum(0) - np.einsum("ij,ij->i", directions, means)
+        shared /= max(n_people - 1, 1)
         return self.standardise(directions, _SHARED * np.maximum(shared, 0))
 
     def scores(self, rows: Array, templates: Templates) -> Array:
