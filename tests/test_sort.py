@@ -1,6 +1,7 @@
 """Sorting a pile of photos, and learning the right face of a group photo."""
 
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,10 @@ from sklearn.metrics import adjusted_rand_score
 from support import MARKUP, ROOT, cli, cli_json, write_image
 
 import eigenlens as el
+from eigenlens.faces._detector import find_places
 from eigenlens.ops.linalg import _linkage
+
+pytestmark = pytest.mark.slow
 
 
 def couple(take):
@@ -200,3 +204,11 @@ def test_add_passes_over_a_face_that_has_a_name(label, notes):
 def test_a_group_photo_with_nothing_to_match_is_pointed_out(notes):
     el.recipe("faces").fit([photo([(50, 50, 300), (500, 50, 300)])], ["ann"])
     assert "2 faces; took the most prominent" in notes.text
+
+
+def test_training_finds_the_faces_of_a_group_photo_once(tmp_path):
+    write_image(tmp_path / "ann/alone.png", photo_of("astronaut", 0))
+    write_image(tmp_path / "ann/two.png", photo([(50, 50, 300), (500, 300, 220)]))
+    with patch("eigenlens.faces._find.find_places", wraps=find_places) as search:
+        el.train(tmp_path, "faces", detect=True)
+    assert search.call_count == 2

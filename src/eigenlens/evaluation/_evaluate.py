@@ -17,6 +17,7 @@ from eigenlens.evaluation._plan import make_plans
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.evaluation._rounds import conclude, evaluate_recipe, try_strangers
 from eigenlens.evaluation._splits import Split
+from eigenlens.faces._recall import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps
@@ -62,6 +63,7 @@ def _variants(
     return variants
 
 
+@recalling_faces()
 def evaluate(
     data: Data,
     recipes: Sequence[str | Pipeline] = ("auto",),

@@ -13,6 +13,7 @@ from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
 from eigenlens.faces._cutting import ALIGNED, UNMOVED, Frame, cutter
 from eigenlens.faces._detection import Detection, Detector, check_min_face, smallest_face
+from eigenlens.faces._recall import recall
 from eigenlens.faces._region import UNCLEAR, Region, box_of
 from eigenlens.faces._survey import Survey
 from eigenlens.ops._arrays import spread_sample
@@ -148,8 +149,10 @@ class FaceCrop(ImageStep):
         from eigenlens.faces._find import detect_faces  # a step that is off need not wait for Numba
 
         pixels = as_8_bit(image)
-        return (
-            self.detector(pixels) if self.detector else detect_faces(pixels, smallest, faint=faint)
+        if self.detector:
+            return self.detector(pixels)
+        return recall(
+            pixels, (smallest, faint), lambda: detect_faces(pixels, smallest, faint=faint)
         )
 
     def _squared(self, face: Detection) -> Detection:

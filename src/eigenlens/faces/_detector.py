@@ -12,6 +12,7 @@ import numpy as np
 from eigenlens._parallel import map_parallel, spans
 from eigenlens._types import Array
 from eigenlens.faces._network import FACE_PIXELS, as_input, network
+from eigenlens.ops.pixels._grey import with_border
 from eigenlens.ops.pixels._pyramid import Pyramid
 
 TWINS = np.r_[17:34, 0:17, 34:41]
@@ -69,7 +70,8 @@ def _scan_band(pyramid: Pyramid, turns: int, band: tuple[Array, slice]) -> Place
     (level, rows), net = band, network("scan")
     pixels = level[rows.start * net.stride : (rows.stop - 1) * net.stride + net.size]
     outputs = net(_LOGS.take(pixels)[None])[0]
-    scores = np.pad(outputs[..., 0], 1, constant_values=-np.inf)
+    scores = np.full((len(outputs) + 2, outputs.shape[1] + 2), -np.inf, np.float32)
+    scores[1:-1, 1:-1] = outputs[..., 0]
     y, x = np.nonzero(outputs[..., 0] > _SCANNED)
     peaks = outputs[y, x, 0] >= scores[y + _BESIDE, x + _BESIDE[::-1]].max(0)
     y, x, middle = y[peaks], x[peaks], complex(*level.shape[::-1]) / 2
@@ -85,7 +87,7 @@ def _scan(pyramid: Pyramid, turns: int) -> Places:
     """Candidates for faces that are ``turns`` quarter turns clockwise from upright."""
     net, bands = network("scan"), []
     for level in pyramid.levels:
-        padded = np.pad(np.rot90(level, turns), _MARGIN, "edge")
+        padded = with_border(np.rot90(level, turns)[None], _MARGIN, np.uint8)[0]
         n_rows = (len(padded) - net.size) // net.stride + 1
         length = max(_BAND_PIXELS // (net.stride * padded.shape[1]), 32)
         bands += [(padded, rows) for rows in spans(n_rows, length)]

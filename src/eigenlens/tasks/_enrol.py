@@ -16,6 +16,7 @@ from eigenlens._paths import Shortened, is_absolute, place_of, without_roots
 from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._recall import recalling_faces
 from eigenlens.faces._region import Region
 from eigenlens.io._dataset import clean_label, text_array
 from eigenlens.io._find import find_images
@@ -73,6 +74,7 @@ def _refuse_scenes(model: Model, pictures: Pictures, names: Array, regions: list
                 )
 
 
+@recalling_faces()
 def add(
     model: Pipeline,
     label: Any,

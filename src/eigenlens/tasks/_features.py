@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, check_writable, write_atomically
 from eigenlens._types import Array
+from eigenlens.faces._recall import recalling_faces
 from eigenlens.faces._region import Box
 from eigenlens.io._csv import csv_line
 from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset, text_array
@@ -107,6 +108,7 @@ def _check_outputs(target: Path, source: Path | None) -> None:
             )
 
 
+@recalling_faces()
 def _of_images(data: Dataset, blueprint: Blueprint, skip_bad: bool) -> tuple[Index, Stream]:
     pictures, every = Pictures.of(data.paths), np.arange(len(data))
     if isinstance(blueprint.recipe, str):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from eigenlens.faces._recall import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
@@ -13,6 +14,7 @@ from eigenlens.model.recipes._blueprint import Blueprint
 from eigenlens.model.streams._reading import read_all
 
 
+@recalling_faces()
 def train(
     data: Data,
     recipe: str | Pipeline = "auto",
