@@ -69,10 +69,23 @@ def test_every_public_name_has_an_example():
 def test_a_second_process_loads_kernels_from_the_cache():
     code = (
         "import sys, numpy as np, eigenlens as el;"
-        "from eigenlens.kernels._lbp import compute_codes as k;"
+        "from eigenlens.kernels._lbp import code_kernel; k = code_kernel(0);"
         "el.lbp(np.eye(3, dtype='u1')); print(len(k.stats.cache_hits), 'sklearn' in sys.modules)"
     )
     assert [run_python(code) for _ in range(2)][1] == "1 False"
+
+
+@pytest.mark.slow
+def test_what_is_compiled_ahead_is_what_faces_need(tmp_path):
+    code = "from eigenlens.cli._ahead import _JOB, _is_uncompiled; print(_is_uncompiled());"
+    assert run_python(f"{code} exec(_JOB)", NUMBA_CACHE_DIR=str(tmp_path)) == "True"
+    code += (
+        "import numpy as np, eigenlens as el; from eigenlens.kernels import _lbp, _landmarks;"
+        "el.FaceEmbedding().transform([np.eye(80, dtype='u1')]);"
+        "kernels = _lbp.code_kernel(_lbp.U2), _landmarks.count_round_points;"
+        "print([(len(k.stats.cache_hits), len(k.signatures)) for k in kernels])"
+    )
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "False\n[(1, 1), (1, 1)]"
 
 
 @pytest.mark.slow

@@ -102,9 +102,9 @@ def predict(
     """Name each image or each face in it, or say who appears when in a video."""
     form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
+        loaded = options.load_model(model, min_face, device)
         from eigenlens.model.recipes._settings import apply_settings
 
-        loaded = options.load_model(model, min_face, device)
         apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
