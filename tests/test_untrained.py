@@ -17,6 +17,8 @@ from eigenlens._weights import weights_file
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
 
+pytestmark = pytest.mark.slow
+
 GENDER = "builtin:gender"
 
 
@@ -158,3 +160,12 @@ def test_verify_and_sort_on_real_faces():
     assert precision >= 0.97 and recall >= 0.78
     right, true_pairs, false_pairs = jobs.verify_rates()["eigenlens"]
     assert right >= 0.94 and true_pairs >= 0.75 and false_pairs <= 0.015
+
+
+@pytest.mark.parametrize("name", ["orl/test", "yale-b/train"])
+def test_verify_holds_its_rate_among_crops_from_one_studio(name):
+    data = el.read_dataset(real_data(name))
+    pairs = np.random.default_rng(0).integers(len(data), size=(250, 2))
+    same = np.array([el.verify(*data.paths[pair]).same for pair in pairs])
+    truth = np.equal(*data.labels[pairs].T)
+    assert same[~truth].mean() <= 0.015 and same[truth].mean() > 0.9

@@ -1,5 +1,6 @@
 """Whether two photos show the same person."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +11,12 @@ from eigenlens._progress import note
 from eigenlens._settings import check_number
 from eigenlens.faces._likeness import pair_scores, pair_threshold
 from eigenlens.faces._region import Box
+from eigenlens.io._read import see
 from eigenlens.tasks._detect import find_faces
 
 _CAUTION = 5  # two photos from one camera are more alike than the pairs that were measured
+# Crops lack the head's outline, and often share a studio and its lamps. As a gallery's margin.
+_CAUTION_WITH_CROPS, _CROP_SHARE = 320, 0.3
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ def verify(
     True
     """
     check_number("false_accept_rate", false_accept_rate, 0.99)
-    found = map_parallel(lambda given: find_faces(given, min_face=min_face), [photo, other])
+    seen = map_parallel(see, [photo, other])
+    found = map_parallel(lambda picture: find_faces(picture, min_face=min_face), seen)
     for given, faces, place in zip((photo, other), found, ("first", "second"), strict=True):
         name = given if isinstance(given, str | os.PathLike) else f"The {place} photo"
         if not faces:
@@ -81,6 +86,8 @@ def verify(
             where = "at {},{} {}x{}".format(*faces[0].box)
             note(f"{name}: has {len(faces)} faces; compared the most prominent, {where}.")
     score = pair_scores(*(faces[0].embedding[None] for faces in found)).item()
-    threshold = pair_threshold(false_accept_rate / _CAUTION)
     boxes = tuple(faces[0].box for faces in found)
+    shares = [math.prod(b[2:]) / math.prod(s.size) for b, s in zip(boxes, seen, strict=True)]
+    caution = _CAUTION_WITH_CROPS if min(shares) > _CROP_SHARE else _CAUTION
+    threshold = pair_threshold(false_accept_rate / caution)
     return Verification(score >= threshold, score, threshold, boxes, tuple(map(len, found)))
