@@ -19,6 +19,7 @@ import eigenlens as el
 from eigenlens._paths import without_roots
 from eigenlens._weights import WEIGHTS
 from eigenlens.model.store._file import checksum
+from eigenlens.model.store._steps import STEP_NAMES
 
 
 def read_parts(path):
@@ -287,3 +288,17 @@ def test_a_shortened_path_never_stands_for_another_file(folders, tmp_path, monke
         with pytest.raises(el.InputError, match="is not a photo"):
             el.remove(model, "new", [gone])
     assert el.remove(model, "new", [first]) == 1
+
+
+def test_every_step_that_learns_says_what_it_keeps():
+    page = (ROOT / "docs/limits.md").read_text()
+    for step in (getattr(el, name) for name in STEP_NAMES):
+        assert bool(step.keeps) == (step.learns and step not in (el.FaceCrop, el.Resize)), step
+        assert f"`{step.__name__}`" in page or not step.learns
+
+
+def test_removal_points_out_a_descriptor_that_learned(notes):
+    model = make_pipeline(el.PatchDescriptor(), el.NearestNeighbor()).fit(*people(range(2)))
+    el.remove(model, "p0")
+    assert "'patchdescriptor' was learned" in notes.text
+    assert "5 x 5 pixels" in el.summarize(model)["contents"]

@@ -24,7 +24,7 @@ from eigenlens.model._routing import routed
 from eigenlens.model._structure import Steps, chain, own_steps, without
 from eigenlens.model._subjects import find_subjects, read_subjects
 from eigenlens.ops.pixels._batches import stacked
-from eigenlens.steps._base import ImageStep, Mergeable, Step
+from eigenlens.steps._base import ImageStep, Step
 from eigenlens.steps._validation import check_labels
 from eigenlens.steps.classify._base import Classifier, Gallery
 from eigenlens.steps.classify._borrowed import Borrowed
@@ -147,7 +147,7 @@ class Model(Pipeline):
     def learned_bases(self) -> list[str]:
         """The steps learned from the first training photos, and that edits leave alone."""
         head = self.head if self.has_head else None
-        return [name for name, step in own_steps(self, Mergeable) if step is not head]
+        return [name for name, step in own_steps(self) if step.keeps and step is not head]
 
     def intake(self, *, answering: bool = False) -> Intake:
         """Only an answer may depend on who is enrolled: a crop that is learned must not."""

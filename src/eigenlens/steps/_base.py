@@ -27,6 +27,8 @@ class Step(BaseEstimator):
     stored: ClassVar[dict[str, str]] = {}
     learns: ClassVar[bool] = True
     """Whether `fit` looks at the data. If not, the step is never fitted, whatever it stores."""
+    keeps: ClassVar[str] = ""
+    """What of the training images stays in the step, if more than their size and framing."""
     fixed_by_fit: ClassVar[tuple[str, ...]] = ()
     """The parameters that answers read, and that the fitted attributes hold only for."""
     sample_size = 32

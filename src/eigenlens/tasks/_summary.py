@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens.model._model import Model
-from eigenlens.model._structure import all_steps
+from eigenlens.model._structure import all_steps, own_steps
 
 _FINDINGS = (
     "size_",
@@ -26,18 +26,11 @@ def _plain(value: Any) -> Any:
 
 
 def _holdings(model: Model) -> str:
-    parts = []
-    if model.gallery:
-        parts.append("the label, the path and a descriptor of every enrolled photo")
-    elif model.has_head:
-        parts.append("the labels, and weights learned from all training images")
-    if bases := model.learned_bases:
-        parts.append(
-            f"what {', '.join(bases)} learned from the first training images, which keeps traces "
-            "of them even after 'remove'"
-        )
+    parts = [f"in {name}, {step.keeps}" for name, step in own_steps(model) if step.keeps]
+    if model.gallery and (bases := model.learned_bases):
+        parts.append(f"traces of removed people, in {', '.join(bases)}")
     return (
-        f"This file holds {'; and '.join(parts) or 'only settings'}. "
+        f"This file holds {'; '.join(parts) or 'only settings'}. "
         "If the images show faces, this is biometric data, which can partly reveal them."
     )
 

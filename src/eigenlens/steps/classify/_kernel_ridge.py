@@ -63,6 +63,7 @@ class KernelRidge(CalibratedRidge):
     """
 
     fixed_by_fit = ("mirrored", "n_views")
+    keeps: ClassVar = "the labels, and descriptors of the training samples, in 8 bits"
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
         "dual_coef_": "float m c",

@@ -46,6 +46,7 @@ class LinearRidge(CalibratedRidge):
     [[True, False], [False, True]]
     """
 
+    keeps: ClassVar = "the labels, and a weighted sum of the samples for each"
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
         "coef_": "float c d",

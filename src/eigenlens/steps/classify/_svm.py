@@ -39,6 +39,7 @@ class LinearSVM(Classifier):
     """
 
     score_kind = "margin"
+    keeps: ClassVar = "the labels, and a weighted sum of the samples for each"
     stored: ClassVar = INPUT_FIELDS | {
         "classes_": "labels c",
         "coef_": "float k d",

@@ -57,6 +57,7 @@ class KernelPCA(Projection, Mergeable):
     """
 
     fixed_by_fit = ("kernel", "gamma", "degree", "coef0")
+    keeps: ClassVar = "the training samples themselves, or 2,000 of them"
     stored: ClassVar = INPUT_FIELDS | {
         "X_fit_": "values m d",
         "kernel_mean_": "float m",

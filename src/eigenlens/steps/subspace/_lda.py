@@ -46,6 +46,7 @@ class LDA(Projection, Incremental):
     [[True, False]]
     """
 
+    keeps: ClassVar = "the mean, and axes that are weighted sums of the samples"
     stored: ClassVar = INPUT_FIELDS | {
         "mean_": "float d",
         "components_": "float k d",

@@ -58,6 +58,7 @@ class PCA(Projection, Incremental):
     (array([[0.6, 0.8]]), array([25.]))
     """
 
+    keeps: ClassVar = "the mean, and axes that are weighted sums of the samples"
     stored: ClassVar = INPUT_FIELDS | {
         "mean_": "float d",
         "components_": "float k d",

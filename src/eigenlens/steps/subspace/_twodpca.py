@@ -76,6 +76,7 @@ class TwoDPCA(TransformerMixin, Incremental):
     (10, 12, 3)
     """
 
+    keeps: ClassVar = "the mean image, and axes of the images' rows and columns"
     stored: ClassVar = INPUT_FIELDS | {
         "mean_": "float h w",
         "components_": "float k w",
