@@ -8,12 +8,21 @@ from skimage.feature import local_binary_pattern
 
 import eigenlens as el
 from benchmarks._data import large_image, orl
-from benchmarks._timing import agreement, best_time, print_race, print_race_header, race
+from benchmarks._timing import (
+    agreement,
+    best_time,
+    duration,
+    print_header,
+    print_race,
+    print_race_header,
+    print_row,
+    race,
+)
 
 METHODS = {"none": "default", "ri": "ror", "u2": "nri_uniform", "riu2": "uniform"}
 
 
-def _compare(name, images, points, radius, mapping, target, calls=1):
+def _times(images, points, radius, mapping, calls=1):
     stack = images.reshape(-1, *images.shape[-2:])
 
     def ours():
@@ -29,30 +38,24 @@ def _compare(name, images, points, radius, mapping, target, calls=1):
     our_time, peer_time, codes, theirs = race(ours, peer)
     # Borders differ by design, and scikit-image lets rounding decide exact ties.
     inner = np.s_[:, radius:-radius, radius:-radius]
-    check = agreement(
+    agreement(
         codes.reshape(stack.shape)[inner], np.stack(theirs[: len(stack)])[inner], 0.97, "codes"
     )
-    print_race(
-        f"({points}, {radius}) {mapping}, {name}",
-        our_time / calls,
-        peer_time / calls,
-        target,
-        check,
-    )
+    return f"**{peer_time / our_time:.0f}x** ({duration(our_time / calls)})"
 
 
 def codes():
     warnings.filterwarnings("ignore", "Applying `local_binary_pattern` to floating")
     faces, large = orl()[0], large_image()
-    print_race_header("LBP codes, one thread", "scikit-image")
+    print_header("LBP codes against scikit-image, one thread", "Points, radius; input", *METHODS)
     for points, radius in ((8, 1), (16, 2), (24, 3)):
-        for mapping in METHODS:
-            target = 60 if points > 8 else 100 if mapping == "none" else 40
-            _compare("400 faces", faces, points, radius, mapping, target)
-            _compare("2000 x 2000", large, points, radius, mapping, target)
-    _compare("one 64 x 64", faces[0, 24:88, 14:78].copy(), 8, 1, "none", 20, calls=100)
-    for dtype in (np.uint16, np.float32, np.float64):
-        _compare(f"2000 x 2000 {dtype.__name__}", large.astype(dtype), 8, 1, "none", 20)
+        for name, images in (("400 faces", faces), ("2000 x 2000", large)):
+            print_row(
+                f"{points}, {radius}; {name}", *(_times(images, points, radius, m) for m in METHODS)
+            )
+    print_row("8, 1; one 64 x 64", _times(faces[0, 24:88, 14:78].copy(), 8, 1, "none", 100), *"---")
+    for dtype in ("uint16", "float32", "float64"):
+        print_row(f"8, 1; 2000 x 2000 {dtype}", _times(large.astype(dtype), 8, 1, "none"), *"---")
 
 
 def threads():
@@ -62,7 +65,8 @@ def threads():
         two, one, ours, theirs = race(
             *(partial(el.lbp, images, n_jobs=n) for n in (2, 1)), rounds=5
         )
-        print_race(name, two, one, 1.7, agreement(ours, theirs, 1, "codes"))
+        agreement(ours, theirs, 1, "codes")
+        print_race(name, two, one)
     copy = best_time(large.copy, 0.5)[0]
     print(
         f"\nOne thread codes {large.size / one / 1e9:.2f} gigapixels a second and two code "

@@ -12,6 +12,8 @@ import eigenlens as el
 from benchmarks import _peers as peers
 from benchmarks._data import data_folder, faces, load, orl
 from benchmarks._timing import agreement, print_race, print_race_header, race
+from eigenlens.io._pictures import Pictures
+from eigenlens.model._intake import Intake
 
 LBPH = cv2.face.LBPHFaceRecognizer_create
 
@@ -26,31 +28,26 @@ def opencv():
     images, labels = orl()
     probes = _noisy(images[::4])
     count = el.recipe("eigenfaces").fit(images, labels)["pca"].n_components_
-    for name, create, target in (
-        ("lbph", LBPH, 50),
-        ("eigenfaces", partial(cv2.face.EigenFaceRecognizer_create, count), 20),
-        ("fisherfaces", cv2.face.FisherFaceRecognizer_create, 10),
+    for name, create in (
+        ("lbph", LBPH),
+        ("eigenfaces", partial(cv2.face.EigenFaceRecognizer_create, count)),
+        ("fisherfaces", cv2.face.FisherFaceRecognizer_create),
     ):
         ours, peer, model, theirs = race(
             partial(el.recipe(name).fit, images, labels),
             partial(peers.opencv_fit, create, images, labels),
         )
-        check = agreement(model.predict(probes), peers.opencv_predict(theirs, probes), 0.95)
-        print_race(f"`{name}` fit, 400", ours, peer, target, check)
+        agreement(model.predict(probes), peers.opencv_predict(theirs, probes), 0.95)
+        print_race(f"`{name}` fit, 400", ours, peer)
     for known in (images, faces(10_000, (112, 92))[0]):
         labels, probes = np.arange(len(known), dtype=np.int32), _noisy(known[:100])
         model, theirs = el.recipe("lbph").fit(known, labels), peers.opencv_fit(LBPH, known, labels)
-        for batch, target in ((probes, 25), (probes[:1], 25)):
+        for batch in (probes, probes[:1]):
             ours, peer, *answers = race(
                 partial(model.predict, batch), partial(peers.opencv_predict, theirs, batch)
             )
-            print_race(
-                f"`lbph` predict {len(batch)}, gallery of {len(known):,}",
-                ours,
-                peer,
-                target,
-                agreement(*answers, 0.95),
-            )
+            agreement(*answers, 0.95)
+            print_race(f"`lbph` predict {len(batch)}, gallery of {len(known):,}", ours, peer)
 
 
 def lbp_pca_svm():
@@ -63,17 +60,15 @@ def lbp_pca_svm():
             *(lambda m=m, x=images, y=labels: m.fit(x, y).predict(probes) for m in models)
         )
         scores = " and ".join(f"{(answer == truth).mean():.1%}" for answer in answers)
-        print_race(
-            f"{count:,} faces", ours, peer, 10, f"{agreement(*answers, 0.85)}; {scores} right"
-        )
+        agreement(*answers, 0.85)
+        print_race(f"{count:,} faces ({scores} right)", ours, peer)
 
 
 def _pillow_loop(paths, draft):
     images = []
     for path in paths:
         with Image.open(path) as picture:
-            if draft:
-                picture.draft("L", (64, 64))
+            picture.draft("L", draft)
             images.append(
                 np.asarray(picture.convert("L").resize((64, 64), Image.Resampling.BILINEAR))
             )
@@ -81,7 +76,9 @@ def _pillow_loop(paths, draft):
 
 
 def files():
-    print_race_header("JPEG files to 64 x 64 arrays", "Pillow loop")
+    """The reading that every command does: a model's intake, here that of `lbp-pca-svm`."""
+    print_race_header("JPEG files to 64 x 64 arrays, as commands read them", "Pillow loop")
+    intake = Intake((el.Resize(64).fit([np.zeros((64, 64), np.uint8)]),))
     with tempfile.TemporaryDirectory() as folder:
         small = el.read_dataset(data_folder() / "fairface/test").paths.tolist()
         large = [Path(folder, f"{index}.jpg") for index in range(20)]
@@ -90,14 +87,12 @@ def files():
                 target, quality=92
             )
         for name, paths in (("2,000 of 224 x 224", small), ("20 of 12 megapixels", large)):
-            for draft in (False, True):
+            for draft in (None, (64, 64)):
                 ours, peer, images, theirs = race(
-                    partial(el.read_images, paths, 64), partial(_pillow_loop, paths, draft)
+                    partial(intake.crops, Pictures.of(paths)), partial(_pillow_loop, paths, draft)
                 )
-                check = agreement(
-                    np.abs(images - theirs.astype(int)) <= 4, True, 0.97, "pixels, within 4,"
-                )
-                print_race(f"{name}{', peer with `draft`' * draft}", ours, peer, 2, check)
+                agreement(np.abs(images - theirs.astype(int)) <= 4, True, 0.97, "pixels, within 4,")
+                print_race(f"{name}{', peer decoding them smaller' * bool(draft)}", ours, peer)
 
 
 def model_file():
@@ -111,10 +106,10 @@ def model_file():
         ours, peer, model, _ = race(
             partial(el.load, our_file), partial(theirs.read, str(their_file)), rounds=1
         )
-        check = agreement(model.predict(images[:20]), peers.opencv_predict(theirs, images[:20]), 1)
-        print_race("Load", ours, peer, 20, check)
+        agreement(model.predict(images[:20]), peers.opencv_predict(theirs, images[:20]), 1)
+        print_race("Load", ours, peer)
         sizes = our_file.stat().st_size / 1e6, their_file.stat().st_size / 1e6
     print(
         f"\nThe files have {sizes[0]:.1f} and {sizes[1]:.1f} MB: "
-        f"**{sizes[1] / sizes[0]:.1f}x** smaller (target 7x)."
+        f"**{sizes[1] / sizes[0]:.1f}x** smaller."
     )

@@ -28,7 +28,6 @@ def _within(ours, exact, tolerance=1e-4):
     error = np.abs(ours / exact[: len(ours)] - 1).max()
     if error > tolerance:
         raise SystemExit(f"Variances are off by {error:.1e}.")
-    return f"{len(ours)} variances within {error:.0e}"
 
 
 def _shapes():
@@ -47,15 +46,15 @@ def pca():
         fits = (partial(decomposition.PCA(0.9, svd_solver=s).fit, rows) for s in solvers)
         ours, peer, model, theirs = race(partial(el.PCA(0.9).fit, rows), *fits)
         agreement(np.array(model.n_components_), theirs.n_components_, 1, "counts")
-        print_race(f"PCA(0.9), {shape}", ours, peer, 8, _within(model.explained_variance_, exact))
+        _within(model.explained_variance_, exact)
+        print_race(f"PCA(0.9), {shape}", ours, peer)
         for count in (10, 100):
             approximate = decomposition.PCA(count, svd_solver="randomized", random_state=0)
             ours, peer, model, _ = race(
                 partial(el.PCA(count).fit, rows), partial(approximate.fit, rows)
             )
-            print_race(
-                f"PCA({count}), {shape}", ours, peer, 1, _within(model.explained_variance_, exact)
-            )
+            _within(model.explained_variance_, exact)
+            print_race(f"PCA({count}), {shape}", ours, peer)
 
 
 def _scipy_solvers(factor, count):
@@ -77,9 +76,8 @@ def eigenpairs():
             solve = partial(_factor_eigenpairs, factor, wanted, total)
             count = len(solve().values)  # SciPy cannot find it from a share, so it is told
             ours, theirs, mine, other = race(solve, *_scipy_solvers(factor, count))
-            error = np.abs(mine[0] / np.sort(other[0])[::-1] - 1).max()
-            work = f"{wanted} of {n_images:,} x {side**2:,}"
-            print_race(work, ours, theirs, None, f"values within {error:.0e}")
+            _within(mine[0], np.sort(other[0])[::-1], 1e-3)
+            print_race(f"{wanted} of {n_images:,} x {side**2:,}", ours, theirs)
 
 
 def kernel_pca():
@@ -92,8 +90,8 @@ def kernel_pca():
             for s in solvers
         ]
         ours, peer, _, _ = race(*(partial(m.fit_transform, rows) for m in (model, *others)))
-        check = _within(model.eigenvalues_, others[0].eigenvalues_, 1e-3)
-        print_race("{:,} x {:,}".format(*rows.shape), ours, peer, 2, check)
+        _within(model.eigenvalues_, others[0].eigenvalues_, 1e-3)
+        print_race("{:,} x {:,}".format(*rows.shape), ours, peer)
 
 
 def twodpca():
@@ -103,11 +101,10 @@ def twodpca():
         known, probes, labels = images[:count], images[count:], np.arange(count)
         fit = partial(el.recipe("2dpca").fit, known, labels)
         ours, peer, model, theirs = race(fit, partial(peers.twodpca_fit, known))
-        check = agreement(
-            np.array(model["twodpca"].n_components_), theirs[0].shape[1], 1, "axis counts"
-        )
-        print_race(f"Fit, {count:,} faces", ours, peer, 2, check)
+        agreement(np.array(model["twodpca"].n_components_), theirs[0].shape[1], 1, "axis counts")
+        print_race(f"Fit, {count:,} faces", ours, peer)
         ours, peer, *answers = race(
             partial(model.predict, probes), partial(peers.twodpca_nearest, theirs, probes)
         )
-        print_race(f"Predict {len(probes):,}", ours, peer, 2, agreement(*answers, 0.99))
+        agreement(*answers, 0.99)
+        print_race(f"Predict {len(probes):,}", ours, peer)

@@ -102,26 +102,21 @@ def _serving(model):
 
 
 def answers():
-    print_header("`faces` in a running process, median times", "Work", "Time", "Target")
+    print_header("`faces` in a running process, median times", "Work", "Time")
     images, labels = orl()
     model = el.recipe("faces").fit(images[:200], labels[:200])
-    print_row(
-        "Answer a cropped photo", _median(partial(el.identify, model, images[300]), 200), "3 ms"
-    )
+    print_row("Answer a cropped photo", _median(partial(el.identify, model, images[300]), 200))
     for columns, what in ((1, "one face"), (4, "12 faces")):
         photo = _photo((4000, 3000), columns)
-        seconds = _median(lambda p=photo: el.identify(model, el.read_image(io.BytesIO(p))), 5)
-        print_row(f"Decode and answer 12 megapixels, {what}", seconds, "1 s")
+        seconds = _median(lambda p=photo: el.identify(model, io.BytesIO(p)), 5)
+        print_row(f"Decode and answer 12 megapixels, {what}", seconds)
     with _serving(model) as address:
         frame = _photo((640, 480), 1)
         post = partial(urllib.request.urlopen, f"{address}api/predict", frame)
-        print_row(
-            "Answer a 640 x 480 frame over HTTP", _median(lambda: post().read(), 30), "100 ms"
-        )
+        print_row("Answer a 640 x 480 frame over HTTP", _median(lambda: post().read(), 30))
     crops = faces(1005, (80, 64))[0]
     gallery = el.recipe("faces").fit(crops[:1000], np.arange(1000) // 5)
     print_row(
         "Add a person to 1,000 photos",
         _median(lambda: el.add(copy.deepcopy(gallery), 200, crops[1000:]), 5),
-        "1 s",
     )

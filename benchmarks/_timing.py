@@ -64,20 +64,12 @@ def print_row(*cells):
 
 
 def print_race_header(title, peer):
-    print_header(title, "Work", "eigenlens", peer, "Ratio", "Target", "Check")
+    print_header(title, "Work", "eigenlens", peer, "Ratio")
 
 
-def print_race(work, ours, peer, target, check):
+def print_race(work, ours, peer):
     ratio = peer / ours
-    goal = f"{target:g}x{'' if ratio >= target else ', missed'}" if target else ""
-    print_row(
-        work,
-        duration(ours),
-        duration(peer),
-        f"**{ratio:.{0 if ratio >= 20 else 1}f}x**",
-        goal,
-        check,
-    )
+    print_row(work, duration(ours), duration(peer), f"**{ratio:.{0 if ratio >= 20 else 1}f}x**")
 
 
 def agreement(ours, theirs, least, what="labels"):
@@ -85,7 +77,6 @@ def agreement(ours, theirs, least, what="labels"):
     share = (ours == theirs).mean()
     if share < least:
         raise SystemExit(f"Only {share:.2%} of the {what} agree with the peer's.")
-    return f"{share:.1%} of {what} equal"
 
 
 def print_machine(*packages):

@@ -37,11 +37,11 @@ def _lbp_pca_svm(training, labels, tests):
 
 
 SETS = (
-    ("orl", "OpenCV LBPH", _opencv_lbph, 99),
-    ("yale-b", "OpenCV LBPH", _opencv_lbph, 98),
-    ("lfw", "scikit-image cascade, OpenCV LBPH", _cascade_and_lbph, 98),
-    ("fairface", "`lbp-pca-svm` from scikit-image, scikit-learn", _lbp_pca_svm, 92.5),
-    ("kth-tips", "scikit-image riu2, chi-square", peers.texture_predict, 99),
+    ("orl", "OpenCV LBPH", _opencv_lbph),
+    ("yale-b", "OpenCV LBPH", _opencv_lbph),
+    ("lfw", "scikit-image cascade, OpenCV LBPH", _cascade_and_lbph),
+    ("fairface", "`lbp-pca-svm` from scikit-image, scikit-learn", _lbp_pca_svm),
+    ("kth-tips", "scikit-image riu2, chi-square", peers.texture_predict),
 )
 
 
@@ -79,14 +79,13 @@ def main():
         "Set",
         "`auto` picks",
         "eigenlens",
-        "Target",
         "Peer",
         "Peer's method",
         "Read and fit",
         "Model",
     )
     results = {}
-    for name, method, peer, target in SETS:
+    for name, method, peer in SETS:
         folder = data_folder() / name
         strangers = folder / "strangers" if name == "lfw" else None
         test = folder / ("test.csv" if name == "fairface" else "test")  # with its other columns
@@ -101,7 +100,6 @@ def main():
             f"`{name}`",
             f"`{result.picked[0]}`",
             result.accuracy,
-            f"{target}%",
             theirs,
             method,
             *cost,

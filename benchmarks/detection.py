@@ -62,9 +62,9 @@ def fddb_rates(detect):
     return hits / n_faces, (n_boxes - hits) / len(found)
 
 
-def found_by_race(detect):
+def found_by_race(detect, step=1):
     hits = defaultdict(list)
-    for row in sets.wide_faces(kept_back=True):
+    for row in sets.wide_faces(kept_back=True)[::step]:
         hits[row["race"]].append(count_hits(detect(el.read_image(row["path"])), [(104, 104, 45)]))
     return {race: np.mean(found) for race, found in sorted(hits.items())}
 
@@ -94,10 +94,10 @@ def found_in_group(detect, name):
     return count_hits(detect(image), faces)
 
 
-def landmark_errors():
+def landmark_errors(step=1):
     """Each `fairface/test` face's mean distance from its model labels, over their radius."""
     errors = []
-    for path, points in sets.model_labels("fairface", "landmarks").items():
+    for path, points in list(sets.model_labels("fairface", "landmarks").items())[::step]:
         if path.parent.parent.name == "test":
             radius = np.sqrt(points[:, :2].var(0).sum())
             gaps = [

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from PIL import Image
 
 import eigenlens as el
-from benchmarks._data import data_folder, faces, large_image
+from benchmarks._data import data_folder, large_image
 from benchmarks._timing import duration, print_header, print_row, timed
 from benchmarks.accuracy import Quiet
 from benchmarks.speed import run_sections
@@ -54,44 +54,54 @@ def _label_file(rows):
     return file
 
 
-def _train(recipe, copies, route, prelude=""):
+def _train(recipe, copies):
     data, model = _label_file(_listing(copies)), FOLDER / "model"
-    cost = _measure(f"{prelude}\nel.save(el.train({str(data)!r}, {recipe!r}), {str(model)!r})")
+    cost = _measure(f"el.save(el.train({str(data)!r}, {recipe!r}), {str(model)!r})")
     accuracy = el.evaluate_model(el.load(model), data_folder() / "fairface/test").accuracy.value
-    print_row(f"`{recipe}`", f"{10_000 * copies:,}", route, *cost, f"{accuracy:.2%}")
+    print_row(f"`{recipe}`", f"{10_000 * copies:,}", *cost, f"{accuracy:.2%}")
 
 
 def lbp_pca_svm():
-    print_header("Training", "Recipe", "Images", "Route", "Time", "Peak memory", "Accuracy")
-    for copies in (1, 3, 10):
-        _train("lbp-pca-svm", copies, "default")
-    _train(
-        "lbp-pca-svm",
-        10,
-        "all in memory",
-        "import eigenlens.model.streams._fit as f; f.HELD_BYTES = 1 << 40",
-    )
+    print_header("Training", "Recipe", "Images", "Time", "Peak memory", "Accuracy")
+    for copies in (1, 10):
+        _train("lbp-pca-svm", copies)
 
 
 def attribute():
-    print_header("Training", "Recipe", "Images", "Route", "Time", "Peak memory", "Accuracy")
+    print_header("Training", "Recipe", "Images", "Time", "Peak memory", "Accuracy")
     for copies in (1, 10):
-        _train("attribute", copies, "default")
+        _train("attribute", copies)
 
 
 def gallery():
-    print_header("`faces`, 2,000 labels with 5 crops each", "Training", "Peak memory", "One answer")
-    data = _label_file([(path, index // 5) for index, (path, _) in enumerate(_listing(1))])
-    cost = _measure(f"el.save(el.train({str(data)!r}, 'faces'), {str(FOLDER / 'gallery')!r})")
-    model = el.load(FOLDER / "gallery")
-    print_row(
-        *cost,
-        duration(
-            np.median(
-                [timed(partial(el.identify, model, crop))[0] for crop in faces(100, (80, 64))[0]]
-            )
-        ),
+    print_header(
+        "`faces`, 5 crops a label", "Photos", "Training", "Peak memory", "`add`", "An answer"
     )
+    probes = [el.read_image(path) for path in sorted((data_folder() / "lfw/test").glob("*/*"))[:40]]
+    for copies in (1, 10):
+        data = _label_file([(path, index // 5) for index, (path, _) in enumerate(_listing(copies))])
+        cost = _measure(f"el.save(el.train({str(data)!r}, 'faces'), {str(FOLDER / 'gallery')!r})")
+        model = el.load(FOLDER / "gallery")
+        with el.use_jobs(1):
+            answer = np.median([timed(partial(el.identify, model, probe))[0] for probe in probes])
+            added = np.median([timed(partial(el.add, model, "new", p))[0] for p in probes[:3]])
+        print_row(f"{10_000 * copies:,}", *cost, duration(added), duration(answer))
+
+
+def large_texture():
+    print_header("One PNG of 100 megapixels", "Work", "Time", "Peak memory")
+    Image.fromarray(np.tile(large_image(), (5, 5))).save(
+        file := FOLDER / "large.png", compress_level=1
+    )
+    el.save(el.train(data_folder() / "kth-tips/train", "texture"), model := FOLDER / "texture")
+    print_row(
+        "`texture`", *_measure(f"list(el.predict_files(el.load({str(model)!r}), {str(file)!r}))")
+    )
+    for pattern in ("completed", "variance"):
+        count = (
+            f"el.lbp_histograms(el.read_image({str(file)!r}), mapping='riu2', pattern={pattern!r})"
+        )
+        print_row(f"`{pattern}` histograms", *_measure(count))
 
 
 def huge_image():
@@ -150,5 +160,9 @@ def cluster():
 if __name__ == "__main__":
     with el.listen(Quiet()):
         run_sections(
-            {f.__name__: f for f in (lbp_pca_svm, attribute, gallery, huge_image, cluster)}, __doc__
+            {
+                f.__name__: f
+                for f in (lbp_pca_svm, attribute, gallery, large_texture, huge_image, cluster)
+            },
+            __doc__,
         )

@@ -2,14 +2,25 @@
 
 import argparse
 
-from benchmarks import _speed_lbp, _speed_recipes, _speed_subspace, _speed_waits
+from benchmarks import (
+    _speed_faces,
+    _speed_lbp,
+    _speed_patterns,
+    _speed_recipes,
+    _speed_subspace,
+    _speed_waits,
+)
 from benchmarks._timing import print_machine
 
 SECTIONS = {
     section.__name__: section
     for section in (
+        _speed_faces.face_recognition,
         _speed_lbp.codes,
         _speed_lbp.threads,
+        _speed_patterns.variants,
+        _speed_patterns.texture,
+        _speed_patterns.preprocessing,
         _speed_recipes.opencv,
         _speed_subspace.pca,
         _speed_subspace.eigenpairs,
