@@ -185,6 +185,7 @@ def test_features_replace_neither_their_input_nor_other_files(folders, tmp_path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_demo(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     shown = cli("demo").stdout

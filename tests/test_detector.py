@@ -19,6 +19,8 @@ from eigenlens.faces._detector import TWINS
 from eigenlens.faces._network import Network, as_input, network
 from eigenlens.ops.pixels._pyramid import Pyramid
 
+pytestmark = pytest.mark.slow
+
 HEAD = HEADS["astronaut"]
 
 
@@ -167,7 +169,7 @@ def test_real_photos():
     real_data("fddb")
     found, false = detection.fddb_rates(detection.ours)
     assert found >= 0.85 and false <= 0.05
-    assert min(detection.found_by_race(detection.ours).values()) >= 0.95
+    assert min(detection.found_by_race(detection.ours, 2).values()) >= 0.95
     assert max(detection.things_given_a_face(detection.ours, times) for times in (1, 3)) <= 0.02
     assert min(detection.found_in_group(detection.ours, name) for name in detection.GROUPS) >= 23
-    assert np.median(detection.landmark_errors()) <= 0.04
+    assert np.median(detection.landmark_errors(10)) <= 0.04

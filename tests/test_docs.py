@@ -10,6 +10,8 @@ from support import ROOT, cli, portrait, write_image
 
 import eigenlens as el
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -172,6 +172,7 @@ def test_a_test_set_of_other_labels_cannot_be_tested(folders):
     assert "no test image has a label that is in training" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_report_shows_what_applies_and_keeps_labels_as_text(folders, tmp_path):
     test = shutil.copytree(folders / "test", tmp_path / "test")
     (test / "p0").rename(test / MARKUP)

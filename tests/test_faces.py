@@ -7,6 +7,8 @@ from support import RECIPES, ROOT, cli, cli_json, people, portrait, write_image
 
 import eigenlens as el
 
+pytestmark = pytest.mark.slow
+
 HEAD = HEADS["astronaut"]
 
 
@@ -163,7 +165,6 @@ def test_a_model_of_tiny_crops_answers_for_a_photo(tmp_path):
 
 @pytest.mark.parametrize("name", ["auto", "lbph"])
 @pytest.mark.parametrize(("width", "share"), [(560, 29), (640, 29), (2900, 29), (3200, 100)])
-@pytest.mark.slow
 def test_small_faces_are_learned_and_not_their_scenes(width, share, name, tmp_path):
     def scene(person, take):
         return photo([(50 + 20 * take, 50, 2 * width // share)], (width, 3 * width // 4), person)

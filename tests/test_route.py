@@ -20,6 +20,8 @@ from eigenlens.steps._base import ImageStep
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
 
+pytestmark = pytest.mark.slow
+
 
 def enlarged(image, times):
     return np.asarray(
