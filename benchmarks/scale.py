@@ -69,7 +69,7 @@ def lbp_pca_svm():
 
 def attribute():
     print_header("Training", "Recipe", "Images", "Time", "Peak memory", "Accuracy")
-    for copies in (1, 10):
+    for copies in (1, 3):
         _train("attribute", copies)
 
 

@@ -40,7 +40,7 @@ def overview(results: Sequence[Evaluation]) -> str:
 
 def sweep_overview(results: Sequence[Evaluation]) -> str:
     protocols = list(dict.fromkeys(result.protocol for result in results))
-    protocol = protocols[0] if len(protocols) == 1 else f"{protocols[0]}, and likewise"
+    protocol = protocols[0] if len(protocols) == 1 else f"{protocols[0]}, and so on"
     return (
         f"Accuracy, by {protocol}. A value chosen from these figures needs new images to check it."
     )

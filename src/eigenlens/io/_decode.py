@@ -36,6 +36,8 @@ _TURNS = {
 def orientation_of(picture: Image.Image) -> Any:
     """None if the EXIF cannot be parsed: viewers then show the pixels as they are, too."""
     picture.load()  # a PNG's may follow the pixels
+    if picture.format == "JPEG" and not picture.info.keys() & {"exif", "xmp"}:
+        return None  # spares a small file a tenth of its time
     with suppress(Exception):
         return picture.getexif().get(ExifTags.Base.Orientation)
     return None

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import BinaryIO, NamedTuple
@@ -15,6 +15,7 @@ from eigenlens._files import PathLike, file_error
 from eigenlens.io._jpeg import Jpeg
 from eigenlens.io._limits import MAX_JPEG_PIXELS, MAX_PIXELS, check_size, own_size_limit
 
+_SMALL_FILE = 1 << 16  # bytes
 _COMMON = ("PNG", "PPM", "BMP", "GIF")
 # A fixed list, because some of Pillow's other plugins start outside programs.
 _RARER = ("WEBP", "AVIF", "HEIF", "JPEG2000", "SUN")
@@ -65,9 +66,16 @@ def _identify(file: BinaryIO, name: object) -> Image.Image | None:
 
 def _open_file(source: PathLike | BinaryIO) -> AbstractContextManager[BinaryIO]:
     if not isinstance(source, str | os.PathLike):
-        return nullcontext(source)
-    # One read takes in a small file whole; every system call makes the threads swap the GIL.
-    return open(source, "rb", 1 << 16)  # noqa: PTH123
+        return nullcontext(source if source.seekable() else io.BytesIO(source.read()))
+    # Every system call makes the threads swap the GIL, so a small file is taken in whole.
+    with ExitStack() as unless_large:
+        file = unless_large.enter_context(io.FileIO(source))
+        parts = [file.read(_SMALL_FILE)]
+        if len(parts[0]) < _SMALL_FILE or not file.seekable():
+            parts += iter(lambda: file.read(_SMALL_FILE), b"")
+            return io.BytesIO(b"".join(parts))
+        unless_large.pop_all()
+    return io.BufferedReader(file, _SMALL_FILE)
 
 
 @contextmanager
@@ -89,8 +97,7 @@ def naming_errors(name: object) -> Iterator[None]:
 def open_picture(source: PathLike | BinaryIO) -> Iterator[Opened]:
     """Open without decoding."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "The image")
-    with naming_errors(name), _open_file(source) as given:
-        file = given if given.seekable() else io.BytesIO(given.read())
+    with naming_errors(name), _open_file(source) as file:
         if picture := _identify(file, name):
             most = MAX_JPEG_PIXELS if isinstance(picture, Jpeg) else MAX_PIXELS
             check_size(name, picture.width * picture.height, most)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +68,14 @@ class Pictures:
     def time(self, index: int) -> float | None:
         return None if self.times is None else self.times[index]
 
+    @cached_property
+    def _is_elsewhere(self) -> bool:
+        return self.folder != Path.cwd()
+
     def _source(self, index: int) -> Any:
         if isinstance(item := self.items[index], InputError):
             raise item
-        return self.folder / item if isinstance(item, str) and self.folder != Path.cwd() else item
+        return self.folder / item if isinstance(item, str) and self._is_elsewhere else item
 
     def see(self, index: int) -> Seen:
         return see(self._source(index))

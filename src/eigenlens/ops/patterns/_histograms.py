@@ -46,7 +46,7 @@ def lbp_histograms(
     ----------
     images, n_points, radius, mapping, n_jobs, sampling, ties, device
         As for `lbp`. Memory-mapped, Zarr and Dask arrays are counted tile by tile, with the same
-        result; "completed" and "variance" use means of the whole image, and so load each one.
+        result; "completed" and "variance" take a first pass for the means of the whole image.
     grid : int, (rows, columns) or list of (rows, columns), default 1
         The cells of each level.
     pyramid : bool, default False

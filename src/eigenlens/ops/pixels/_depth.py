@@ -68,7 +68,7 @@ def without_stuck_pixels(image: Array) -> Array:
 
 def to_depth(image: Array, dtype: Any, white: float) -> Array:
     """Convert an image to a type and a scale, so that white stays white."""
-    if image.dtype == dtype == np.uint8:
+    if image.dtype == np.uint8 == np.dtype(dtype):
         return image
     image = without_stuck_pixels(image)
     low, high = np.array(grey_range(image), working_float(dtype))

@@ -118,7 +118,7 @@ class Resize(ImageStep):
         return stack.shape[1:] == self.size_ and stack.dtype.name == self.dtype_ == "uint8"
 
     def _is_on_scale(self, image: Array) -> bool:
-        if "uint8" in (image.dtype.name, self.dtype_):
+        if self.dtype_ == "uint8" or image.dtype == np.uint8:
             return False
         low, high = levels(image)
         alike = image.dtype.kind == np.dtype(self.dtype_).kind
