@@ -1,5 +1,6 @@
 import base64
 import csv
+import json
 import re
 import shutil
 from collections import Counter
@@ -286,9 +287,13 @@ def test_a_sweep_equals_its_single_evaluations(folders, tmp_path, notes):
 
 def test_a_sweep_of_an_early_step_reads_again(folders):
     results = el.evaluate(
-        folders / "train", "lbph", split=el.Split("first", 2), sweep={"lbp.grid": [1, (2, 2)]}
+        folders / "train",
+        "lbph",
+        split=el.Split("first", 2),
+        sweep={"lbp.grid": [100, np.int64(1), 1, (2, 2)]},
     )
     assert [result.model[-1].n_features_in_ for result in results] == [256, 1024]
+    assert json.loads(json.dumps(results[0].to_json()))["varied"] == {"lbp.grid": 1}
     assert len(el.plots.sweep(results).axes[0].lines[0].get_xdata()) == 2
 
 
@@ -299,6 +304,7 @@ def test_a_sweep_of_an_early_step_reads_again(folders):
         ("evaluate", "--set pca.n_components=1..2 --set resize.size=8..9", "Only one parameter"),
         ("evaluate", "--set pca.n_components=3..1", "upwards"),
         ("evaluate", "--set pca.n_components=0..1", "n_components"),
+        ("evaluate", "--set pca.n_components=1,2", "repeat --set"),
         ("evaluate", "--first 1,x", "count from 1"),
     ],
 )
@@ -309,3 +315,12 @@ def test_sweeps_that_are_refused(command, options, message, folders):
             command, folders / "train", "--recipe", "eigenfaces", *options.split(), status=2
         ).stderr
     )
+
+
+def test_a_sweep_of_the_threshold_shows_who_is_named(folders):
+    rates = [
+        part for rate in (1e-60, 0.9) for part in ("--set", f"classify.false_accept_rate={rate}")
+    ]
+    shown = cli("evaluate", folders / "train", "--recipe", "faces", "--first", 2, *rates).stdout
+    strict, lax = (line.split()[-2:] for line in shown.strip().splitlines()[-2:])
+    assert "Known named" in shown and strict[0] == "0.0%" != lax[0]

@@ -10,6 +10,8 @@ from skimage.data import gravel
 import eigenlens as el
 from eigenlens.ops.pixels import _tiles
 
+pytestmark = pytest.mark.slow
+
 
 def noise(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
@@ -182,3 +184,7 @@ def test_large_images_in_memory_are_tiled_with_the_same_result(dtype, monkeypatc
 def test_textures_smoothed_to_16_bits_are_close_to_exact():
     exact, rounded = (el.TextureDescriptor(exact=e).transform([gravel()])[0] for e in (True, False))
     assert 0 < np.linalg.norm(exact - rounded) < 0.01 * np.linalg.norm(exact)
+
+
+def test_an_empty_stack_has_no_rows():
+    assert el.lbp_histograms(np.zeros((0, 5, 5), np.uint8)).shape == (0, 256)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError, SettingError
@@ -54,7 +55,8 @@ def _variants(
     steps: list[dict[str, Any]] = [{}]
     for key, values in sweep.items():
         check_list(f"The sweep of {key}", values, MOST_VALUES)
-        steps = [{key: value} for value in values]
+        plain = (value.item() if isinstance(value, np.generic) else value for value in values)
+        steps = list({repr(value): {key: value} for value in plain}.values())
     shares = [_share_settings(drafts, {**settings, **step}) for step in steps]
     variants = []
     for index in range(len(drafts)):
@@ -132,11 +134,11 @@ def evaluate(
     for column in (by := as_several(by)):
         (testing or training).column(column)
     plans = make_plans(training, testing, splits, group, strangers)
-    results = []
+    results: list[Evaluation] = []
     for recipe, name, own in zip(
         recipes, distinct_names([d.name for d in drafts]), variants, strict=True
     ):
-        n_failed = 0
+        failures: list[str] = []
         for way, plan in zip(splits, plans, strict=True):
             benches: dict[str | None, Bench] = {}
             for changes, swept in own:
@@ -147,9 +149,10 @@ def evaluate(
                         Blueprint(recipe, changes, detect, device), plan, skip_bad, benches
                     )
                 except InputError as error:
-                    n_failed += 1
-                    # Without a bench it was the reading that failed, and so would every other.
-                    if not benches or n_failed == len(splits) * len(own):
+                    # Files that cannot be read would fail every other combination too.
+                    unreadable = not benches and failures[-1:] == [str(error)] and not results
+                    failures.append(str(error))
+                    if unreadable or len(failures) == len(splits) * len(own):
                         raise
                     place = ", ".join(f"{key} {value}" for key, value in varied.items())
                     note(f"Left out {name} at {place}: {error}")

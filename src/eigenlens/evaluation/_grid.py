@@ -24,24 +24,46 @@ def is_sweep(results: Sequence[Evaluation]) -> bool:
     return any(result.varied for result in results)
 
 
+def _named(result: Evaluation) -> list[str]:
+    """What a threshold lets through, which accuracy ignores."""
+    shares = (result.known_named, result.strangers_named) * result.model.knows_strangers
+    return ["-" if share is None else f"{share:.1%}" for share in shares]
+
+
 def grids(results: Sequence[Evaluation]) -> list[Table]:
     """For each recipe, a row for each value. If the split varies too, it gives the columns."""
     tables = []
     for own in _by_recipe(results):
         name, keys = own[0].recipe, list(own[0].varied)
+        named = ["Known named", "Others named"] * any(map(_named, own))
         if len(keys) == 2:
             across, down = (_values(own, key) for key in keys)
-            cells = {tuple(map(str, r.varied.values())): f"{r.accuracy.value:.1%}" for r in own}
-            header = [f"{name}: {keys[1]}", *(f"{keys[0]} {value}" for value in across)]
+            cells = {
+                tuple(map(str, r.varied.values())): " / ".join(
+                    [f"{r.accuracy.value:.1%}", *_named(r)]
+                )
+                for r in own
+            }
+            header = [
+                f"{name}: {keys[1]}" + " (accuracy / known named / others named)" * bool(named),
+                *(f"{keys[0]} {value}" for value in across),
+            ]
             rows = [[row, *(cells.get((column, row), "-") for column in across)] for row in down]
         else:
-            header = [": ".join([name, *keys]), "Accuracy", "Training images", "Test images"]
+            header = [
+                ": ".join([name, *keys]),
+                "Accuracy",
+                "Training images",
+                "Test images",
+                *named,
+            ]
             rows = [
                 [
                     *map(str, r.varied.values() or ["-"]),
                     str(r.accuracy),
                     f"{r.n_train:,}",
                     f"{r.n_test:,}",
+                    *_named(r),
                 ]
                 for r in own
             ]

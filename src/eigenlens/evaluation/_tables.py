@@ -1,5 +1,6 @@
 """Evaluations as tables of text, for the terminal and the report alike."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,7 +41,10 @@ def overview(results: Sequence[Evaluation]) -> str:
 
 def sweep_overview(results: Sequence[Evaluation]) -> str:
     protocols = list(dict.fromkeys(result.protocol for result in results))
-    protocol = protocols[0] if len(protocols) == 1 else f"{protocols[0]}, and so on"
+    counts = ", ".join(dict.fromkeys(str(next(iter(r.varied.values()), "")) for r in results))
+    protocol = (
+        protocols[0] if len(protocols) == 1 else re.sub(r"\d+", counts, protocols[0], count=1)
+    )
     return (
         f"Accuracy, by {protocol}. A value chosen from these figures needs new images to check it."
     )

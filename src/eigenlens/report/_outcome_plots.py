@@ -17,6 +17,7 @@ from eigenlens._types import Array
 from eigenlens.evaluation._grid import lines
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.evaluation._tables import NO_FACE, words
+from eigenlens.evaluation._tables import title as tables_title
 from eigenlens.io._find import natural_order
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._structure import chain, members
@@ -205,6 +206,7 @@ def sweep(results: Sequence[Evaluation]) -> Figure:
         raise NotApplicableError("Nothing varies in these results.")
     along = next((key for _, key, _ in every if "." in key), every[0][1])
     every = [line for line in every if line[1] == along]
+    level = [result for result in results if along not in result.varied]
     numeric = all(is_number(result.varied[along]) for _, _, own in every for result in own)
     figure, axes = chart("Training images a label" if along == "first" else along, "Accuracy", 3.8)
     for title, _, own in every:
@@ -217,8 +219,10 @@ def sweep(results: Sequence[Evaluation]) -> Figure:
             markersize=4,
             label=title,
         )
+    for index, result in enumerate(level):  # a recipe without the parameter
+        axes.axhline(result.accuracy.value, color=f"C{index}", ls=":", label=tables_title(result))
     if all(is_whole(result.varied[along]) for _, _, own in every for result in own):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, 1))
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=8)
     return figure

@@ -130,9 +130,13 @@ def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
     yield f"<h1>eigenlens report</h1>{_origin(results[0], command)}"
     if is_sweep(results):
         yield f'<p>{escape(tables.sweep_overview(results))}</p><div class="figures">'
-        yield _figure("Sweep", "Each point is one evaluation.", _outcome_plots.sweep(results))
-        yield from (f"<figure>{_table(grid)}</figure>" for grid in grids(results))
-        yield "</div><h2>The last evaluation of each recipe</h2>"
+        yield _figure(
+            "Sweep",
+            "Each point is one evaluation. A dotted line is a recipe without the parameter.",
+            _outcome_plots.sweep(results),
+        )
+        yield "</div>" + "<br>".join(map(_table, grids(results)))
+        yield "<h2>The last evaluation of each recipe</h2>"
         results = list({result.recipe: result for result in results}.values())
     links = (f'<a href="#recipe-{i}">{escape(tables.title(r))}</a>' for i, r in enumerate(results))
     yield f"<p>{escape(tables.overview(results))}</p>"

@@ -7,6 +7,7 @@ from typing import Any
 from eigenlens._device import check_device, cupy
 from eigenlens._errors import SettingError
 from eigenlens._progress import note
+from eigenlens._settings import is_list
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps, own_steps
 
@@ -39,7 +40,9 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
         try:
             step.check_settings()
         except SettingError as error:
-            raise SettingError(f"In the step {name!r}: {error}") from None
+            listed = any(k.startswith(f"{name}.") and is_list(v) for k, v in settings.items())
+            hint = " Commas make one value; to sweep in 'evaluate', repeat --set." * listed
+            raise SettingError(f"In the step {name!r}: {error}{hint}") from None
 
 
 def with_min_face(model: Model, min_face: int | None) -> Model:

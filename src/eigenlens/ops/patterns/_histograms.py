@@ -81,7 +81,8 @@ def lbp_histograms(
     if is_lazy(images) or is_on_gpu(images) or device != "cpu":
         return describe_tiled(_sliceable(images), levels, norm, mask, n_jobs, device)
     stack, shape = as_stack(images)
-    return describe(stack, levels, norm, mask, n_jobs).reshape(*shape[:-2], -1)
+    rows = describe(stack, levels, norm, mask, n_jobs)
+    return rows.reshape(*shape[:-2], rows.shape[1])
 
 
 @may_use_gpu

@@ -123,7 +123,8 @@ def describe_tiled(
     ]
     dtype = np.result_type(*(count_dtype(images.shape, level.grid) for level in levels))
     parts = _count(images, plan, dtype, norm, mask, n_jobs, device)
-    return np.concatenate([part.reshape(*images.shape[:-2], -1) for part in parts], -1)
+    rows = [p.reshape(*images.shape[:-2], lv.size) for p, lv in zip(parts, levels, strict=True)]
+    return np.concatenate(rows, -1)
 
 
 def describe_patches(
