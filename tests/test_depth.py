@@ -8,6 +8,8 @@ from support import people, portrait
 
 import eigenlens as el
 
+pytestmark = pytest.mark.slow
+
 
 def scaled(bits, dtype, stuck=None):
     def convert(image):

@@ -20,6 +20,8 @@ from support import (
 
 import eigenlens as el
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", GALLERY_RECIPES)
 def test_add_and_remove(name, notes):

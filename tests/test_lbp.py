@@ -12,6 +12,8 @@ from support import run_python
 import eigenlens as el
 from eigenlens.ops.patterns._operator import make_operator
 
+pytestmark = pytest.mark.slow
+
 OPERATORS = [(8, 1), (8, 2), (16, 2), (24, 3), (32, 4.3), (12, 1.5), (5, 0.4), (1, 1)]
 
 
