@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.evaluation._tables import Table
+from eigenlens.evaluation._tables import Table, named_shares
 
 Line = tuple[str, str, list[Evaluation]]
 """A title, the name of what varies along it, and its results."""
@@ -25,9 +25,7 @@ def is_sweep(results: Sequence[Evaluation]) -> bool:
 
 
 def _named(result: Evaluation) -> list[str]:
-    """What a threshold lets through, which accuracy ignores."""
-    shares = (result.known_named, result.strangers_named) * result.model.knows_strangers
-    return ["-" if share is None else f"{share:.1%}" for share in shares]
+    return named_shares(result) if result.model.knows_strangers else []
 
 
 def grids(results: Sequence[Evaluation]) -> list[Table]:

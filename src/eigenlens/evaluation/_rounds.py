@@ -80,7 +80,6 @@ def evaluate_recipe(
     blueprint: Blueprint, plan: Plan, skip_bad: bool, benches: dict[str | None, Bench]
 ) -> Evaluation:
     """``benches`` keeps what has been read, for each pick of `auto`."""
-    picks: dict[str | None, None] = {}
     seconds: dict[str, float] = {}
     name, pictures, rounds, sizes = blueprint.draft().name, Pictures.of(plan.data.paths), [], []
     for trained, tested in plan.rounds():
@@ -92,7 +91,7 @@ def evaluate_recipe(
                 untested = np.setdiff1d(plan.pool, np.concatenate(plan.test_sets))
                 reading = read_all(model, plan.data, skip_bad, model.chain, len(trained), untested)
                 benches[picked] = Bench(model, reading)
-        bench, picks[picked] = benches[picked], None
+        bench = benches[picked]
         with timed(seconds, "training"):
             model = bench.fit(trained)
         with timed(seconds, "testing"):
@@ -104,7 +103,7 @@ def evaluate_recipe(
         "trained": bench.reading.usable(trained),
         "n_train": round(sum(sizes) / len(sizes)),
     }
-    facts |= {"seconds": seconds, "picked": tuple(filter(None, picks))}
+    facts |= {"seconds": seconds, "picked": tuple(filter(None, benches))}
     result = conclude(name, plan, np.concatenate(rounds), model, **facts)
     if result.identifies and len(rounds[-1]):
         return replace(

@@ -50,6 +50,11 @@ def sweep_overview(results: Sequence[Evaluation]) -> str:
     )
 
 
+def named_shares(result: Evaluation) -> list[str]:
+    """What a threshold lets through, which accuracy ignores."""
+    return ["-" if s is None else f"{s:.1%}" for s in (result.known_named, result.strangers_named)]
+
+
 def comparison(results: Sequence[Evaluation]) -> Table:
     named = ["Known named", f"{words(results).others.capitalize()} named"]
     named *= any(r.known_named is not None for r in results)
@@ -58,12 +63,11 @@ def comparison(results: Sequence[Evaluation]) -> Table:
     for r in results:
         times = (f"{r.seconds[k]:.1f} s" if k in r.seconds else "-" for k in _STAGES)
         size = f"{r.model_bytes / 1e6:,.1f} MB" if r.model_bytes else "-"
-        shares = ["-" if s is None else f"{s:.1%}" for s in (r.known_named, r.strangers_named)]
         rows.append(
             [
                 title(r),
                 str(r.accuracy),
-                *shares[: len(named)],
+                *named_shares(r)[: len(named)],
                 str(r.balanced_accuracy),
                 *times,
                 size,

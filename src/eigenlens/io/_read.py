@@ -154,9 +154,7 @@ def read_colour(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> 
         decoded = decode(opened, None, _least(shrink_to))
         if isinstance(decoded, Image.Image) and not _is_deep(decoded):
             return _opaque(decoded).convert("RGB")
-        values = np.asarray(decoded)
-        values = values if values.dtype == np.uint8 else as_pixels(values)
-        return Image.fromarray(as_8_bit(values)).convert("RGB")
+        return Image.fromarray(as_8_bit(as_pixels(decoded))).convert("RGB")
 
 
 def read_images(paths: PathLike | Iterable[PathLike], size: int | Size) -> Array:
