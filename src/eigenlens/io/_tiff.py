@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from PIL.TiffImagePlugin import TiffImageFile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from eigenlens._errors import InputError
 from eigenlens._parallel import count_jobs
@@ -18,10 +18,14 @@ from eigenlens.io._bands import flatten
 from eigenlens.io._limits import check_size, own_size_limit
 from eigenlens.io._open import Opened
 from eigenlens.ops.pixels._depth import grey_range
+from eigenlens.ops.pixels._resize import cast_pixels
 
 _RAW_SUFFIXES = re.compile(r"\.(dng|cr2|nef|nrw|arw|sr[2fw]|pef|3fr|iiq|erf|kdc|dcr|mos)$", re.I)
 _SENSOR_VALUES = PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW
-_PLAIN_VALUES = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB
+_ONE_BAND = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE
+_ALPHA = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
+_JPEG_2000 = 33003, 33004, 33005, 34712
+_YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 _PAGES_SEEN = 16
 _MOST_BANDS = 32
 
@@ -59,23 +63,27 @@ def _count_planes(tiff: Any, page: Any, name: object) -> int:
 
 
 def _by_pillow(opened: Opened, page: Any) -> Image.Image:
-    """Palettes, inks, fax pages and other colour spaces. It also turns them upright."""
+    """Inks, other colour spaces, and pages of under 8 bits. It also turns them upright."""
     opened.file.seek(0)
     with own_size_limit:
-        picture = TiffImageFile(opened.file)
+        try:
+            picture = TiffImageFile(opened.file)
+        except SyntaxError:  # tifffile has parsed the same tags, so they are not damaged
+            raise InputError(
+                f"{opened.name}: this kind of TIFF cannot be read. Save it as grey or RGB."
+            ) from None
         picture.seek(page.index)
         check_size(opened.name, picture.width * picture.height)
         picture.load()
     return picture
 
 
-def _without_gaps(bands: Array, page: Any, name: object) -> Array:
+def _without_gaps(bands: Array, n_colours: int, page: Any, name: object) -> Array:
     """Pixels without data get the median, which disturbs the others' patterns least."""
     gaps = ~(np.abs(bands) < 1e37) if bands.dtype.kind == "f" else np.zeros(1, bool)
     with suppress(TypeError, ValueError), np.errstate(over="ignore"):
-        gaps = gaps | (bands[..., :3] == float(page.tags.valueof("GDAL_NODATA"))).all(
-            2, keepdims=True
-        )
+        no_data = float(page.tags.valueof("GDAL_NODATA"))
+        gaps = gaps | (bands[..., :n_colours] == no_data).all(2, keepdims=True)
     if gaps.all():
         raise InputError(f"{name}: none of its pixels has a value.")
     if gaps.any():
@@ -84,21 +92,73 @@ def _without_gaps(bands: Array, page: Any, name: object) -> Array:
     return bands
 
 
+def _decodes_to_ycbcr(page: Any) -> bool:
+    """The JPEG 2000 codec itself gives RGB for a tile with subsampled colour or a JP2 header."""
+    if page.compression not in _JPEG_2000 or page.samplesperpixel < 3:
+        return False
+    page.parent.filehandle.seek(max(page.dataoffsets))
+    head = page.parent.filehandle.read(256)
+    if not head.startswith(b"\xff\x4f") or (head[41] > 1 and head[46] > 1):
+        return False
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return True
+    # Aperio's slides state YCbCr by their compression, and use no colour transform of the codec's.
+    has_transform = head[head.index(b"\xff\x52") + 8]
+    return page.compression == COMPRESSION.APERIO_JP2000_YCBC and not has_transform
+
+
+def _has_display_table(page: Any) -> bool:
+    """Microscopy software stores the ramp that it shows values with as a palette, or as inversion.
+
+    It stores a photo that was reduced to 256 colours alike, but that palette jumps about.
+    """
+    if page.photometric != PHOTOMETRIC.PALETTE:
+        return bool(page.parent.is_imagej)
+    jumps = np.abs(np.diff(page.colormap.astype(int))).max(0) > page.colormap.max() / 32
+    return any((page.parent.is_imagej, page.parent.is_ome, page.is_lsm)) and jumps.mean() < 0.1
+
+
+def _as_grey_or_rgb(colours: Array, page: Any) -> Array:
+    if _decodes_to_ycbcr(page):
+        middle = np.array([0, 1, 1], np.float32) * 2 ** (page.bitspersample - 1)
+        return cast_pixels((colours - middle) @ _YCBCR_TO_RGB, colours.dtype)
+    if page.photometric == PHOTOMETRIC.PALETTE and not _has_display_table(page):
+        palette = page.colormap.T
+        if colours.itemsize == 1:
+            palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
+        return np.asarray(palette.take(colours[..., 0], 0))
+    if page.photometric == PHOTOMETRIC.MINISWHITE and not _has_display_table(page):
+        if colours.dtype.kind == "u":
+            return np.asarray(2**page.bitspersample - 1 - colours)
+        return sum(grey_range(colours[..., 0])) - colours.astype(float)
+    return colours
+
+
 def _by_tifffile(page: Any, name: object) -> Array:
     check_size(name, page.size // 4)
     if page.dtype is None or page.dtype.kind not in "uif":
         raise InputError(f"{name}: its pixels are not real numbers.")
+    if page.compression in _JPEG_2000:
+        page.subsampling = 1, 1  # tifffile would refuse any other, although the codec undoes it
     planes = page.asarray(squeeze=False, maxworkers=count_jobs())[:, 0]
     bands = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
-    if bands.shape[2] > 4:
-        note(f"{name}: has {bands.shape[2]} bands; read the first three.")
-    bands = _without_gaps(bands.astype("f4") if bands.dtype == "f2" else bands, page, name)
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        whole = bands.dtype.kind == "u"
-        top = 2**page.bitspersample - 1 if whole else sum(grey_range(bands[..., 0]))
-        bands = bands if whole else bands.astype(float)
-        bands[..., 0] = top - bands[..., 0]
-    return flatten(bands, premultiplied=page.extrasamples == (EXTRASAMPLE.ASSOCALPHA,))
+    n_bands = bands.shape[2]
+    n_colours = 1 if page.photometric in _ONE_BAND or n_bands < 3 else 3
+    extras = dict(zip(range(n_colours, n_bands), page.extrasamples, strict=False))
+    alpha = [band for band, kind in extras.items() if kind in _ALPHA][:1]
+    if n_bands > n_colours + len(alpha):
+        note(f"{name}: has {n_bands} bands; read the first{' three' * (n_colours == 3)}.")
+        bands = bands[..., [*range(n_colours), *alpha]]
+    bands = bands.astype("f4") if bands.dtype == "f2" else bands
+    bands = _without_gaps(bands, n_colours, page, name)
+    colours = _as_grey_or_rgb(bands[..., :n_colours], page)
+    if not alpha:
+        return flatten(colours)
+    premultiplied = extras[alpha[0]] == EXTRASAMPLE.ASSOCALPHA
+    # Unless told otherwise, tifffile and GDAL tag any band after RGB as alpha, even near-infrared.
+    surely_alpha = premultiplied or n_colours == 1
+    bands = np.dstack([colours, bands[..., -1]])
+    return flatten(bands, surely_alpha=surely_alpha, premultiplied=premultiplied)
 
 
 def decode_tiff(opened: Opened) -> tuple[Image.Image | Array, int, Any]:
@@ -110,8 +170,9 @@ def decode_tiff(opened: Opened) -> tuple[Image.Image | Array, int, Any]:
         if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
             raise ValueError("its last pixels are missing")
         count = max(n_pages, _count_planes(tiff, page, opened.name))
-        if page.is_subifd or (
-            page.photometric in _PLAIN_VALUES and page.bitspersample in range(8, 65)
-        ):
+        is_plain = page.photometric in (*_ONE_BAND, PHOTOMETRIC.RGB) or (
+            page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000
+        )
+        if page.is_subifd or (is_plain and page.bitspersample in range(8, 65)):
             return _by_tifffile(page, opened.name), count, page.tags.valueof("Orientation")
     return _by_pillow(opened, page), count, None
