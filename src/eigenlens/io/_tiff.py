@@ -130,7 +130,7 @@ def _as_grey_or_rgb(colours: Array, page: Any) -> Array:
     if page.photometric == PHOTOMETRIC.MINISWHITE and not _has_display_table(page):
         if colours.dtype.kind == "u":
             return np.asarray(2**page.bitspersample - 1 - colours)
-        return sum(grey_range(colours[..., 0])) - colours.astype(float)
+        return np.asarray(sum(grey_range(colours[..., 0])) - colours.astype(float))
     return colours
 
 
@@ -151,13 +151,14 @@ def _by_tifffile(page: Any, name: object) -> Array:
         bands = bands[..., [*range(n_colours), *alpha]]
     bands = bands.astype("f4") if bands.dtype == "f2" else bands
     bands = _without_gaps(bands, n_colours, page, name)
-    colours = _as_grey_or_rgb(bands[..., :n_colours], page)
+    stored = bands[..., :n_colours]
+    colours = _as_grey_or_rgb(stored, page)
     if not alpha:
         return flatten(colours)
     premultiplied = extras[alpha[0]] == EXTRASAMPLE.ASSOCALPHA
     # Unless told otherwise, tifffile and GDAL tag any band after RGB as alpha, even near-infrared.
     surely_alpha = premultiplied or n_colours == 1
-    bands = np.dstack([colours, bands[..., -1]])
+    bands = bands if colours is stored else np.dstack([colours, bands[..., -1]])
     return flatten(bands, surely_alpha=surely_alpha, premultiplied=premultiplied)
 
 
