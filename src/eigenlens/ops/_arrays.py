@@ -12,8 +12,24 @@ _NATIVE = tuple(np.dtype(name) for name in ("uint8", "uint16", "float32", "float
 _COLOUR_HINT = " If this is colour, make it grey first; eigenlens.read_image does so."
 
 
+def has_masked(values: Any) -> bool:
+    """Whether it is a masked array that hides something, or a list with one."""
+    return any(map(np.ma.is_masked, values if isinstance(values, list | tuple) else [values]))
+
+
+def refuse_masked(values: Any) -> None:
+    """NumPy's conversions drop a mask, which would bring back the values under it."""
+    if has_masked(values):
+        raise InputError(
+            "Expected a value for every pixel, got a masked array. Fill it first, as with "
+            ".filled(value). Only lbp_histograms and histogram_map can leave pixels out, "
+            "given a NumPy masked array or mask=."
+        )
+
+
 def as_pixels(values: Any) -> Array:
     """A C-contiguous, finite array of uint8, uint16, float32 or float64, with the same values."""
+    refuse_masked(values)
     try:
         pixels: Array = to_device(values, "cuda") if is_on_gpu(values) else np.asarray(values)
     except ValueError:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from eigenlens._device import is_on_gpu, may_use_gpu, to_host
 from eigenlens._errors import InputError
 from eigenlens._types import Array
-from eigenlens.ops._arrays import as_pixels
+from eigenlens.ops._arrays import as_pixels, refuse_masked
 
 INPUT_FIELDS = {"n_features_in_": "count d", "image_shape_": "shape d"}
 """What `check_rows` remembers, in the terms of `Step.stored`."""
@@ -41,6 +41,7 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
             return check_rows(step, to_host(rows), reset=reset)
         check_rows(step, to_host(rows[:1]), reset=reset)  # one sample has the shape of all
         return rows.reshape(len(rows), -1)
+    refuse_masked(X)
     if isinstance(X, list | tuple):
         if len({np.shape(sample) for sample in X}) > 1:
             raise InputError("Expected images of one size, got several. Resize them first.")

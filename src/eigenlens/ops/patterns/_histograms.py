@@ -7,6 +7,7 @@ from eigenlens._device import is_on_gpu, may_use_gpu
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_pixels, as_stack
+from eigenlens.ops.patterns._counts import split_masked
 from eigenlens.ops.patterns._describe import describe
 from eigenlens.ops.patterns._levels import make_levels
 from eigenlens.ops.patterns._tiled_histograms import describe_patches, describe_tiled
@@ -55,7 +56,9 @@ def lbp_histograms(
         Each cell sums to 1; the square root of that, which suits linear classifiers; or raw
         counts, in the smallest unsigned dtype.
     mask : bool array, shape (height, width) or that of ``images``, optional
-        Count only the pixels where it is true. A cell with none is all zeros.
+        Count only the pixels where it is true. A cell with none is all zeros. What a NumPy masked
+        array hides is left out too. Pixels that are left out still serve as neighbours, but a
+        hidden NaN, or a value like -9999 far outside the others, does so as their median.
     pattern : {"binary", "ternary", "completed", "variance"}, default "binary"
         What to count: `lbp` codes; the two codes of `ltp`, one after the other; the three of
         `clbp`, jointly; or `lbp` codes jointly with 8 octaves of `local_variance`.
@@ -78,6 +81,7 @@ def lbp_histograms(
     operator = {"n_points": n_points, "radius": radius, "mapping": mapping, "sampling": sampling}
     coding = {"ties": ties, "pattern": pattern, "smoothing": smoothing, "threshold": threshold}
     levels = make_levels(grid, pyramid, **operator, **coding)
+    images, mask = split_masked(images, mask)
     if is_lazy(images) or is_on_gpu(images) or device != "cpu":
         return describe_tiled(_sliceable(images), levels, norm, mask, n_jobs, device)
     stack, shape = as_stack(images)
@@ -126,6 +130,7 @@ def histogram_map(
     levels = make_levels(
         1, False, **operator, pattern=pattern, smoothing=smoothing, threshold=threshold
     )
+    image, mask = split_masked(image, mask)
     return describe_patches(
         _sliceable(image), check_pair("patch", patch), levels, norm, mask, n_jobs, device
     )

@@ -15,7 +15,7 @@ from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._lbp import code_kernel
 from eigenlens.kernels._sampling import WEIGHT_SUM
 from eigenlens.kernels._tiling import Tiling
-from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape
+from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape, refuse_masked
 from eigenlens.ops.patterns._operator import MAPPINGS, Operator, make_operator
 from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
 from eigenlens.ops.pixels._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
@@ -77,6 +77,7 @@ def lbp(
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
     check_device(device)
+    refuse_masked(images)
     if is_on_gpu(images) and out is not None:
         raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
     if out is not None or is_lazy(images) or (device == "cuda" and not is_on_gpu(images)):
