@@ -1,10 +1,12 @@
 """Folders, file names and label files."""
 
 import contextlib
+import os
+import subprocess
 
 import numpy as np
 import pytest
-from support import cli, cli_json, portrait, write_image, write_people
+from support import COMMAND, cli, cli_json, portrait, write_image, write_people
 
 import eigenlens as el
 
@@ -284,3 +286,17 @@ def test_the_surest_name_gives_the_path(header, tmp_path):
 def test_no_row_with_a_picture_is_taken_for_a_heading(tmp_path):
     (tmp_path / "a.txt").write_text("a.png Ann\nb.png\tApollo 13\n")
     assert el.read_dataset(tmp_path / "a.txt").labels.tolist() == ["Ann", "Apollo 13"]
+
+
+def test_our_own_csv_is_a_label_file_under_a_windows_code_page(tmp_path):
+    labels = ["-20 \u00b0C", "Zo\u00eb", "\u9854"]
+    for person, label in enumerate(labels):
+        write_image(tmp_path / "data" / label / "1.png", portrait(person))
+    el.save(el.train(tmp_path / "data", "lbph", detect=False), tmp_path / "m")
+    with (tmp_path / "out.csv").open("wb") as file:
+        command = [*COMMAND, "predict", tmp_path / "m", tmp_path / "data", "--csv"]
+        environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+        subprocess.run(command, stdout=file, env=environment, check=True)
+    data = el.read_dataset(tmp_path / "out.csv")
+    assert data.labels.tolist() == labels
+    assert data.paths.tolist() == [str(tmp_path / "data" / label / "1.png") for label in labels]

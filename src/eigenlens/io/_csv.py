@@ -8,6 +8,11 @@ from typing import Any
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
 
 
+def unescaped(cell: str) -> str:
+    """The text that `csv_line` was given."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_STARTS) else cell
+
+
 def csv_line(cells: Iterable[Any]) -> str:
     """One row. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     line = io.StringIO()

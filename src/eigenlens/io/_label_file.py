@@ -11,6 +11,7 @@ from pathlib import Path
 from eigenlens._errors import InputError
 from eigenlens._files import file_error
 from eigenlens._progress import first_few, note
+from eigenlens.io._csv import unescaped
 from eigenlens.io._file_names import IMAGE_SUFFIX, has_image_suffix
 
 MAX_BYTES = 1 << 30
@@ -174,7 +175,7 @@ def read_label_text(
                 f"{file}, line {line}: has more cells than the first row. "
                 "Put quotes round a cell that holds the separator."
             )
-        row = dict(zip(header, cells, strict=False))
+        row = dict(zip(header, map(unescaped, cells), strict=False))
         for role in _NAMES:
             if not row.get(role):
                 raise InputError(
