@@ -1,6 +1,7 @@
 """Labelled image files, from a folder or a label file."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -18,6 +19,10 @@ from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._find import is_folder, is_image, list_folder, walk_images
 from eigenlens.io._label_file import read_label_file, read_label_text
 from eigenlens.io._label_folder import read_label_folder
+from eigenlens.io._masks import refuse_masks
+
+# Such as 0.945, -1,5, 9.4E-03, 12.5% or 0.3 mm, but not 2.0.
+_FRACTION = re.compile(r"[-+\u2212]?\d*[.,]0*[1-9]\d*(e[-+]?\d+)? ?\D{0,3}", re.I)
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,28 @@ def is_unlabelled(source: Data) -> bool:
     )
 
 
+def _refuse_measurements(labels: Array, source: object) -> None:
+    """Grades and doses are a few values with several pictures each. Measurements seldom repeat."""
+    distinct = dict.fromkeys(map(str, labels))
+    fractions = [label for label in distinct if _FRACTION.fullmatch(label)]
+    if 2 * len(fractions) <= len(distinct):
+        return
+    cause = (
+        f"{source}: the labels look like measurements, not classes: {len(distinct):,} different "
+        f"values for {counted(len(labels), 'image')}, such as {first_few(fractions, 3)}. "
+        "A model chooses among classes, and cannot predict a number."
+    )
+    if len(fractions) > 5 * len(labels) / len(distinct):
+        raise InputError(
+            f"{cause} Take the labels from elsewhere, or group the values into a few ranges. "
+            "If each is the name of a class, put a letter before it."
+        )
+    if len(fractions) > 20:
+        note(f"{cause} Each value is taken for a class.")
+
+
 def _check_listing(data: Dataset, source: object) -> None:
+    _refuse_measurements(data.labels, source)
     first_label: dict[str, str] = {}
     for path, label in zip(data.paths, data.labels, strict=True):
         if first_label.setdefault(path, label) != label:
@@ -135,8 +161,14 @@ def _read_table(source: Any, label: str | None, pattern: str | None) -> dict[str
     if pattern is not None:
         raise SettingError(f"{source if is_path else 'The table'}: a label pattern needs a folder.")
     if is_path:
-        return read_label_file(Path(source), label)
-    return read_label_text(source.to_csv(index=False), "The table", Path(), label)
+        table = read_label_file(Path(source), label)
+    else:
+        table = read_label_text(source.to_csv(index=False), "The table", Path(), label)
+    masks_as_labels = (name for name in table["label"] if has_image_suffix(name))
+    folder = Path(source).parent if is_path else Path()
+    listed = [*table["path"], *(str(folder / name) for name in masks_as_labels)]
+    refuse_masks(listed, source if is_path else "The table")
+    return table
 
 
 def read_dataset(
@@ -146,7 +178,8 @@ def read_dataset(
 
     In a folder without subfolders, each file's name is its label. A DataFrame serves as a label
     file does, with paths from the current folder. Stray files are passed over, and counted in a
-    note to the `Listener`. Labels stay text.
+    note to the `Listener`. Labels stay text. Segmentation masks among the pictures are refused, and
+    so are labels that are measurements.
 
     Parameters
     ----------
@@ -169,7 +202,10 @@ def read_dataset(
     if isinstance(source, Dataset):
         if label_pattern is not None:
             raise SettingError("A label pattern needs a folder.")
-        return source if label is None else replace(source, labels=source.column(label))
+        if label is None:
+            return source
+        _refuse_measurements(source.column(label), f"The column {label!r}")
+        return replace(source, labels=source.column(label))
     table = _read_table(source, label, label_pattern)
     location = Path(source) if isinstance(source, str | os.PathLike) else None
     paths, labels = text_array(table.pop("path")), text_array(map(clean_label, table.pop("label")))

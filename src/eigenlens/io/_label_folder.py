@@ -8,6 +8,7 @@ from eigenlens._errors import InputError
 from eigenlens._progress import counted, first_few, note
 from eigenlens.io._file_names import columns_by_pattern, names_as_labels
 from eigenlens.io._find import is_folder, is_image, list_folder, note_strays, walk_images
+from eigenlens.io._masks import refuse_masks
 
 _TRAINING, _TESTING = "train|training|gallery", "test|testing|val|valid|validation|dev|eval|probe"
 _SET = r"(?:[ _.-]?(?:set|data|dataset|images|imgs|faces|split|dir|\d+))*"
@@ -83,6 +84,7 @@ def read_label_folder(root: Path, label: str | None, pattern: str | None) -> dic
         )
     if found and pattern is None:
         _refuse_wrong_level(root, found)
+    refuse_masks(paths if found and pattern is None else loose + paths, root)
     note_strays(strays, [folder for folder in listed if folder not in found])
     if pattern is not None:
         return {"path": loose + paths} | columns_by_pattern(loose + paths, pattern, label)
