@@ -1,3 +1,4 @@
+import io
 import sys
 import tracemalloc
 from fractions import Fraction
@@ -6,7 +7,7 @@ import av
 import numpy as np
 import pytest
 from photos import photo, photo_of
-from support import cli, cli_json
+from support import cli, cli_json, write_image
 
 import eigenlens as el
 from eigenlens.io._video import sample_frames
@@ -20,7 +21,7 @@ def write_video(path, scenes, turns=0, sound=0, squeeze=1, codec="mpeg4", rate=1
     frames = [np.rot90(scene, -turns)[:, ::squeeze].copy() for scene in scenes]
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, bit_rate=3_000_000)
-        stream.height, stream.width = frames[0].shape
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape
         stream.codec_context.sample_aspect_ratio = Fraction(squeeze)
         if turns:
             stream.set_display_rotation(90 * turns)
@@ -131,3 +132,192 @@ def test_a_title_in_another_encoding_does_not_matter(tmp_path):
     clip = write_video(tmp_path / "clip.avi", [EMPTY])
     clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"\xe9t\xe9 ", 1))
     assert b"\xe9t\xe9 " in clip.read_bytes() and len(list(sample_frames(str(clip), 0.5))) == 2
+
+
+def write_timed(path, frames, codec="h264", *, sound=0, matrix=None, restamp=None, **opening):
+    """Frames by the tenth of a second at which they appear. ``restamp`` may change each packet."""
+    with av.open(str(path), "w", **opening) as container:
+        options = {"g": "10", "bf": "2", "x264-params": "b-adapt=0"} if codec == "h264" else {}
+        options |= {"x265-params": "log-level=none"} if codec == "hevc" else {}
+        height, width = next(iter(frames.values())).shape
+        stream = container.add_stream(codec, 10, options, width=width, height=height)
+        if matrix:
+            stream.set_display_matrix(matrix)
+        packets = []
+        if sound:
+            audio = container.add_stream("mp2", 48000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 48000 * sound), "i2"), "s16", "mono")
+            silence.sample_rate, silence.pts = 48000, 0
+            packets += [*audio.encode(silence), *audio.encode()]
+        for tenth, pixels in frames.items():
+            frame = av.VideoFrame.from_ndarray(pixels, "gray")
+            frame.pts, frame.time_base = tenth, Fraction(1, 10)
+            packets += stream.encode(frame)
+        packets += stream.encode()
+        for index, packet in enumerate(packets if restamp else ()):
+            restamp(index, packet)
+        container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * packet.time_base))
+    return path
+
+
+def moving(first=0, count=60):
+    noise = np.random.default_rng(0).integers(0, 256, (12, 16), np.uint8)
+    scene = np.kron(noise, np.ones((4, 4), np.uint8))
+    return {first + index: np.roll(scene, index, 1) for index in range(count)}
+
+
+def times_of(clip, every=0.5):
+    return [time for time, _ in sample_frames(str(clip), every)]
+
+
+def spoil(clip, index, before=0):
+    """Overwrite the start of one frame, and some bytes before it."""
+    with av.open(str(clip)) as container:
+        packet = list(container.demux(video=0))[index]
+    content = clip.read_bytes()
+    start = content.index(bytes(packet), packet.pos)
+    clip.write_bytes(content[: start - before] + b"\xff" * (before + 8) + content[start + 8 :])
+
+
+SIX_SECONDS = [tick / 2 for tick in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "h264"), ("a.mkv", "h264"), ("a.mp4", "hevc"), ("a.avi", "mpeg4")]
+)
+def test_a_bad_frame_is_passed_over(name, codec, tmp_path):
+    clip = write_timed(tmp_path / name, moving(), codec)
+    assert "damage" not in cli("detect", clip).stderr
+    spoil(clip, 13)
+    assert np.allclose(times_of(clip), SIX_SECONDS, atol=0.11)
+    assert f"{clip}: passed over damage near " in cli("detect", clip).stderr
+
+
+@pytest.mark.parametrize("threads", [1, 16])
+def test_a_bad_frame_near_the_end_is_told_of(threads, tmp_path, notes, monkeypatch):
+    monkeypatch.setattr("eigenlens.io._video.count_jobs", lambda: threads)
+    spoil(clip := write_timed(tmp_path / "a.mp4", moving()), 53)
+    assert times_of(clip)[-1] >= 5 and "passed over damage" in notes.text
+
+
+def test_a_lost_stretch_is_not_taken_for_a_held_frame(tmp_path, notes):
+    clip = write_timed(tmp_path / "a.mkv", moving(), options={"cluster_time_limit": "9000"})
+    spoil(clip, 12, before=8)
+    times = times_of(clip)
+    assert times[:3] == [0, 0.5, 1] and 2 not in times and times[-1] == 5.5
+    assert "passed over damage near 1 s" in notes.text
+    assert av.logging.get_level() is None
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_a_held_frame_lasts(suffix, model, tmp_path, monkeypatch):
+    """The empty frame begins between two looks, and is held for 28 seconds."""
+    grace = photo_of("admiral", 1)
+    frames = dict.fromkeys([0, 1, 2, 41, 42, 322, 323, 350], grace) | {42: EMPTY}
+    clip = write_timed(tmp_path / f"a.{suffix}", frames)
+    assert cli("predict", model, clip).stdout.splitlines() == [
+        f"{clip}, up to 0:35.0:",
+        "  grace: 0:00.0 to 0:04.0, 0:32.5 to 0:35.0",
+    ]
+    looks = []
+    monkeypatch.setattr(
+        "eigenlens.tasks._detect.find_faces", lambda *_, **__: looks.append(1) or []
+    )
+    assert len(cli_json("detect", clip)) == 71 and len(looks) <= len(frames)
+
+
+@pytest.mark.parametrize(
+    ("every", "away", "spans"), [(0.1, 5, 1), (0.5, 5, 1), (0.5, 10, 2), (3, 30, 2)]
+)
+def test_an_absence_is_measured_in_seconds(every, away, spans, tmp_path):
+    face = photo_of("admiral", 1)
+    frames = {0: face, 30: EMPTY, 30 + away: face, 31 + away: face}
+    summary = cli("detect", write_timed(tmp_path / "a.mkv", frames), "--every", every).stdout
+    assert summary.splitlines()[1].count(", ") + 1 == spans
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_frames_that_are_stamped_in_decoding_order(suffix, tmp_path):
+    def restamp(index, packet):
+        packet.pts = packet.dts = index
+
+    clip = write_timed(tmp_path / f"a.{suffix}", moving(), restamp=restamp)
+    assert np.allclose(times_of(clip), SIX_SECONDS, atol=0.11)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_time_starts_with_whatever_plays_first(suffix, tmp_path):
+    late = write_timed(tmp_path / f"late.{suffix}", moving(30), sound=9)
+    assert np.allclose(times_of(late), np.add(SIX_SECONDS, 3), atol=0.03)
+    assert times_of(write_timed(tmp_path / f"offset.{suffix}", moving(1000))) == SIX_SECONDS
+
+
+def test_recordings_with_different_clocks_are_joined(tmp_path):
+    parts = [write_timed(tmp_path / "a.ts", moving(first, 30)).read_bytes() for first in (9, 9000)]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    assert times_of(tmp_path / "a.ts") == SIX_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "c", "d", "shown"),
+    [
+        (1, 0, 0, 1, lambda stored: stored),
+        (-1, 0, 0, 1, np.fliplr),
+        (1, 0, 0, -1, np.flipud),
+        (-1, 0, 0, -1, lambda stored: np.rot90(stored, 2)),
+        (0, 1, -1, 0, lambda stored: np.rot90(stored, -1)),
+        (0, -1, 1, 0, np.rot90),
+        (0, 1, 1, 0, np.transpose),
+        (0, -1, -1, 0, lambda stored: np.rot90(stored, 2).T),
+    ],
+)
+def test_every_display_matrix(a, b, c, d, shown, tmp_path):
+    matrix = [a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30]
+    clip = write_timed(tmp_path / "a.mp4", frames := moving(count=1), matrix=matrix)
+    ((_, picture),) = sample_frames(str(clip), 1)
+    assert np.abs(picture - shown(frames[0]).astype(int)).mean() < 8
+
+
+@pytest.mark.parametrize("rate_is_stated", [True, False])
+def test_a_cut_webm_without_a_duration(rate_is_stated, tmp_path):
+    """A browser states no rate, so FFmpeg reads a short file to its end when it opens it."""
+    clip = write_timed(tmp_path / "a.webm", moving(), "vp8", options={"live": "1"})
+    if not rate_is_stated:  # the element DefaultDuration becomes padding
+        clip.write_bytes(clip.read_bytes().replace(b"\x23\xe3\x83\x84", b"\xec\x86\0\0", 1))
+    with av.open(io.BytesIO(clip.read_bytes())) as container:
+        assert container.duration is None
+    assert times_of(clip) == SIX_SECONDS
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    for _ in range(2):  # the log would leave out a message that repeats the last one
+        *rows, last = cli_json("detect", clip, status=1)
+        assert 3 <= len(rows) < 12 and "cut short" in last["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "codec"),
+    [
+        ("a.h264", "h264", "h264"),
+        ("a.vob", "vob", "mpeg2video"),
+        ("a.MOD", "vob", "mpeg2video"),
+        ("recovered", "mp4", "h264"),
+    ],
+)
+def test_a_video_is_known_by_its_content(name, form, codec, tmp_path):
+    clip = write_timed(tmp_path / name, moving(), codec, format=form)
+    for given in clip, tmp_path:
+        assert np.allclose([r["time"] for r in cli_json("detect", given)], SIX_SECONDS, atol=0.01)
+
+
+def test_a_video_in_a_folder(model, tmp_path, monkeypatch):
+    write_image(tmp_path / "ann/a.png", photo_of("admiral", 1))
+    clip = write_timed(tmp_path / "ann/b.mp4", moving(count=10))
+    (tmp_path / "ann/c.ts").write_text("export const answer = 42;\n")
+    (tmp_path / "ann/._b.mp4").write_bytes(b"\0\5\x16\7")
+    for command in (["detect"], ["predict", model]):
+        assert [row.get("time") for row in cli_json(*command, tmp_path)] == [None, 0, 0.5]
+    remarks = cli("sort", tmp_path).stderr
+    assert f"1 video (only 'predict' and 'detect' take video): {clip}\n" in remarks
+    assert "2 stray files" in remarks
+    assert "is a video" in cli("add", model, "ann", clip, status=1).stderr
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert "videos (reading video needs the extra" in cli("detect", tmp_path).stderr

@@ -1,8 +1,8 @@
-"""Finds the image files in folders."""
+"""Finds the images and videos in folders."""
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from eigenlens._files import PathLike, as_several, file_error
 from eigenlens._progress import counted, first_few, note
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._open import NotAnImageError, open_picture
-from eigenlens.io._video import is_video
+from eigenlens.io._video import NEEDS_EXTRA, can_read_video, has_video_suffix, is_video
 
 # What systems and network drives keep for themselves: previews, deleted files and snapshots.
 _SYSTEM_ENTRIES = re.compile(
@@ -21,6 +21,7 @@ _SYSTEM_ENTRIES = re.compile(
     re.I,
 )
 _TEXT_FILES = re.compile(r"readme|licen[cs]e|.*\.(txt|md|csv|tsv|json|xml)|Icon\r", re.I)
+_WHO_TAKES_VIDEO = "only 'predict' and 'detect' take video"
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -53,9 +54,22 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
     return _is_dir(entry) and not is_clutter_name(entry.name)
 
 
+def _is_text_or_clutter(name: str) -> bool:
+    return bool(_TEXT_FILES.fullmatch(name)) or is_clutter_name(name)
+
+
+def _holds_video(path: PathLike) -> bool:
+    name = Path(path).name
+    return not _is_text_or_clutter(name) and is_video(os.fspath(path)) and Path(path).is_file()
+
+
+def _is_image_or_video(entry: os.DirEntry[str]) -> bool:
+    return is_image(entry) or _holds_video(entry)
+
+
 def is_image(entry: os.DirEntry[str]) -> bool:
     """Whether the name or the content says so. A damaged image counts, and so gets reported."""
-    if _TEXT_FILES.fullmatch(entry.name) or is_clutter_name(entry.name):
+    if _is_text_or_clutter(entry.name) or has_video_suffix(entry.name):
         return False
     if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110  (Path's can raise)
         return has_image_suffix(entry.name)
@@ -70,15 +84,20 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     return True
 
 
-def walk_images(folder: PathLike, strays: list[str], above: tuple[Path, ...] = ()) -> list[str]:
+def walk_images(
+    folder: PathLike,
+    strays: list[str],
+    above: tuple[Path, ...] = (),
+    wanted: Callable[[os.DirEntry[str]], bool] = is_image,
+) -> list[str]:
     """The images in a folder and below it, in natural order. Other entries go to ``strays``."""
     above = (*above, Path(folder).resolve())
     images = []
     for entry in list_folder(folder):
         if is_folder(entry) and Path(entry).resolve() not in above:
-            images += walk_images(entry.path, strays, above)
+            images += walk_images(entry.path, strays, above, wanted)
         else:
-            (images if is_image(entry) else strays).append(entry.path)
+            (images if wanted(entry) else strays).append(entry.path)
     return images
 
 
@@ -86,25 +105,34 @@ def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
     if empty:
         note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
     system = [path for path in strays if is_clutter_name(Path(path).name) and Path(path).is_dir()]
+    if videos := list(filter(_holds_video, strays)):
+        why = _WHO_TAKES_VIDEO if can_read_video() else NEEDS_EXTRA
+        note(f"Passed over {counted(len(videos), 'video')} ({why}): {first_few(videos)}")
     for noun, paths in (
         ("system folder", system),
-        ("stray file", sorted({*strays} - {*system}, key=natural_order)),
+        ("stray file", sorted({*strays} - {*system, *videos}, key=natural_order)),
     ):
         if paths:
             note(f"Passed over {counted(len(paths), noun)}: {first_few(paths)}")
 
 
-def find_images(inputs: PathLike | Iterable[PathLike]) -> list[str]:
-    """Files as they are given, and the images in folders."""
+def find_images(inputs: PathLike | Iterable[PathLike], *, videos: bool = False) -> list[str]:
+    """Files as they are given, and the images in folders, if need be with the videos."""
+    wanted = _is_image_or_video if videos and can_read_video() else is_image
     images: list[str] = []
     strays: list[str] = []
     empty: list[PathLike] = []
     for given in as_several(inputs):
-        found = walk_images(given, strays) if Path(given).is_dir() else [os.fspath(given)]
+        if Path(given).is_dir():
+            found = walk_images(given, strays, wanted=wanted)
+        elif not videos and is_video(os.fspath(given)):
+            raise InputError(f"{given}: is a video, and {_WHO_TAKES_VIDEO}.")
+        else:
+            found = [os.fspath(given)]
         empty += [] if found else [given]
         images += found
     if empty and not images:
-        advice = " A video must be named itself." * any(map(is_video, strays))
-        raise InputError(f"{first_few(empty)}: there are no images here.{advice}")
+        note_strays(list(filter(_holds_video, strays)), [])
+        raise InputError(f"{first_few(empty)}: there are no images here.")
     note_strays(strays, empty)
     return images

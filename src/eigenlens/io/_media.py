@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from functools import partial
+from itertools import groupby, islice, product
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,18 @@ def _frames_then_error(path: str, every: float) -> Iterator[tuple[float | None, 
         yield None, error
 
 
-def _video_batches(path: str, every: float) -> Iterator[Pictures]:
-    frames = _frames_then_error(path, every)
+def _over_video(work: Callable[[Pictures], list[Any]], path: str, every: float) -> Iterator[Any]:
+    """A frame that is held is worked on once, and its items are given for each of its times."""
+    samples = groupby(_frames_then_error(path, every), lambda sample: id(sample[1]))
+    frames = (list(same) for _, same in samples)
     while batch := list(islice(frames, 4 * count_jobs())):
         progress("Reading video")
-        names, times = np.full(len(batch), path, object), np.array([t for t, _ in batch], object)
-        yield replace(Pictures.of(frame for _, frame in batch), names=names, times=times)
+        times = {same[0][0]: [time for time, _ in same] for same in batch}
+        firsts, images = zip(*(same[0] for same in batch), strict=True)
+        names = np.full(len(batch), path, object)
+        pictures = replace(Pictures.of(images), names=names, times=np.array(firsts, object))
+        for first, items in groupby(work(pictures), lambda item: item.time):
+            yield from (replace(item, time=time) for time, item in product(times[first], items))
 
 
 def over_media(
@@ -45,10 +52,9 @@ def over_media(
 ) -> Iterator[Any]:
     """The items of ``work(shared, batch)``. Videos are decoded here, even with a cluster."""
     check_number("every", every)
-    for are_videos, paths in groupby(find_images(inputs), is_video):
+    for are_videos, paths in groupby(find_images(inputs, videos=True), is_video):
         if are_videos:
-            frames = (batch for path in paths for batch in _video_batches(path, max(every, 1e-4)))
-            results = (work(shared, batch) for batch in frames)
+            results = (_over_video(partial(work, shared), path, max(every, 1e-4)) for path in paths)
         else:
             results = (r for r in Pictures.of(paths).in_batches(task, work, shared, length))
         for items in results:

@@ -1,9 +1,9 @@
 """Where the faces in a photo are."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
@@ -97,7 +97,8 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
     ]
 
 
-class Finding(NamedTuple):
+@dataclass(frozen=True)
+class Finding:
     """A face, or a picture without one."""
 
     path: str
@@ -117,8 +118,8 @@ def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
         try:
             faces = find_faces(pictures.see(index), min_face=min_face)
         except InputError as error:
-            return [empty._replace(error=str(error))]
-        return [empty._replace(face=face) for face in faces] or [empty]
+            return [replace(empty, error=str(error))]
+        return [replace(empty, face=face) for face in faces] or [empty]
 
     return [finding for own in map_parallel(detect, range(len(pictures))) for finding in own]
 
@@ -126,5 +127,5 @@ def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
 def detect_files(
     inputs: Iterable[PathLike], min_face: int | None, every: float
 ) -> Iterator[Finding]:
-    """`find_faces` for image files, folders of them and videos, in batches."""
+    """`find_faces` for image files, videos and folders of them, in batches."""
     return over_media("Finding faces", _detect_batch, min_face, 16 * count_jobs(), inputs, every)

@@ -61,10 +61,11 @@ def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]
 def predict_files(
     model: Pipeline, inputs: PathLike | Iterable[PathLike], *, top: int = 1, every: float = EVERY
 ) -> Iterator[Answer]:
-    """`identify` for image files, folders of them and video files, in batches.
+    """`identify` for image files, video files and folders of them, in batches.
 
-    A video is looked at once in ``every`` seconds, and its answers have a ``time``. A bad file
-    gives an error answer, after any frames that could be read.
+    A video is looked at once in ``every`` seconds, and its answers have a ``time``. Damaged
+    frames are passed over with a note. A bad file gives an error answer, after any frames that
+    could be read.
 
     Examples
     --------
