@@ -5,8 +5,10 @@ import secrets
 import shutil
 import signal
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_LONGEST_NAME = 255  # bytes
+
 
 def as_several(given: Any) -> list[Any]:
     """One path or one name stands for a list of it, and never for its characters."""
@@ -26,6 +30,32 @@ def as_several(given: Any) -> list[Any]:
 
 def file_error(path: object, error: OSError) -> InputError:
     return InputError(f"{path}: {error.strerror or error}.")
+
+
+def _cut(name: str, n_bytes: int) -> str:
+    """Whole characters are taken off the end."""
+    while len(os.fsencode(name)) > n_bytes:
+        name = name[:-1]
+    return name
+
+
+def _fitted(stem: str, ending: str) -> str:
+    """The stem gives way first, but what follows a dot can be nearly all of a name."""
+    room = max(_LONGEST_NAME - len(os.fsencode(ending)), 32)
+    return _cut(_cut(stem, room) + ending, _LONGEST_NAME)
+
+
+def unused_path(folder: Path, stem: str, ending: str = "") -> Path:
+    """The stem gets a counter if its name is taken, and is shortened if that is too long."""
+    names = (_fitted(stem, f"-{number}" * (number > 1) + ending) for number in count(1))
+    return next(folder / name for name in names if not os.path.lexists(folder / name))
+
+
+def _hidden_beside(target: Path, ending: str) -> Path:
+    """Where the name must be shortened, a checksum keeps it apart from those that begin alike."""
+    if len(os.fsencode(f".{target.name}{ending}")) > _LONGEST_NAME:
+        ending = f"~{zlib.crc32(os.fsencode(target.name)):08x}{ending}"
+    return target.with_name(_fitted(f".{target.name}", ending))
 
 
 def check_writable(path: PathLike) -> None:
@@ -46,9 +76,9 @@ def lock_for(path: PathLike) -> "BaseFileLock":
     """The lock on replacing a file: an empty hidden one beside it. A thread may take it twice."""
     from filelock import FileLock
 
-    target = Path(path).resolve()
+    lock = _hidden_beside(Path(path).resolve(), ".lock")
     # Whoever may write the file must be able to open the lock, no matter who made that.
-    return FileLock(target.with_name(f".{target.name}.lock"), mode=0o666, is_singleton=True)
+    return FileLock(lock, mode=0o666, is_singleton=True)
 
 
 def _copy_access(source: Path, target: Path) -> None:
@@ -64,11 +94,15 @@ def _copy_access(source: Path, target: Path) -> None:
         note(f"{source} could not keep its owner or its group. Check who may read it now.")
 
 
+def _partial_file(target: Path) -> Path:
+    return _hidden_beside(target, f".{secrets.token_hex(4)}.partial")
+
+
 def unfinished_files(path: PathLike) -> list[Path]:
     """What killed writes to ``path`` left behind."""
     target = Path(path).resolve()
-    siblings = target.parent.glob(".*.partial")
-    return [other for other in siblings if other.name.rsplit(".", 2)[0] == f".{target.name}"]
+    own, siblings = _partial_file(target), target.parent.glob(".*.partial")
+    return [other for other in siblings if Path(other.stem).stem == Path(own.stem).stem]
 
 
 @contextmanager
@@ -99,7 +133,7 @@ def write_atomically(path: PathLike, *, keep_access: bool = False) -> Iterator[B
     """
     check_writable(path)
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    partial = _partial_file(target)
     with _interrupt_raises():
         try:
             with open(partial, "xb", opener=_open_privately) as file:

@@ -8,6 +8,8 @@ from typing import Any
 
 from eigenlens.cli._console import Reporter, print_csv, print_json, printable
 
+_SHORT_ABSENCE = 0.75  # seconds; at the usual pace, one look that misses a face
+
 
 def _clock(seconds: float) -> str:
     minutes, tenths = divmod(round(10 * seconds), 600)
@@ -16,25 +18,30 @@ def _clock(seconds: float) -> str:
 
 
 class Appearances:
-    """When each label shows in a video. One frame without it does not end an appearance."""
+    """When each label shows in a video. A short absence does not end an appearance."""
 
     def __init__(self) -> None:
         self._spans: dict[str, list[list[float]]] = {}
-        self._recent: list[float] = []
+        self._gone_since: dict[str, float] = {}
+        self._last: float | None = None
 
     def add(self, time: float, labels: Iterable[str]) -> None:
-        for label in set(labels):
+        present = set(labels)
+        for label in self._spans.keys() - present:
+            self._gone_since.setdefault(label, time)
+        for label in present:
             spans = self._spans.setdefault(label, [])
-            if spans and spans[-1][1] in self._recent:
+            absence = time - self._gone_since.pop(label, time)
+            if spans and absence < _SHORT_ABSENCE:
                 spans[-1][1] = time
             else:
                 spans.append([time, time])
-        self._recent = [*self._recent[-1:], time]
+        self._last = time
 
     def lines(self, path: str) -> list[str]:
-        if not self._recent:
+        if self._last is None:
             return []
-        lines = [f"{path}, up to {_clock(self._recent[-1])}:{' no face found' * (not self._spans)}"]
+        lines = [f"{path}, up to {_clock(self._last)}:{' no face found' * (not self._spans)}"]
         for label, spans in sorted(self._spans.items(), key=lambda item: (item[1][0], item[0])):
             times = (" to ".join(dict.fromkeys(map(_clock, span))) for span in spans)
             lines.append(f"  {label}: {', '.join(times)}")
@@ -50,6 +57,16 @@ class Layout:
     print_plainly: Callable[[Any], None]
     present: Callable[[list[Any]], Iterable[str]]  # what a video's summary says of a frame
     mark: Callable[[Any], Any]
+
+
+def sources(inputs: list[str], annotate: Path | None) -> list[str]:
+    """What to answer for. Copies that were drawn on before are not drawn on again."""
+    if not annotate:
+        return inputs
+    from eigenlens.io._find import find_images
+    from eigenlens.tasks._annotate import without_annotated
+
+    return without_annotated(find_images(inputs, videos=True))
 
 
 def print_rows(

@@ -5,13 +5,12 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from eigenlens._errors import InputError
-from eigenlens._files import PathLike, write_atomically
+from eigenlens._files import PathLike, unused_path, write_atomically
 from eigenlens._progress import progress
 from eigenlens.faces._choice import choose_faces
 from eigenlens.io._file_names import with_face_number
@@ -35,13 +34,6 @@ def check_album_folder(folder: PathLike) -> None:
 def _folder_name(group: str) -> str:
     name = _NOT_IN_NAMES.sub("_", group.encode(errors="replace")[:200].decode(errors="ignore"))
     return f"_{name}_" if not name or _DEVICES.fullmatch(name) or is_clutter_name(name) else name
-
-
-def _unused(folder: Path, stem: str, suffix: str = "", face: int | None = None) -> Path:
-    stem = with_face_number(stem, None)
-    stems = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    names = (with_face_number(s, face) for s in stems)
-    return next(path for name in names if not os.path.lexists(path := folder / f"{name}{suffix}"))
 
 
 def _faces_to_mark(group: str, photos: dict[str, list[SortedFace]]) -> dict[str, int]:
@@ -84,11 +76,12 @@ def write_albums(faces: Sequence[SortedFace], folder: PathLike) -> Path:
     alone, albums = groups.pop(None, []), {}
     for done, (group, own) in enumerate(sorted(groups.items(), key=lambda item: -len(item[1]))):
         progress("Copying photos", done, len(groups))
-        (album := _unused(root, _folder_name(str(group)))).mkdir()
+        (album := unused_path(root, _folder_name(str(group)))).mkdir()
         photos = {face.path: by_photo[face.path] for face in own}
         marks, albums[album.name] = _faces_to_mark(str(group), photos), own
         for path in photos:
-            _copy(path, _unused(album, Path(path).stem, Path(path).suffix, marks.get(path)))
-    with write_atomically(sheet := _unused(root, "index", ".html")) as file:
+            ending = with_face_number("", marks.get(path)) + Path(path).suffix
+            _copy(path, unused_path(album, with_face_number(Path(path).stem, None), ending))
+    with write_atomically(sheet := unused_path(root, "index", ".html")) as file:
         file.write(contact_sheet(albums, alone).encode(errors="backslashreplace"))
     return sheet
