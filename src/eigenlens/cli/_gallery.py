@@ -18,12 +18,15 @@ def add(
         int | None,
         Option(min=1, metavar="N", help="Take each photo's Nth face, as 'detect' lists them."),
     ] = None,
+    move: Annotated[
+        bool, Option("--move", help="Take each photo away from any other label that has it.")
+    ] = False,
     min_face: options.MinFace = None,
     jobs: options.Jobs = None,
 ) -> None:
     """Enrol photos of a new or a known person."""
     with running(jobs), el.edit(model) as loaded:
-        count = el.add(loaded, label, inputs, min_face=min_face, face=face)
+        count = el.add(loaded, label, inputs, min_face=min_face, face=face, move=move)
     print(f"Added {counted(count, 'photo')} of {printable(label)}.")
 
 

@@ -4,12 +4,19 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from eigenlens._progress import note
+import numpy as np
+
+from eigenlens._progress import first_few, note
 from eigenlens._types import Array
 from eigenlens.steps.classify._base import Gallery
+from eigenlens.steps.classify._embedding_gallery import EmbeddingGallery
 
 LIKELY = 0.6
 """The share of the threshold that is enough once the user has said who is in a photo."""
+# A colour JPEG that is pasted or given as an array has other grey levels than its file. That moves
+# an embedding by up to 0.2 of its length, as resizing does, and two shots are over 0.3 apart.
+# The rows of the textbook recipes have no such gap.
+_SAME_PHOTO = 0.25
 
 
 def _bare(label: Any) -> str:
@@ -23,21 +30,33 @@ def note_alike_name(gallery: Gallery, label: Any) -> None:
         note(f"{label} differs from {alike[0]} only in letter case or accents, and is kept apart.")
 
 
+def copies_elsewhere(gallery: Gallery, label: Any, features: Array) -> Array:
+    """For each photo, which rows of the gallery are that photo under another label."""
+    tolerance = _SAME_PHOTO if isinstance(gallery, EmbeddingGallery) else 0
+    return np.asarray(gallery.copies_of(features, tolerance) & ~gallery.rows_of(label))
+
+
 def check_photos(
-    gallery: Gallery, label: Any, features: Array, names: Sequence[str], move: bool
-) -> list[int]:
-    """Notes each photo that seems to be of someone else. Gives their copies under other labels."""
-    known, threshold, copies = gallery.classes_.tolist(), gallery.threshold(), []
+    gallery: Gallery, label: Any, features: Array, names: Sequence[str], fresh: Array, move: bool
+) -> Array:
+    """Notes each photo that another label has, and each fresh one that seems to be someone else.
+
+    Gives which rows of the gallery are those of the other labels.
+    """
+    known, threshold = gallery.classes_.tolist(), gallery.threshold()
+    copies = copies_elsewhere(gallery, label, features)
     scores = gallery.class_scores(features)[:, known.index(label)] if label in known else None
-    for index, match in enumerate(gallery.match(features, 5)):
+    for index, match in enumerate(gallery.match(features, 1)):
         name = names[index] or f"image {index}"
-        held = {o: gallery.copies_of(features[index], o) for o in match.labels if o != label}
-        if owners := ", ".join(str(other) for other, rows in held.items() if rows):
-            fate = f"It moves to {label}." if move else "It stays there too, until you remove it."
-            note(f"Check {name}: {owners} has this very photo. {fate}")
-            copies += [row for rows in held.values() for row in rows]
-        elif threshold is not None and match.accepted and match.labels[0] != label:
+        if owners := [known[code] for code in np.unique(gallery.gallery_classes_[copies[index]])]:
+            exact = gallery.holds(features[[index]], owners[0])[0]
+            doubt = "{} has this very photo" if exact else "it looks like {}, who has a copy"
+            fate = f"It moves to {label}." if move else "It stays there too; --move takes it away."
+            note(f"Check {name}: {doubt.format(first_few(owners))}. {fate}")
+        elif threshold is None or index not in fresh:
+            continue
+        elif match.accepted and match.labels[0] != label:
             note(f"Check {name}: it looks like {match.labels[0]}.")
-        elif threshold is not None and scores is not None and scores[index] < LIKELY * threshold:
+        elif scores is not None and scores[index] < LIKELY * threshold:
             note(f"Check {name}: it does not look like the other photos of {label}.")
-    return copies
+    return np.asarray(copies.any(0))

@@ -104,7 +104,8 @@ def add(
         Which face of each photo to take, from 1, in the order of `find_faces`. By default it is
         the one that matches the label's other photos, or else the most prominent that has no name.
     move : bool, default False
-        Take a photo away from any other label that has the very same one.
+        Take each photo away from any other label that has it, even if this label has it already.
+        In a group photo, that label's face comes before one that has no name.
 
     Returns
     -------
@@ -138,7 +139,7 @@ def add(
         source or name for source, name in zip(sources, pictures.names, strict=True)
     )
     regions = faces_to_enrol(
-        with_min_face(model, min_face), label, replace(pictures, names=called), face
+        with_min_face(model, min_face), label, replace(pictures, names=called), face, move
     )
     _refuse_scenes(model, pictures, called, regions)
     if faults := [complaint(n, r) for n, r in zip(called, regions, strict=True) if r.fault]:
@@ -151,16 +152,16 @@ def add(
     fresh = np.flatnonzero(~gallery.holds(features, label))
     if len(fresh) < len(given):
         note(f"Passed over {counted(len(given) - len(fresh), 'photo')} that {label} already has.")
+    # Numbered where they would repeat, so that `remove` can take one photo alone.
+    own = _sources_of(gallery, label)
+    short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
+    called[fresh] = names = distinct_names(short, own)
+    note_alike_name(gallery, label)
+    leaving = check_photos(gallery, label, features, called.tolist(), fresh, move) & move
     if len(fresh):
-        # Numbered where they would repeat, so that `remove` can take one photo alone.
-        own = _sources_of(gallery, label)
-        short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
-        names = distinct_names(short, own)
-        note_alike_name(gallery, label)
-        copies = check_photos(gallery, label, features[fresh], names, move)
-        keep = np.ones(len(gallery.gallery_), bool)
-        keep[copies if move else []] = False
-        gallery.edit(keep, features[fresh], [label] * len(fresh), names)
+        gallery.edit(~leaving, features[fresh], [label] * len(fresh), names)
+    elif leaving.any():
+        gallery.edit(~leaving)
     return len(fresh)
 
 

@@ -8,9 +8,10 @@ from eigenlens._settings import check_whole
 from eigenlens.faces._region import Region
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._answer import Answer
+from eigenlens.model._intake import crops_in
 from eigenlens.model._model import Model
 from eigenlens.model._subjects import find_subjects, numbered_faces, read_subjects
-from eigenlens.tasks._doubts import LIKELY
+from eigenlens.tasks._doubts import LIKELY, copies_elsewhere
 
 
 def _most_like(label: object, answers: list[Answer]) -> int | None:
@@ -24,16 +25,30 @@ def _most_like(label: object, answers: list[Answer]) -> int | None:
     return max(scores, key=scores.__getitem__, default=None)
 
 
+def _misnamed(model: Model, label: object, name: str, faces: list[Region]) -> int | None:
+    """The face of a photo that is enrolled under another label, if any is."""
+    assert model.gallery
+    features = model.describe(crops_in(faces))
+    held = np.flatnonzero(copies_elsewhere(model.gallery, label, features).any(1))
+    if len(held) > 1:
+        raise InputError(f"{name}: other labels have {len(held)} of its faces. --face chooses one.")
+    return int(held[0]) if len(held) else None
+
+
 def _by_likeness(
-    model: Model, label: object, pictures: Pictures, regions: list[Region]
+    model: Model, label: object, pictures: Pictures, regions: list[Region], move: bool
 ) -> dict[int, int]:
     intake, labels = model.intake(), np.full(len(pictures), label, object)
     is_known = label in model.head.classes_.tolist()
     numbered = numbered_faces(pictures, regions)
     subjects = numbered if is_known else find_subjects(intake, pictures, labels, regions)
     for index in (i for i, r in enumerate(regions) if r.n_faces > 1 and i not in numbered):
-        answers = model.answer(intake.regions(pictures.see(index)), 1)
-        if is_known and (face := _most_like(label, answers)) is not None:
+        answers = model.answer(faces := intake.regions(pictures.see(index)), 1)
+        face = _most_like(label, answers) if is_known else None
+        if move and (face is None or not model.knows_strangers):  # then any bystander may match
+            misnamed = _misnamed(model, label, pictures.names[index], faces)
+            face = face if misnamed is None else misnamed
+        if face is not None:
             subjects[index] = face
         elif (taken := answers[subjects.get(index, 0)].label) is not None:
             free = [face for face, answer in enumerate(answers) if answer.label is None]
@@ -47,11 +62,11 @@ def _by_likeness(
 
 
 def faces_to_enrol(
-    model: Model, label: object, pictures: Pictures, face: int | None
+    model: Model, label: object, pictures: Pictures, face: int | None, move: bool
 ) -> list[Region]:
     regions = (intake := model.intake()).main_regions(pictures)
     if face is None:
-        subjects = _by_likeness(model, label, pictures, regions)
+        subjects = _by_likeness(model, label, pictures, regions, move)
     else:
         check_whole("face", face, 1)
         for name, region in zip(pictures.names, regions, strict=True):

@@ -101,7 +101,7 @@ class Gallery(Classifier):
         "gallery_classes_": "index:c n",
         "sources_": "paths n",
     }
-    _rounding: ClassVar = 1e-3  # how far two rows of one photo can be apart, over their length
+    _rounding: ClassVar = 5e-5  # how far two rows of one photo can be apart, over their length
 
     def fit(self, X: Any, y: Any, sources: Sequence[str] | None = None) -> Self:
         """Remember the samples. ``sources`` names each; an absolute path is cut to its end."""
@@ -155,23 +155,24 @@ class Gallery(Classifier):
 
     def holds(self, X: Any, label: Any) -> Array:
         """For each sample, whether the label already has it, or it came earlier in ``X``."""
-        known, repeats = list(self.gallery_[self.rows_of(label)]), []
-        for row in self._to_gallery(check_rows(self, X)):
-            repeats.append(any(self._alike(other, row) for other in known))
-            known.append(row)
-        return np.array(repeats)
+        rows = self._to_gallery(check_rows(self, X))
+        known = self._alike(rows, self.gallery_[self.rows_of(label)]).any(1)
+        return np.asarray(known | np.tril(self._alike(rows, rows), -1).any(1))
 
-    def copies_of(self, sample: Array, label: Any) -> list[int]:
-        """The label's gallery rows that are this very sample."""
-        (row,), own = self._to_gallery(check_rows(self, sample[None])), self.rows_of(label)
-        return [i for i in np.flatnonzero(own).tolist() if self._alike(self.gallery_[i], row)]
+    def copies_of(self, X: Any, tolerance: float = 0) -> Array:
+        """For each sample, which gallery rows are it, to within this share of its length."""
+        return self._alike(self._to_gallery(check_rows(self, X)), self.gallery_, tolerance)
 
-    def _alike(self, first: Array, second: Array) -> bool:
-        # BLAS rounds a row differently in batches of different sizes.
-        return bool(
-            np.linalg.norm(np.subtract(first, second, dtype=float))
-            <= self._rounding * np.linalg.norm(second)
-        )
+    def _alike(self, rows: Array, others: Array, tolerance: float = 0) -> Array:
+        # BLAS rounds a row differently in batches of different sizes. In float32, the sums of
+        # squares below would be rounded by more than that.
+        rows, alike = rows.astype(float), np.empty((len(rows), len(others)), bool)
+        squares = np.vecdot(rows, rows)[:, None]
+        limits = max(tolerance, self._rounding) ** 2 * squares
+        for part in spans(len(others), 128):
+            block = others[part].astype(float)
+            alike[:, part] = squares + np.vecdot(block, block) - 2 * (rows @ block.T) <= limits
+        return alike
 
     def _members(self, code: int) -> Array:
         return np.flatnonzero(self.gallery_classes_ == code)
