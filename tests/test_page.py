@@ -168,6 +168,26 @@ def test_a_wrong_name_can_be_put_right(visit):
     expect(page.locator(".card .message")).to_be_empty()
 
 
+def test_a_photo_under_two_names_can_be_put_right_behind_a_proxy(visit):
+    def without_tag(route):
+        reply = route.fetch()
+        route.fulfill(status=reply.status, body=reply.body())
+
+    model = knowing_grace()
+    for name in ("Zoe", "Eileen"):
+        el.add(model, name, [photo_of("astronaut", 1)])
+    visit.page.route("**/api/model*", without_tag)
+    page = visit.open(model)
+    visit.give(new=photo_of("astronaut", 1))
+    visit.enrol(".answer", "Eileen")
+    expect(page.locator(".card .message")).to_have_text("Enrolled this photo as Eileen.")
+    assert "Zoe has this very photo" in visit.questions[0]
+    expect(page.locator("#people > li")).to_have_count(2)
+    page.get_by_label("Remove Eileen").click()
+    expect(page.locator("#people-message")).to_have_text("Removed 1 photo of Eileen.")
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_a_repeated_removal_takes_no_other_photo(visit):
     el.add(model := knowing_grace(), "Grace", [photo_of("admiral", 1)], names=["03.png"])
     el.add(model, "Eileen", [photo_of("astronaut", 1)])

@@ -1,5 +1,6 @@
 import mimetypes
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -92,6 +93,75 @@ def test_odd_requests(model_file, tmp_path):
     for query in ("label=a%00b", "label=a&name=/"):
         assert api.post(f"api/people?{query}", content=thin.read_bytes()).status_code == 422
     assert api.delete("api/people?label=p0", headers={"If-Match": '"old"'}).status_code == 412
+
+
+@pytest.mark.parametrize(
+    ("header", "matches"),
+    [
+        ('"{}"', True),
+        ('W/"{}"', True),
+        ('"{}-gzip"', True),
+        ('"old", W/"{}-br"', True),
+        ("*", True),
+        ('"{}0", "*"', False),
+        ("", False),
+    ],
+)
+def test_tags_are_understood_behind_a_proxy(header, matches, model_file, folders):
+    api, content = local(model_file), (folders / "test/p1/8.png").read_bytes()
+
+    def status(method, route, name):
+        tag = (reply := api.get("api/model")).headers["etag"]
+        assert reply.json()["etag"] == tag
+        headers = {name: header.format(tag.strip('"'))}
+        code = api.request(method, route, headers=headers, content=content).status_code
+        assert (api.get("api/model").json() != reply.json()) == (method != "GET" and code == 200)
+        return code
+
+    assert status("GET", "api/model", "If-None-Match") == (304 if matches else 200)
+    for name, goes_on in (("If-Match", matches), ("If-None-Match", not matches)):
+        for method in ("POST", "DELETE"):
+            assert status(method, "api/people?label=new", name) == (200 if goes_on else 412)
+
+
+def test_a_new_gallery_has_a_tag_but_is_no_match_for_any(tmp_path):
+    api = local(tmp_path / "new")
+    content = write_image(tmp_path / "a.png", photo([(50, 50, 300)])).read_bytes()
+    tag = api.get("api/model").headers["etag"]
+    for value, status in (("*", 412), (tag, 200), (tag, 412)):
+        reply = api.post("api/people?label=A", content=content, headers={"If-Match": value})
+        assert reply.status_code == status
+
+
+def test_a_move_that_adds_nothing_is_still_asked_about(model_file, folders):
+    api, content = local(model_file), (folders / "train/p1/0.png").read_bytes()
+
+    def enrol(query):
+        status = api.post(f"api/people?{query}", content=content).status_code
+        return status, [len(own["photos"]) for own in api.get("api/model").json()["labels"][1:3]]
+
+    assert enrol("label=p2") == (200, [4, 5])
+    assert enrol("label=p1&ask=1") == (200, [4, 5])
+    assert enrol("label=p1&ask=1&move=1") == (409, [4, 5])
+    assert enrol("label=p1&move=1") == (200, [4, 4])
+    assert enrol("label=p1&ask=1&move=1") == (200, [4, 4])
+
+
+def test_a_client_may_hang_up(api, folders, model_file):
+    """The fixture checks that the server prints nothing."""
+    content, before = (folders / "test/p1/8.png").read_bytes(), model_file.read_bytes()
+    for start, missing in (
+        ("POST /api/people?label=new", 1),
+        ("POST /api/predict", 1),
+        ("POST /api/predict?evidence=1", 0),
+        ("GET /api/model", 0),
+        ("GET /", 0),
+    ):
+        head = f"{start} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(content) + missing}"
+        with socket.create_connection((api.base_url.host, api.base_url.port)) as client:
+            client.sendall(f"{head}\r\n\r\n".encode() + content)
+    assert api.post("api/predict?evidence=1", content=content).status_code == 200
+    assert model_file.read_bytes() == before
 
 
 def test_no_reply_says_where_files_are(model_file, monkeypatch):

@@ -1,6 +1,7 @@
 """The routes, and their OpenAPI description."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from starlette.requests import ClientDisconnect
 
 import eigenlens
 from eigenlens._errors import InputError
@@ -25,7 +27,7 @@ from eigenlens.web._schema import (
     Question,
     Removal,
 )
-from eigenlens.web._service import ChangedError, DoubtError, Service
+from eigenlens.web._service import NO_FILE, DoubtError, Service
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
@@ -65,6 +67,22 @@ def _refuse_repeats(request: Request) -> None:
     for name in request.query_params:
         if len(request.query_params.getlist(name)) > 1:
             raise HTTPException(422, f"The parameter {name!r} is given more than once.")
+
+
+def _matches(request: Request, header: str, revision: str) -> bool:
+    """Whether the header has ``*`` for a saved model, or a tag of this revision.
+
+    A proxy that compresses makes ``"x"`` into ``W/"x"`` (nginx) or ``"x-gzip"`` (Apache). Those
+    still mean the same model, so they count even for If-Match, where RFC 9110 would refuse them.
+    """
+    text = ",".join(request.headers.getlist(header))
+    return revision != NO_FILE if text == "*" else revision in re.findall(r"\w+", text)
+
+
+def _check_preconditions(request: Request, undone: str, revision: str) -> None:
+    is_stale = "if-match" in request.headers and not _matches(request, "if-match", revision)
+    if is_stale or _matches(request, "if-none-match", revision):
+        raise HTTPException(412, f"Nothing was {undone}: the list has changed. Look again.")
 
 
 def _in_words(fault: Any) -> str:
@@ -111,15 +129,19 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     async def ask(_: Request, error: DoubtError) -> JSONResponse:
         return _AsciiJSON({"detail": "Nothing was saved.", "warnings": error.args}, 409)
 
+    @app.exception_handler(ClientDisconnect)
+    async def drop_upload(_: Request, error: ClientDisconnect) -> Response:
+        return Response(None, 400)  # nobody is left to read it
+
     @app.get("/api/model", response_model=ModelInfo)
     async def describe_model(
         request: Request, response: Response, _: Annotated[Parameters, Query()]
     ) -> Any:
         """The recipe, the labels and the names of their photos. It honours If-None-Match."""
-        tag = response.headers["ETag"] = f'"{service.revision()}"'
-        if request.headers.get("if-none-match") == tag:
+        tag = response.headers["ETag"] = f'"{(revision := service.revision())}"'
+        if _matches(request, "if-none-match", revision):
             return Response(None, 304, {"ETag": tag})
-        return await run(predicting, service.describe)
+        return await run(predicting, service.describe) | {"etag": tag}
 
     sparse: dict[str, Any] = {"response_model_exclude_unset": True}
 
@@ -130,19 +152,15 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
 
     @app.post("/api/people", response_model=Changed, openapi_extra=_IMAGE_BODY, **sparse)
     async def enrol(request: Request, asked: Annotated[Enrolment, Query()]) -> Any:
-        """Enrol one face of an image under a label, and save the model."""
-        return await run(editing, service.enrol, await _upload(request), asked)
+        """Enrol one face of an image under a label, and save the model. It honours If-Match."""
+        check = partial(_check_preconditions, request, "saved")
+        return await run(editing, service.enrol, await _upload(request), asked, check)
 
     @app.delete("/api/people", response_model=Changed, **sparse)
     async def remove(request: Request, asked: Annotated[Removal, Query()]) -> Any:
         """Remove a label, or one of its photos, and save the model. It honours If-Match."""
-        tag = request.headers.get("if-match")
-        try:
-            return await run(editing, service.remove, asked, tag and tag.strip('"'))
-        except ChangedError:
-            raise HTTPException(
-                412, "Nothing was removed: the list has changed. Look again."
-            ) from None
+        check = partial(_check_preconditions, request, "removed")
+        return await run(editing, service.remove, asked, check)
 
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 

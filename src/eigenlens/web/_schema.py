@@ -75,6 +75,7 @@ class ModelInfo(BaseModel):
     people: bool = Field(description="Whether the labels are the names of people.")
     saved: bool = Field(description="False until the first enrolment makes the file.")
     labels: list[Enrolled]
+    etag: str = Field(description="The header ETag, as it was before any proxy.")
 
 
 class Changed(BaseModel):

@@ -3,7 +3,7 @@
 import io
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,15 +28,14 @@ from eigenlens.web._pictures import evidence_picture, picture_as_seen
 from eigenlens.web._schema import Enrolment, Question, Removal
 
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
-_NO_FILE = "none"
+NO_FILE = "none"
+
+Precondition = Callable[[str], None]
+"""Raises unless an edit may go on at this revision. It is called under the file's lock."""
 
 
 class DoubtError(Exception):
     """An enrolment waits for a yes to these warnings."""
-
-
-class ChangedError(Exception):
-    """The model is no longer the one that the caller saw."""
 
 
 def _of_upload(text: str) -> str:
@@ -64,6 +63,10 @@ def _without_places(model: Model) -> Model:
     return model
 
 
+def _count_photos(model: Model) -> int:
+    return len(model.gallery.gallery_) if model.gallery else 0
+
+
 class Service:
     """Edits work on a fresh copy of the file, so a prediction never sees half of one."""
 
@@ -85,24 +88,24 @@ class Service:
             raise InputError(_of_upload(text)) from None
 
     def revision(self) -> str:
-        """Changes whenever the file does."""
+        """Letters, digits and underscores, which change whenever the file does."""
         try:
             status = Path(model_file(self.path)).stat()
         except FileNotFoundError:
-            return _NO_FILE
+            return NO_FILE
         except OSError as error:
             raise file_error(self.path.name, error) from None
-        return f"{status.st_ino:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+        return f"{status.st_ino:x}_{status.st_mtime_ns:x}_{status.st_size:x}"
 
     def is_new(self) -> bool:
-        return self.revision() == _NO_FILE
+        return self.revision() == NO_FILE
 
     def model(self) -> Model:
         """The model as it is on disk now: the command line may have edited it."""
         with self._loading:
             revision = self.revision()
             if self._loaded is None or self._loaded[0] != revision:
-                model = empty_gallery() if revision == _NO_FILE else Model.of(load(self.path))
+                model = empty_gallery() if revision == NO_FILE else Model.of(load(self.path))
                 self._loaded = revision, with_min_face(_without_places(model), self.min_face)
             return self._loaded[1]
 
@@ -149,10 +152,12 @@ class Service:
         width, height = seen.size
         return {"answers": answers, "width": width, "height": height} | picture | said.to_json()
 
-    def enrol(self, data: bytes, asked: Enrolment) -> dict[str, Any]:
+    def enrol(self, data: bytes, asked: Enrolment, check: Precondition) -> dict[str, Any]:
         with self._answering() as reading:
             seen = see(io.BytesIO(data))
         with self._answering() as saving, edit_or_start(self.path) as model:
+            check(self.revision())
+            before = _count_photos(model)
             with listen(doubts := _Collector()):
                 count = add(
                     _without_places(model),
@@ -163,18 +168,18 @@ class Service:
                     face=asked.face,
                     move=asked.move,
                 )
-            if asked.ask and count and doubts.notes:
+            # A move adds nothing if the label has the photo already, but it still takes one away.
+            if asked.ask and doubts.notes and (count or _count_photos(model) < before):
                 raise DoubtError(*doubts.notes)
         saving.notes[:0] = reading.notes + doubts.notes
         return {"photos": count} | saving.to_json()
 
-    def remove(self, asked: Removal, expected: str | None = None) -> dict[str, Any]:
+    def remove(self, asked: Removal, check: Precondition) -> dict[str, Any]:
         photos = [] if asked.photo is None else [asked.photo]
         with self._answering() as said:
             try:
                 with edit(self.path) as model:
-                    if expected not in (None, revision := self.revision()):
-                        raise ChangedError
+                    check(revision := self.revision())
                     count = remove(
                         _without_places(Model.of(model)), asked.label, photos, exact=True
                     )

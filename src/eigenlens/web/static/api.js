@@ -25,7 +25,7 @@ export async function call(method, route, query = {}, { body, headers = {}, pati
   });
   if (response.status === 304) return null;
   const result = await response.json().catch(() => null);
-  if (response.ok && result) return { ...result, tag: response.headers.get("ETag") };
+  if (response.ok && result) return result;
   const detail = result?.detail ?? "The server failed. Its terminal may say why.";
   throw Object.assign(new Error(detail), { warnings: result?.warnings });
 }

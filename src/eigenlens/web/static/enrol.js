@@ -18,7 +18,7 @@ export function nameForm(action, onName) {
   return element("form", { className: "row", onsubmit }, input, button);
 }
 
-/** Gives the number of photos added, or null if `agree` said no to the server's doubts. */
+/** Gives 0 if nothing needed changing, else 1, or null if `agree` said no to the server's doubts. */
 export async function enrol(file, label, face, agree = confirm) {
   const query = { label, face, move: true, name: [...file.name].slice(-200).join("") || "upload" };
   const send = async (ask) => (await call("POST", "people", { ...query, ask }, { body: file })).photos;
@@ -26,6 +26,6 @@ export async function enrol(file, label, face, agree = confirm) {
     return await send(true);
   } catch (error) {
     if (!error.warnings) throw error;
-    return agree(`${error.warnings.join("\n")}\n\nEnrol it as ${label} all the same?`) ? send(false) : null;
+    return agree(`${error.warnings.join("\n")}\n\nEnrol it as ${label} all the same?`) ? send(false).then(() => 1) : null;
   }
 }

@@ -9,7 +9,7 @@ let latest = Promise.resolve();
 export const onChange = (listener) => listeners.push(listener);
 
 async function load() {
-  const headers = model ? { "If-None-Match": model.tag } : {};
+  const headers = model ? { "If-None-Match": model.etag } : {};
   try {
     const fresh = await call("GET", "model", {}, { headers, patience: 30_000 });
     say(byId("connection"), "", true);

@@ -21,7 +21,7 @@ function questionFor(label, photos, photo) {
 function removeButton(label, photos, photo) {
   const button = element("button", { ariaLabel: photo ? `Remove ${photo} from ${label}` : `Remove ${label}` }, "Remove");
   button.onclick = async () => {
-    const headers = { "If-Match": model.tag };
+    const headers = { "If-Match": model.etag };
     const last = model.recipe === "faces" && model.labels.length === 1 && (!photo || photos.length === 1);
     if (!confirm(questionFor(label, photos, photo) + (last ? ` Nothing is left then, so ${model.name} is deleted.` : ""))) return;
     // Focus goes to the next row of the same list, or else to the one before.

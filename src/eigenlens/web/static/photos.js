@@ -24,7 +24,7 @@ class PhotoCard extends Card {
       const result = await call("POST", "predict", { evidence: true, picture: first }, { body: this.file });
       if (!isWanted()) return;
       if (first) this.image.src = result.picture;
-      const undone = this.enrolledAs && this.enrolledAt !== model.tag && !model.labels.some(({ label, photos }) => String(label) === this.enrolledAs && photos.some((name) => name.includes(this.file.name.slice(-100))));
+      const undone = this.enrolledAs && this.enrolledAt !== model.etag && !model.labels.some(({ label, photos }) => String(label) === this.enrolledAs && photos.some((name) => name.includes(this.file.name.slice(-100))));
       if (!this.result || undone) this.say(result.warnings?.join("\n"));
       this.fit(result.width, result.height);
       const action = (face) => (result.answers.length > 1 ? `Enrol face ${face}` : "Enrol");
@@ -51,7 +51,7 @@ class PhotoCard extends Card {
       const added = await enrol(this.file, label, face, (question) => this.agrees(question));
       this.say(added ? `Enrolled ${what} as ${label}.` : added === null ? "Nothing was saved." : `${label} already has ${what}.`);
       this.enrolledAs = added ? label : null;
-      this.enrolledAt = model.tag;
+      this.enrolledAt = model.etag;
       return added !== null;
     } catch (error) {
       this.say(error.message, true);
