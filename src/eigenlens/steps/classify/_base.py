@@ -101,7 +101,7 @@ class Gallery(Classifier):
         "gallery_classes_": "index:c n",
         "sources_": "paths n",
     }
-    _rounding: ClassVar = 5e-5  # how far two rows of one photo can be apart, over their length
+    _rounding: ClassVar = 1e-3  # how far two rows of one photo can be apart, over their length
 
     def fit(self, X: Any, y: Any, sources: Sequence[str] | None = None) -> Self:
         """Remember the samples. ``sources`` names each; an absolute path is cut to its end."""
@@ -168,7 +168,8 @@ class Gallery(Classifier):
         # squares below would be rounded by more than that.
         rows, alike = rows.astype(float), np.empty((len(rows), len(others)), bool)
         squares = np.vecdot(rows, rows)[:, None]
-        limits = max(tolerance, self._rounding) ** 2 * squares
+        # Rows of few values, as LDA gives for two labels, come that close by chance.
+        limits = max(tolerance, min(self._rounding, 5e-5 * rows.shape[1])) ** 2 * squares
         for part in spans(len(others), 128):
             block = others[part].astype(float)
             alike[:, part] = squares + np.vecdot(block, block) - 2 * (rows @ block.T) <= limits
