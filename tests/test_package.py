@@ -96,7 +96,7 @@ def test_a_built_wheel_runs_where_no_cache_can_be_written(tmp_path):
     )
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     assert (tmp_path / "site/eigenlens/web/static/page.js").exists()
-    assert len(list(tmp_path.glob("site/eigenlens/weights/*.safetensors"))) == 9
+    assert len(list(tmp_path.glob("site/eigenlens/weights/*.safetensors"))) == 10
     # Files where the folders would go stop even the superuser from writing a cache.
     for blocked in ("home", "site/eigenlens/kernels/__pycache__"):
         (tmp_path / blocked).touch()

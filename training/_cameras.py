@@ -22,11 +22,21 @@ def _compress(pixels, rng):
     return np.asarray(Image.open(file).resize(pixels.shape, Image.Resampling.BILINEAR))
 
 
-def _cut_tightly(pixels, rng, widest=0.42):
-    """Past a picture's edge, a crop repeats the nearest pixel."""
+def from_afar(pixels, width):
+    """The picture as a JPEG that is this many pixels wide."""
+    size, file = (round(width), round(width * len(pixels) / pixels.shape[1])), io.BytesIO()
+    Image.fromarray(pixels).resize(size, Image.Resampling.LANCZOS).save(file, "JPEG", quality=85)
+    return np.asarray(Image.open(file))
+
+
+def cut_tightly(pixels, rng, widest=0.42, ground=None):
+    """Past a picture's edge, a crop repeats the nearest pixel, unless it lies on a ``ground``."""
     side = len(pixels)
     reach = rng.uniform(0.23, widest) + rng.uniform(0, 0.085, 4)
     left, right, top, bottom = (side * (0.5 + reach * [-1, 1, -1, 1])).astype(int)
+    if ground is not None:
+        margins = (top, side - bottom), (left, side - right)
+        return np.pad(pixels[top:bottom, left:right], margins, constant_values=ground)
     return pixels[np.ix_(np.arange(side).clip(top, bottom), np.arange(side).clip(left, right))]
 
 
@@ -54,7 +64,7 @@ def another_camera(crop, lamps, rng):
         values = values + rng.uniform(2, 10) * grain
     pixels = values.clip(0, 255).astype(np.uint8)
     pixels = _compress(pixels, rng) if rng.random() < 0.35 else pixels
-    return _cut_tightly(pixels, rng) if rng.random() < 0.45 else pixels
+    return cut_tightly(pixels, rng) if rng.random() < 0.45 else pixels
 
 
 def in_a_studio(crop, lamps, rng):
@@ -66,7 +76,7 @@ def in_a_studio(crop, lamps, rng):
         values *= (lamps[rng.integers(len(lamps))] / np.float32(255)) ** rng.uniform(0.8, 1.4)
     values = values + rng.uniform(1, 5) * gaussian_filter(rng.normal(size=crop.shape), 0.8)
     pixels = values.clip(0, 255).astype(np.uint8)
-    return _cut_tightly(pixels, rng, 0.33) if rng.random() < 0.6 else pixels
+    return cut_tightly(pixels, rng, 0.33) if rng.random() < 0.6 else pixels
 
 
 def loosely_framed(crop, rng):

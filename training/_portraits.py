@@ -35,7 +35,7 @@ class Portraits(NamedTuple):
         return slice(3 * len(self.groups), None)
 
 
-def _main_crops(paths):
+def main_crops(paths):
     cropper = el.FaceCrop(True, min_face=56, aligned=True).fit([np.zeros((8, 8), np.uint8)])
     found = map_parallel(lambda path: cropper.find(el.read_image(path), only=0), paths)
     return [faces[0].crop if faces else None for faces in found]
@@ -59,7 +59,7 @@ def _lamps(mean_shape, meshes, side):
 
 def portraits():
     rows = sets.table("fairface/train.csv") + sets.wide_faces()
-    found = _main_crops([row["path"] for row in rows])
+    found = main_crops([row["path"] for row in rows])
     rows = [row for row, crop in zip(rows, found, strict=True) if crop is not None]
     plain = [crop for crop in found if crop is not None]
     shape, side = _mean_shape(plain), len(plain[0])

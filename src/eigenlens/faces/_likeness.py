@@ -5,7 +5,7 @@ import numpy as np
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.steps.classify._embedding_gallery import STRANGERS
-from eigenlens.steps.classify._population import population
+from eigenlens.steps.classify._population import margins, population
 
 
 def pair_terms(embeddings: Array) -> tuple[Array, Array]:
@@ -28,3 +28,8 @@ def pair_scores(first: Array, second: Array) -> Array:
 def pair_threshold(rate: float) -> float:
     """The score that this share of strangers of one gender, age and origin pass."""
     return population(STRANGERS).threshold(rate)
+
+
+def pair_thresholds(first: Array, second: Array, rate: float) -> Array:
+    """For each pair of `pair_scores`, the score that this share of strangers like them pass."""
+    return np.asarray(pair_threshold(rate) + (margins(first)[:, None] + margins(second)) / 2)

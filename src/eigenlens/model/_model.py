@@ -170,10 +170,12 @@ class Model(Pipeline):
             samples = step.transform(samples)
         return samples
 
-    def answer(self, regions: Sequence[Region], top: int) -> list[Answer]:
+    def answer(self, found: Sequence[Sequence[Region]], top: int) -> list[Answer]:
+        """For the regions of each picture, end to end."""
+        regions, answers = [region for own in found for region in own], []
         crops = crops_in(regions)
-        matches = iter(self.head.match(self.describe(crops), top) if crops else ())
-        answers, threshold = [], self.head.threshold()
+        pictures = np.repeat(np.arange(len(found)), [len(crops_in(own)) for own in found])
+        matches = iter(self.head.match(self.describe(crops), top, pictures) if crops else ())
         for region in regions:
             answer = Answer(
                 box=region.box, reason=region.fault, crop=region.crop, landmarks=region.landmarks
@@ -181,7 +183,7 @@ class Model(Pipeline):
             if region.crop is None:
                 answers.append(replace(answer, error=region.remark))
                 continue
-            labels, scores, photos, accepted = next(matches)
+            labels, scores, photos, accepted, threshold = next(matches)
             reason = region.fault or (None if accepted else "stranger")
             label, candidates = (
                 None if reason else labels[0],

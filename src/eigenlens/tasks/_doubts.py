@@ -43,8 +43,7 @@ def check_photos(
 
     Gives which rows of the gallery are those of the other labels.
     """
-    known, threshold = gallery.classes_.tolist(), gallery.threshold()
-    copies = copies_elsewhere(gallery, label, features)
+    known, copies = gallery.classes_.tolist(), copies_elsewhere(gallery, label, features)
     scores = gallery.class_scores(features)[:, known.index(label)] if label in known else None
     for index, match in enumerate(gallery.match(features, 1)):
         name = names[index] or f"image {index}"
@@ -53,10 +52,10 @@ def check_photos(
             doubt = "{} has this very photo" if exact else "it looks like {}, who has a copy"
             fate = f"It moves to {label}." if move else "It stays there too; --move takes it away."
             note(f"Check {name}: {doubt.format(first_few(owners))}. {fate}")
-        elif threshold is None or index not in fresh:
+        elif match.threshold is None or index not in fresh:
             continue
         elif match.accepted and match.labels[0] != label:
             note(f"Check {name}: it looks like {match.labels[0]}.")
-        elif scores is not None and scores[index] < LIKELY * threshold:
+        elif scores is not None and scores[index] < LIKELY * match.threshold:
             note(f"Check {name}: it does not look like the other photos of {label}.")
     return np.asarray(copies.any(0))

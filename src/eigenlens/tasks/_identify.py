@@ -44,14 +44,14 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     """
     check_whole("top", top, 1)
     own = Model.of(model)
-    return own.answer(own.intake(answering=True).regions(see(image)), top)
+    return own.answer([own.intake(answering=True).regions(see(image))], top)
 
 
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
     model, top = shared
     found = model.intake(answering=True).read(pictures)
     owners = [index for index, regions in enumerate(found) for _ in regions]
-    answers = model.answer([region for regions in found for region in regions], top)
+    answers = model.answer(found, top)
     return [
         replace(answer, path=pictures.names[index], time=pictures.time(index), crop=None)
         for index, answer in zip(owners, answers, strict=True)

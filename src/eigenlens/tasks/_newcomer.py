@@ -43,7 +43,7 @@ def _by_likeness(
     numbered = numbered_faces(pictures, regions)
     subjects = numbered if is_known else find_subjects(intake, pictures, labels, regions)
     for index in (i for i, r in enumerate(regions) if r.n_faces > 1 and i not in numbered):
-        answers = model.answer(faces := intake.regions(pictures.see(index)), 1)
+        answers = model.answer([faces := intake.regions(pictures.see(index))], 1)
         face = _most_like(label, answers) if is_known else None
         if move and (face is None or not model.knows_strangers):  # then any bystander may match
             misnamed = _misnamed(model, label, pictures.names[index], faces)

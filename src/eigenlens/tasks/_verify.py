@@ -1,6 +1,5 @@
 """Whether two photos show the same person."""
 
-import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -9,14 +8,10 @@ from eigenlens._errors import InputError
 from eigenlens._parallel import map_parallel
 from eigenlens._progress import note
 from eigenlens._settings import check_number
-from eigenlens.faces._likeness import pair_scores, pair_threshold
+from eigenlens.faces._likeness import pair_scores, pair_thresholds
 from eigenlens.faces._region import Box
 from eigenlens.io._read import see
 from eigenlens.tasks._detect import find_faces
-
-_CAUTION = 5  # two photos from one camera are more alike than the pairs that were measured
-# Crops lack the head's outline, and often share a studio and its lamps. As a gallery's margin.
-_CAUTION_WITH_CROPS, _CROP_SHARE = 320, 0.3
 
 
 @dataclass(frozen=True)
@@ -28,7 +23,8 @@ class Verification:
     same : bool
         Whether the score reaches the threshold.
     score, threshold : float
-        A similarity, not a probability.
+        A similarity, not a probability. The threshold is higher for faces whose strangers are more
+        alike: young, frontal, tightly cut or blurred ones.
     boxes : two of (x, y, width, height)
         The faces that were compared.
     n_faces : two ints
@@ -85,9 +81,8 @@ def verify(
         if len(faces) > 1:
             where = "at {},{} {}x{}".format(*faces[0].box)
             note(f"{name}: has {len(faces)} faces; compared the most prominent, {where}.")
-    score = pair_scores(*(faces[0].embedding[None] for faces in found)).item()
+    first, second = (faces[0].embedding[None] for faces in found)
+    score = pair_scores(first, second).item()
+    threshold = pair_thresholds(first, second, false_accept_rate).item()
     boxes = tuple(faces[0].box for faces in found)
-    shares = [math.prod(b[2:]) / math.prod(s.size) for b, s in zip(boxes, seen, strict=True)]
-    caution = _CAUTION_WITH_CROPS if min(shares) > _CROP_SHARE else _CAUTION
-    threshold = pair_threshold(false_accept_rate / caution)
     return Verification(score >= threshold, score, threshold, boxes, tuple(map(len, found)))

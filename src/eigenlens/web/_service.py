@@ -115,7 +115,7 @@ class Service:
             check_model_target(self.path)
         model, image = self.model(), np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
         identify(model, image)
-        model.answer([Region(model.intake().whole(image))], 1)
+        model.answer([[Region(model.intake().whole(image))]], 1)
 
     def describe(self) -> dict[str, Any]:
         with self._answering():

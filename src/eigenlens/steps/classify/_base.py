@@ -21,6 +21,7 @@ class Match(NamedTuple):
     scores: list[float]
     photos: list[str | None]
     accepted: bool
+    threshold: float | None
 
 
 Closest = Callable[[int, int], str]
@@ -40,19 +41,23 @@ class Classifier(ClassifierMixin, Step):
 
     def class_scores(self, X: Any) -> Array:
         """Scores of shape ``(n, n_classes)``, in the order of ``classes_``. Higher is better."""
-        return self.calibrate(self.raw_scores(X))
+        return self.calibrate(X, self.raw_scores(X))
 
-    def calibrate(self, raw_scores: Array) -> Array:
-        """Turn `raw_scores` into `class_scores`, keeping their order."""
+    def calibrate(self, X: Any, raw_scores: Array) -> Array:
+        """Turn the samples' `raw_scores` into `class_scores`, keeping their order."""
         return raw_scores
 
     def threshold(self) -> float | None:
-        """The least of `class_scores` that is named, if there is one."""
+        """The least of `class_scores` that is ever named, if there is one."""
         return None
 
-    def accepts(self, X: Any, scores: Array) -> Array:
-        """For each sample, given its `class_scores`, whether to name its best class."""
-        least = self.threshold()
+    def thresholds(self, X: Any, scores: Array, pictures: Array | None = None) -> Array | None:
+        """What each sample must score, given its `class_scores` and the picture it comes from."""
+        return None
+
+    def accepts(self, X: Any, scores: Array, pictures: Array | None = None) -> Array:
+        """For each sample, whether to name its best class. The arguments are as `thresholds`'."""
+        least = self.thresholds(X, scores, pictures)
         return np.ones(len(scores), bool) if least is None else np.asarray(scores.max(1) >= least)
 
     def raw_scores(self, X: Any) -> Array:
@@ -64,15 +69,16 @@ class Classifier(ClassifierMixin, Step):
         """`raw_scores`, and the photos behind them, from one pass over any gallery."""
         return self.raw_scores(X), lambda sample, code: ""
 
-    def match(self, X: Any, top: int) -> list[Match]:
+    def match(self, X: Any, top: int, pictures: Array | None = None) -> list[Match]:
         raw, closest = self.compare(X)
-        scores = self.calibrate(raw)
-        accepted = self.accepts(X, scores)
+        scores = self.calibrate(X, raw)
+        accepted, least = self.accepts(X, scores, pictures), self.thresholds(X, scores, pictures)
         matches = []
         for sample, codes in enumerate(np.argsort(-raw, 1, kind="stable")[:, :top]):
             labels, values = self.classes_[codes].tolist(), scores[sample, codes].tolist()
             photos = [closest(sample, code) or None for code in codes]
-            matches.append(Match(labels, values, photos, accepted[sample]))
+            threshold = None if least is None else float(least[sample])
+            matches.append(Match(labels, values, photos, accepted[sample], threshold))
         return matches
 
     def decision_function(self, X: Any) -> Array:

@@ -11,7 +11,9 @@ from eigenlens._types import Array
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.patterns._face_features import GRID_VALUES
 from eigenlens.steps.classify._population import (
+    TRAITS,
     Templates,
+    margins,
     passed_by,
     photo_shares,
     population,
@@ -21,11 +23,9 @@ from eigenlens.steps.classify._population import (
 from eigenlens.steps.classify._ridge_gallery import RidgeGallery
 
 STRANGERS = "embedding-strangers-1"
-# Strangers from the gallery's own camera are more alike than those that the threshold was measured
-# on, most of all for a few people, who show little of the camera. So the rate is shared out among
-# this many times the people, and this many more.
-_PER_PERSON, _EXTRA_PEOPLE = 2, 16
-_CAUTION_WITH_CROPS = 20  # they lack the head's outline, and often share a studio and its lamps
+# The more people, the more of what they share with strangers the regression leaves out. So a
+# face's margin is divided by this power of their number.
+_FADING = 0.25
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
 N_VALUES = 1024
 _KEEPS_SCATTER_FROM = 10_000  # photos, from which computing it again would slow an enrolment
@@ -64,6 +64,8 @@ class EmbeddingGallery(RidgeGallery):
     scatter_, shares_ : arrays, or None under 10,000 photos
         What lets an enrolment go through only that person's photos.
     threshold_ : float
+        The least that any face needs. `thresholds` gives each face's own, which is higher where
+        strangers are more alike: for a young, frontal, tightly cut or blurred face.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class EmbeddingGallery(RidgeGallery):
         "scatter_": "float? e e",
         "shares_": "float? n",
     }
+    _identity: ClassVar = _EMBEDDING
 
     def __init__(self, *, false_accept_rate: float = 0.01, regularization: float = 20.0) -> None:
         self.false_accept_rate = false_accept_rate
@@ -89,13 +92,13 @@ class EmbeddingGallery(RidgeGallery):
 
     @property
     def shipped_weights(self) -> tuple[str, ...]:
-        return (STRANGERS,)
+        return STRANGERS, TRAITS
 
-    def threshold(self) -> float:
-        rate, count = self.false_accept_rate, _PER_PERSON * len(self.classes_)
-        extra = _EXTRA_PEOPLE * (1 if self.grid_weights_ is None else _CAUTION_WITH_CROPS)
-        usual = population(STRANGERS).threshold(rate / (count + extra))
-        return max(usual, passed_by(rate / count, self.own_tail_))
+    def _threshold_at(self, rate: float, rows: Array | None) -> Any:
+        count = len(self.classes_)
+        usual = population(STRANGERS).threshold(rate / (count + 1))
+        margin = 0 if rows is None else margins(rows) / count**_FADING
+        return np.maximum(usual + margin, passed_by(rate / (2 * count), self.own_tail_))
 
     def restore(self) -> None:
         grid = None if self.grid_weights_ is None else self.grid_weights_.shape[1]
@@ -168,8 +171,3 @@ class EmbeddingGallery(RidgeGallery):
             harshness = rows[:, -1:].clip(0, 1)
             scores -= _GRID_WEIGHT * harshness * (on_grid.max(1, keepdims=True) - on_grid)
         return scores
-
-    def _likeness(self, row: Array, code: int) -> Array:
-        return np.asarray(
-            unit_rows(self.gallery_[self._members(code), _EMBEDDING]) @ row[_EMBEDDING]
-        )

@@ -82,10 +82,8 @@ class FaceGallery(RidgeGallery):
     def shipped_weights(self) -> tuple[str, ...]:
         return SecondOpinion.WEIGHTS if self._second else ()
 
-    def threshold(self) -> float:
-        return Calibration(*self.calibration_.tolist()).threshold(
-            max(self.false_accept_rate, 1e-300)
-        )
+    def _threshold_at(self, rate: float, rows: Array | None) -> float:
+        return Calibration(*self.calibration_.tolist()).threshold(max(rate, 1e-300))
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:
         return n_samples * (10 * example.size + 6 * n_samples)
@@ -110,8 +108,8 @@ class FaceGallery(RidgeGallery):
     def _class_scores(self, rows: Array) -> Array:
         return np.asarray(self._unit_probes(rows) @ self.weights_.T)
 
-    def accepts(self, X: Any, scores: Array) -> Array:
-        rows, named = self._unit_probes(check_rows(self, X)), super().accepts(X, scores)
+    def accepts(self, X: Any, scores: Array, pictures: Array | None = None) -> Array:
+        rows, named = self._unit_probes(check_rows(self, X)), super().accepts(X, scores, pictures)
         best = scores.argmax(1)
         for index in np.flatnonzero(named):
             named[index] = self._likeness(rows[index], best[index]).max() >= _LEAST_LIKENESS

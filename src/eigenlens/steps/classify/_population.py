@@ -20,6 +20,8 @@ _SHARED = 0.3  # the same, of the gallery's other people's scores, which overlap
 _SAME_MOMENT = 0.8, 0.9  # cosines from which two photos count partly, and wholly, as one
 _MOST_COMPARED = 1000  # photos or people, so that time stays linear
 _FEWEST_TO_MEASURE = 8  # people
+TRAITS = "traits-1"
+_TRAIT_MARGINS = 0.025, 0.14, 0.25, 0.35  # for a face that is young, frontal, cut tightly, blurred
 
 
 def photo_shares(rows: Array, codes: Array) -> Array:
@@ -144,3 +146,18 @@ class Population(NamedTuple):
 @cache
 def population(name: str) -> Population:
     return Population(**load_weights(name))
+
+
+@cache
+def _trait_weights() -> dict[str, Array]:
+    return load_weights(TRAITS)
+
+
+def margins(embeddings: Array) -> Array:
+    """How much higher than usual the strangers score who share each face's traits.
+
+    Posed children and tight or blurred crops are more alike than the faces that set the thresholds.
+    The traits are read from the unit embedding, so the framing of its photo has no say.
+    """
+    traits = embeddings @ _trait_weights()["axes"] + _trait_weights()["biases"]
+    return np.asarray(traits.clip(0, 1) @ _TRAIT_MARGINS)

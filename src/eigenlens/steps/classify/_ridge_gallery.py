@@ -11,6 +11,9 @@ from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.steps._validation import check_rows
 from eigenlens.steps.classify._base import Closest, Gallery
 
+_CAUTION_WITH_SECOND = 20  # faces of one photo share its light, and are seldom one person
+_REFLECTION = 0.65  # the cosine from which a face is the same one again, as in a mirror
+
 
 class RidgeGallery(Gallery):
     """Keeps each photo's direction, and derives a row of weights for each person from those."""
@@ -19,6 +22,7 @@ class RidgeGallery(Gallery):
     knows_strangers = True
     stored: ClassVar = Gallery.stored | {"weights_": "float c d"}
     _rounding: ClassVar = 5e-3
+    _identity: ClassVar = slice(None)  # the columns that say who it is
     false_accept_rate: float
     regularization: float
     weights_: Array
@@ -30,6 +34,25 @@ class RidgeGallery(Gallery):
     @property
     def threshold_(self) -> float | None:
         return self.threshold()
+
+    def _threshold_at(self, rate: float, rows: Array | None) -> Any:
+        """What this share of the strangers pass who are like each row, or like no row at all."""
+        raise NotImplementedError
+
+    def threshold(self) -> float:
+        return float(self._threshold_at(self.false_accept_rate, None))
+
+    def thresholds(self, X: Any, scores: Array, pictures: Array | None = None) -> Array:
+        rows = self._unit_probes(check_rows(self, X)[:, self._identity])
+        rates = np.array([1, 1 / _CAUTION_WITH_SECOND]) * self.false_accept_rate
+        usual, strict = (self._threshold_at(rate, rows) for rate in rates)
+        is_second, leaders = np.zeros(len(rows), bool), dict[tuple[int, int], int]()
+        if pictures is not None:
+            people, leads = scores.argmax(1), scores.max(1) - usual
+            for index in np.argsort(-leads, kind="stable"):
+                leader = leaders.setdefault((pictures[index], people[index]), index)
+                is_second[index] = leads[leader] >= 0 and rows[index] @ rows[leader] < _REFLECTION
+        return np.asarray(np.where(is_second, strict, usual))
 
     def _to_gallery(self, rows: Array) -> Array:
         # Eight bits change a cosine by about 1e-4, and the file is a quarter of the size.
@@ -45,7 +68,8 @@ class RidgeGallery(Gallery):
         return unit_rows(rows).astype(np.float32, copy=False)
 
     def _likeness(self, row: Array, code: int) -> Array:
-        return np.asarray(unit_rows(self.gallery_[self._members(code)]) @ row)
+        own = self.gallery_[self._members(code), self._identity]
+        return np.asarray(unit_rows(own) @ row[self._identity])
 
     def compare(self, X: Any) -> tuple[Array, Closest]:
         rows = check_rows(self, X)
