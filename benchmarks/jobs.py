@@ -9,14 +9,14 @@ from pathlib import Path
 import av
 import numpy as np
 from PIL import Image
-from sklearn.metrics.cluster import pair_confusion_matrix
 
 import eigenlens as el
 from benchmarks._galleries import Photo, flatten, people
 from benchmarks._recognisers import recognisers
 from benchmarks._timing import Quiet, duration, print_header, print_machine, print_row, timed
-from eigenlens.tasks._sort import group_embeddings
+from eigenlens.faces._grouping import group_faces
 from training import _sets as sets
+from training._cameras import from_afar
 
 
 def gender():
@@ -40,6 +40,23 @@ def gender():
     things = [*sets.things(kept_back=True), sets.data_folder() / "kth-tips/test"]
     labels = [answer.label is not None for answer in el.predict_files(model, things)]
     print(f"\nThings and textures that get a label: {sum(labels)} of {len(labels)}")
+
+
+def gender_calibration():
+    """For hard faces that no weights saw: their count, the share right and the mean probability."""
+    model, rows, figures = el.load("builtin:gender"), sets.wide_faces(kept_back=True), {}
+    children = [row for row in rows if row["age"] in ("0-2", "3-9")]
+    for title, own, width in (
+        ("Under 10", children, None),
+        ("Under 10, faces of 30 pixels", children, 62),
+        ("All ages, faces of 30 pixels", rows[::3], 62),
+    ):
+        images = [el.read_image(row["path"]) for row in own]
+        odds = model.predict_proba([from_afar(i, width) for i in images] if width else images)
+        seen = ~np.isnan(odds[:, 0])
+        right = model.classes_[odds.argmax(1)] == [row["label"] for row in own]
+        figures[title] = seen.sum(), right[seen].mean(), odds[seen].max(1).mean()
+    return figures
 
 
 def _best_threshold(scores, same):
@@ -76,22 +93,6 @@ def verify_rates():
     return {k: _verify_figures(s, a > 0, same == 1, folds) for k, (s, a) in sides.items()}
 
 
-def sort_rates(folder):
-    """Precision and recall over the pairs of central faces. Each stranger is another person."""
-    central = {}
-    for face in (face for face in el.sort_faces(folder) if face.box):
-        x, y, width, height = face.box
-        offset = np.hypot(x + width / 2 - 125, y + height / 2 - 125)
-        central[face.path] = min(
-            central.get(face.path, (np.inf,)), (offset, face.group or face.path)
-        )
-    paths = sorted(map(str, Path(folder).rglob("*.jpg")))
-    truth = [p if "strangers" in Path(p).parts else Path(p).parent.name for p in paths]
-    groups = [central.get(path, (0, path))[1] for path in paths]
-    (_, wrong), (missed, right) = pair_confusion_matrix(truth, groups)
-    return right / (right + wrong), right / (right + missed)
-
-
 def _group_many(centres, changes, count):
     """Made-up photos of real faces: a few people very often, and most once or twice."""
     rng = np.random.default_rng(0)
@@ -102,7 +103,7 @@ def _group_many(centres, changes, count):
         mixes = rng.normal(size=(len(part), len(changes))) / np.sqrt(len(changes))
         rows[part] = 0.75 * centres[owners[part]] + mixes @ changes
         rows[part] /= np.linalg.norm(rows[part], axis=1, keepdims=True)
-    seconds = timed(lambda: group_embeddings(np.array(list(rows))))[0]
+    seconds = timed(lambda: group_faces(np.array(list(rows)), np.arange(count)))[0]
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
@@ -140,12 +141,13 @@ def video_speeds():
 
 def main():
     gender()
+    print_header("`builtin:gender`'s probabilities", "Faces", "Count", "Right", "Mean probability")
+    for title, (count, right, probability) in gender_calibration().items():
+        print_row(title, count, f"{right:.1%}", f"{probability:.2f}")
     print_header("`verify` on `lfw-pairs`", "", "Right", "True pairs", "False pairs")
     for side, figures in verify_rates().items():
         print_row(side, *(f"{share:.1%}" for share in figures))
     print_header("Sorting and video", "Measure", "Result")
-    precision, recall = sort_rates(sets.data_folder() / "lfw")
-    print_row("`sort` on all of `lfw`: precision; recall", f"{precision:.1%}; {recall:.1%}")
     seconds, memory = sort_at_scale()
     print_row("Grouping 50,000 faces", f"{duration(seconds)}, {memory:.2f} GiB")
     for title, speed in video_speeds().items():

@@ -1,9 +1,11 @@
-"""Shows what each scalar setting of `EmbeddingGallery` trades, on the training halves alone.
+"""Shows what each scalar setting of `EmbeddingGallery`, `verify` and `sort` trades.
 
 python -m training.settings
 
-People are enrolled and strangers in turn. Each row changes one setting from the shipped one. A
-setting is chosen to name the most people while strangers from one camera stay near 1%.
+Each row changes one setting from the shipped one. A gallery's are chosen on the training halves,
+with people enrolled and strangers in turn, to name the most people while strangers from one camera
+stay near 1%. The margins are the least that keep each set's false pairs near 1%, and those of
+sorting give the most recall at a precision of about 98%.
 """
 
 from unittest.mock import patch
@@ -11,19 +13,56 @@ from unittest.mock import patch
 import numpy as np
 
 import eigenlens as el
+from benchmarks import albums
 from benchmarks._galleries import drawn, people
 from benchmarks._recognisers import recognisers
 from benchmarks._timing import Quiet, print_header, print_row
 from benchmarks.households import known_rates, newcomer_rates, one_camera_rates
+from eigenlens.faces import _grouping
 from eigenlens.steps.classify import _embedding_gallery, _population
 
 OTHER_VALUES = [
-    (_embedding_gallery, "_EXTRA_PEOPLE", (4, 40)),
-    (_embedding_gallery, "_PER_PERSON", (1, 4)),
-    (_embedding_gallery, "_CAUTION_WITH_CROPS", (1, 10, 40)),
+    (_embedding_gallery, "_FADING", (0, 0.5)),
     (_population, "_SHARED", (0, 0.6)),
     (_population, "_SAME_MOMENT", ((0.6, 0.8), (0.95, 0.99))),
 ]
+MARGINS = [
+    (_population, "_TRAIT_MARGINS", [tuple(row.tolist()) for row in _population._TRAIT_MARGINS * f])
+    for f in (1 - np.eye(4), 1 + np.eye(4) / 2)
+]
+GROUPING = [
+    (_grouping, "_SURE", (0.34, 0.38)),
+    (_grouping, "_LIKELY", (0.23, 0.27)),
+    (_grouping, "_LONE", (0, 0.2)),
+    (_grouping, "_USUAL_WITHIN", (0.35, 1)),
+    (_grouping, "_CROWD_SHARE", (0.25, 0.45)),
+    (_grouping, "_MARGIN_SHARE", (0, 0.6)),
+]
+
+
+def print_changes(title, columns, changes, measure):
+    print_header(title, "Setting", *columns)
+    print_row("As shipped", *measure())
+    for module, name, values in changes:
+        for value in values:
+            with patch.object(module, name, value):
+                print_row(f"{name} = {value}", *measure())
+
+
+def pairs_and_piles():
+    piles = {name: albums.pile(name) for name in ("orl", "yale-b/train", "lfw")}
+    piles |= {f"fg-net, {band}": albums.pile("fg-net").aged(band) for band in albums.AGES}
+    piles["blurred children"] = albums.pile("fg-net", "blurred").aged("3 to 12")
+
+    def rates(measure):
+        return ["{:.1%}; {:.1%}".format(*measure(faces)) for faces in piles.values()]
+
+    def sorting():
+        merges = (albums.merging_piles(piles["orl"], n_photos=n) for n in (10, 1))
+        return [*rates(albums.sort_rates), "{:.1%}; {:.1%}".format(*merges)]
+
+    print_changes("False pairs; true pairs", piles, MARGINS, lambda: rates(albums.verify_rates))
+    print_changes("Precision; recall", [*piles, "Merging piles of 10; of 1"], GROUPING, sorting)
 
 
 def figures(photos, crops):
@@ -43,12 +82,8 @@ def main():
     photos = recognisers()["`faces`"]
     crops = {name: recognisers(name)["`faces`"] for name in ("orl/train", "yale-b/train")}
     named = [f"Named: {size}" for size in ("1 x 1", "4 x 3", "40 x 7")]
-    print_header("Settings", "Setting", *named, *(f"Strangers: {n}" for n in (*crops, "newcomer")))
-    print_row("As shipped", *figures(photos, crops))
-    for module, name, values in OTHER_VALUES:
-        for value in values:
-            with patch.object(module, name, value):
-                print_row(f"{name} = {value}", *figures(photos, crops))
+    columns = [*named, *(f"Strangers: {name}" for name in (*crops, "newcomer"))]
+    print_changes("Galleries", columns, OTHER_VALUES, lambda: figures(photos, crops))
     for penalty in (2, 200):
         for system in (photos, *crops.values()):
             system.gallery = el.EmbeddingGallery(regularization=penalty)
@@ -58,3 +93,4 @@ def main():
 if __name__ == "__main__":
     with el.listen(Quiet()):
         main()
+        pairs_and_piles()

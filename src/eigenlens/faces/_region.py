@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from eigenlens._types import Array
+from eigenlens._types import Array, Size
 from eigenlens.faces._detection import Detection
 
 UNCLEAR = "the face is unclear"
@@ -22,6 +22,13 @@ def box_of(face: Detection, shape: tuple[int, ...]) -> Box:
     return Box(left, top, right - left, bottom - top)
 
 
+class Overview(NamedTuple):
+    """What tells the duplicates of a whole picture."""
+
+    thumbnail: Array
+    size: Size  # width and height
+
+
 class Region(NamedTuple):
     """A face, or a whole picture. A picture that has neither gives one without a crop."""
 
@@ -35,3 +42,4 @@ class Region(NamedTuple):
     # turned by radians.
     recut: Callable[[Array], Array] | None = None
     n_faces: int = 0  # that were detected in its picture
+    overview: Overview | None = None  # if the intake was asked for it

@@ -13,10 +13,11 @@ from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop, note_used_whole
 from eigenlens.faces._quality import fault_of
-from eigenlens.faces._region import Box, Region
+from eigenlens.faces._region import Box, Overview, Region
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import Seen
 from eigenlens.ops.pixels._depth import without_stuck_pixels
+from eigenlens.ops.pixels._duplicates import thumbnail
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.steps.preprocess._resize import Resize
 
@@ -40,6 +41,7 @@ class Intake:
     match: Callable[[list[Array]], Array] | None = None  # how well crops match the gallery
     largest_whole: int | None = None  # a longer side makes a picture a scene, and never a pattern
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
+    overviews: bool = False  # whether `read` gives each face one of its picture
 
     def regions(self, picture: Seen, only: int | None = None) -> list[Region]:
         """Never none, and the main one first. ``only`` is as for `FaceCrop.find`."""
@@ -75,7 +77,11 @@ class Intake:
                 picture = pictures.see(index)
             except InputError as error:
                 return [Region(None, fault="error", remark=str(error))]
-            return self.regions(picture, pictures.face(index) if main_only else None)
+            regions = self.regions(picture, pictures.face(index) if main_only else None)
+            if not (self.overviews and regions[0].box):
+                return regions
+            overview = Overview(thumbnail(picture.pixels), picture.size)
+            return [region._replace(overview=overview) for region in regions]
 
         return map_parallel(read_one, range(len(pictures)))
 

@@ -1,24 +1,25 @@
 """Describes every face in a pile of unlabelled photos."""
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike
 from eigenlens._parallel import count_jobs
 from eigenlens._types import Array
 from eigenlens.faces._region import Region
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._video import is_video
+from eigenlens.io._read import see
 from eigenlens.model._intake import crops_in
 from eigenlens.model._model import Model
 from eigenlens.model.recipes._recipes import recipe
 from eigenlens.model.recipes._settings import with_min_face
 from eigenlens.steps.classify._embedding_gallery import EmbeddingGallery
-from eigenlens.tasks._identify import identify
 
 
 class Seen(NamedTuple):
@@ -37,20 +38,25 @@ def face_describer(min_face: int | None, name: str = "faces") -> Model:
     return with_min_face(model, min_face)
 
 
-def _labels(namer: Model, regions: list[Region]) -> list[Any]:
-    if isinstance(namer.head, EmbeddingGallery) and len(namer.describers) == 1:
-        return [answer.label for answer in namer.answer(regions, 1)]
-    # Other models frame a face in their own way, which the crop leaves room for.
-    return [None if r.crop is None else identify(namer, r.crop)[0].label for r in regions]
+def _as_seen_by(namer: Model, region: Region) -> Region:
+    """Older models frame a face in their own way, which the crop leaves room for."""
+    if region.crop is None or (
+        isinstance(namer.head, EmbeddingGallery) and len(namer.describers) == 1
+    ):
+        return region
+    return namer.intake(answering=True).regions(see(region.crop))[0]
 
 
 def _describe_batch(shared: tuple[Model, Model | None], pictures: Pictures) -> list[Seen]:
     describer, namer = shared
-    found = describer.intake().read(pictures)
+    found = replace(describer.intake(), overviews=True).read(pictures)
     paths = [path for path, own in zip(pictures.names, found, strict=True) for _ in own]
     regions = [region for own in found for region in own]
     rows = iter(describer.describe(crops) if (crops := crops_in(regions)) else ())
-    labels = _labels(namer, regions) if namer else [None] * len(regions)
+    labels = [None] * len(regions)
+    if namer:
+        faces = [[_as_seen_by(namer, region) for region in own] for own in found]
+        labels = [answer.label for answer in namer.answer(faces, 1)]
     return [
         Seen(
             path,
@@ -65,10 +71,11 @@ def _describe_batch(shared: tuple[Model, Model | None], pictures: Pictures) -> l
 def describe_pile(
     inputs: PathLike | Iterable[PathLike], describer: Model, namer: Model | None = None
 ) -> Iterator[Seen]:
-    """Each file once, even if it is given twice."""
-    pictures = Pictures.of(dict.fromkeys(find_images(inputs)))
-    if video := next(filter(is_video, pictures.names), None):
-        raise InputError(f"{video}: is a video, which only 'predict' and 'detect' take.")
+    """Each file once, even if it is given twice or by two paths."""
+    paths: dict[Path, str] = {}
+    for path in find_images(inputs):
+        paths.setdefault(Path(os.path.realpath(Path(path).parent), Path(path).name), path)
+    pictures = Pictures.of(paths.values())
     length = (32 if describer.resizes else 4) * count_jobs()
     for batch in pictures.in_batches("Finding faces", _describe_batch, (describer, namer), length):
         yield from batch

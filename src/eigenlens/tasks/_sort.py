@@ -10,16 +10,18 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._errors import InputError
 from eigenlens._files import PathLike
+from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
-from eigenlens.faces._likeness import pair_terms, pair_threshold
+from eigenlens.faces._grouping import group_faces
 from eigenlens.faces._region import Box
 from eigenlens.model._model import Model
-from eigenlens.ops.linalg._linkage import average_linkage
-from eigenlens.tasks._pile import describe_pile, face_describer
+from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._duplicates import duplicate_groups, merge_groups
+from eigenlens.tasks._pile import Seen, describe_pile, face_describer
 
-# The more faces, the more pairs of strangers look alike by chance. But a large pile is mostly of
-# the same people again, so the share that may pass stops falling.
-_CHANCE_MATCHES, _RATES = 2.0, (2e-4, 2e-3)
+# A face is a copy of another if their photos' thumbnails are this near, the faces are at least
+# this alike, and their places differ by less than this share of their size.
+_SAME_PHOTO, _SAME_FACE, _SAME_PLACE = 0.05, 0.6, 0.25
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,49 @@ class SortedFace:
         return {"path": self.path} | box | {"group": self.group} | failure
 
 
-def group_embeddings(embeddings: Array) -> Array:
-    """A group's number for each face."""
-    rate = np.clip(_CHANCE_MATCHES / len(embeddings), *_RATES)
-    return average_linkage(*pair_terms(embeddings), pair_threshold(rate))
+def _originals(faces: list[Seen], rows: Array, photos: Array) -> Array:
+    """For each face, the index of its largest copy, which may be itself."""
+    boxes = np.array([face.region.box for face in faces], float)
+    overviews = [face.region.overview for face in faces if face.region.overview]
+    frames = np.array([overview.size for overview in overviews])
+    centres, sides = (boxes[:, :2] + boxes[:, 2:] / 2) / frames - 0.5, boxes[:, 2:] / frames
+    centres[:, 0] = np.abs(centres[:, 0])  # a copy may be mirrored
+    thumbnails = np.array([overviews[i].thumbnail for i in np.unique_all(photos).indices])
+    scenes, originals = duplicate_groups(thumbnails, _SAME_PHOTO)[photos], np.arange(len(faces))
+    for scene in class_members(scenes, scenes.max() + 1):
+        kept = np.empty(0, int)
+        for index in scene[np.argsort(-frames[scene].prod(1), kind="stable")]:
+            is_there = (np.abs(centres[kept] - centres[index]) < _SAME_PLACE * sides[index]).all(1)
+            near = kept[is_there & (photos[kept] != photos[index])]
+            if (likeness := rows[near] @ rows[index]).max(initial=0) >= _SAME_FACE:
+                originals[index] = near[likeness.argmax()]
+            else:
+                kept = np.append(kept, index)
+    return originals
 
 
-def _group_names(embeddings: list[Any], taken: set[str]) -> list[str | None]:
-    groups = group_embeddings(np.array(embeddings)) if embeddings else np.empty(0, int)
+def _group_names(groups: Array, taken: set[str]) -> list[str | None]:
     sizes = np.bincount(groups)
     free = (name for number in count(1) if (name := f"person-{number}") not in taken)
     names = {group: next(free) for group in np.argsort(-sizes, kind="stable") if sizes[group] > 1}
     return [names.get(group) for group in groups]
+
+
+def _names(faces: list[Seen], taken: set[str]) -> list[str | None]:
+    """Each face's group. A copy has no say, and goes where its original goes."""
+    rows = np.array([face.row for face in faces])
+    photos = np.unique_inverse(np.array([face.path for face in faces], object))[1]
+    originals = _originals(faces, rows, photos)
+    is_copy = originals != np.arange(len(faces))
+    if copies := [*dict.fromkeys(faces[index].path for index in np.flatnonzero(is_copy))]:
+        note(f"Counted {counted(len(copies), 'repeated photo')} once: {first_few(copies)}")
+    photos = merge_groups(photos.max() + 1, [photos], [photos[originals]])[photos]
+    names = [None if face.label is None else str(face.label) for face in faces]
+    if len(unnamed := np.flatnonzero(~is_copy & [name is None for name in names])):
+        groups = group_faces(rows[unnamed], photos[unnamed])
+        for index, name in zip(unnamed, _group_names(groups, taken), strict=True):
+            names[index] = name
+    return [names[index] for index in originals]
 
 
 def sort_faces(
@@ -82,6 +115,8 @@ def sort_faces(
     min_face: int | None = None,
 ) -> list[SortedFace]:
     """Group every face in image files and folders by person. Nothing is written.
+
+    Copies of a photo, also resized ones, count once, and each of them gets the same groups.
 
     Parameters
     ----------
@@ -110,12 +145,12 @@ def sort_faces(
         )
     pile = list(describe_pile(inputs, face_describer(min_face), namer))
     known = {str(label).casefold() for label in namer.head.classes_} if namer else set()
-    unnamed = [seen.row for seen in pile if seen.row is not None and seen.label is None]
-    names, faces = iter(_group_names(unnamed, known)), []
-    for path, region, row, label in pile:
+    found = [seen for seen in pile if seen.row is not None]
+    names, faces = iter(_names(found, known) if found else ()), []
+    for path, region, row, _ in pile:
         if row is None:
             faces.append(SortedFace(path, reason=region.fault, error=region.remark))
         else:
-            group = next(names) if label is None else str(label)
+            group = next(names)
             faces.append(SortedFace(path, region.box, group, embedding=row, min_face=min_face))
     return faces

@@ -3,8 +3,10 @@
 The mean score between two clusters is then the score of their means, so no list of pairs is kept.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from eigenlens._parallel import spans
@@ -42,9 +44,21 @@ def _best_partners(rows: Array) -> tuple[Array, Array]:
     return partners, best
 
 
-def _link(rows: Array, sizes: Array, least: float) -> Array:
+class Penalties(NamedTuple):
+    """What is taken off the score of two clusters."""
+
+    lone: float = 0  # if both were of one row, since a single score is less sure than a mean
+    rivals: float = 0  # if any of their pairs are rivals, and again for the share that are
+
+
+def _link(rows: Array, sizes: Array, rivals: csr_array, least: float, less: Penalties) -> Array:
     """For each row, the row that stands for its cluster, by chains of nearest neighbours."""
     scores, sizes = _scores(rows, rows), sizes.astype(np.float32)
+    for row in np.flatnonzero(is_lone := sizes == 1) if less.lone else ():
+        scores[row] -= np.float32(less.lone) * is_lone
+    pairs = rivals.tocoo()
+    scores[pairs.coords] -= less.rivals * pairs.data / (sizes[pairs.row] * sizes[pairs.col])
+    rivals_of = np.split(rivals.indices, rivals.indptr[1:-1])
     np.fill_diagonal(scores, -np.inf)
     owners, gone = np.arange(len(rows)), np.zeros(len(rows), np.float32)
     for first in range(len(rows)):
@@ -52,6 +66,7 @@ def _link(rows: Array, sizes: Array, least: float) -> Array:
         while chain or not gone[first]:
             chain = chain or [first]
             line = scores[chain[-1]] + gone
+            line[owners[rivals_of[chain[-1]]]] -= less.rivals
             near = int(line.argmax())
             if line[near] < least:  # averaging raises no score, so it stays alone
                 gone[chain.pop()] = -np.inf
@@ -60,6 +75,7 @@ def _link(rows: Array, sizes: Array, least: float) -> Array:
                 share = sizes[lost] / (sizes[kept] + sizes[lost])
                 scores[kept] = scores[:, kept] = (1 - share) * scores[kept] + share * scores[lost]
                 sizes[kept] += sizes[lost]
+                rivals_of[kept] = np.concatenate([rivals_of[kept], rivals_of[lost]])
                 owners[owners == lost], gone[lost] = kept, -np.inf
             else:
                 chain.append(near)
@@ -74,15 +90,25 @@ def _blocks(partners: Array, linked: Array) -> list[Array]:
     return [group[part] for group in groups for part in spans(len(group), EXACT_UP_TO)]
 
 
-def average_linkage(rows: Array, offsets: Array, least: float) -> Array:
+def average_linkage(
+    rows: Array,
+    offsets: Array,
+    least: float,
+    *,
+    sizes: Array | None = None,
+    rivals: Array | None = None,
+    penalties: Penalties = Penalties(),  # noqa: B008  (it cannot change)
+) -> Array:
     """A cluster number for each row. Clusters merge while their mean score is at least ``least``.
+
+    A row may be the mean of several, as ``sizes`` counts them. ``rivals`` has shape (2, n): the
+    pairs of rows that should stay apart, each both ways round.
 
     Past `EXACT_UP_TO`, the first merges are made among rows that best partners connect.
     """
-    means, sizes = (
-        np.column_stack([rows, offsets]).astype(np.float32, copy=False),
-        np.ones(len(rows)),
-    )
+    means = np.column_stack([rows, offsets]).astype(np.float32, copy=False)
+    sizes = np.ones(len(rows)) if sizes is None else sizes.astype(float)
+    rivals = np.empty((2, 0), int) if rivals is None else rivals
     clusters, active = np.arange(len(rows)), np.arange(len(rows))
     while len(active) > 1:
         blocks, owners = [active], np.arange(len(rows))
@@ -92,8 +118,10 @@ def average_linkage(rows: Array, offsets: Array, least: float) -> Array:
             exact = len(linked) <= EXACT_UP_TO
             blocks = [active[b] for b in ([linked] if exact else _blocks(partners, linked))]
             active = active[linked]
+        apart = csr_array((np.ones(rivals.shape[1]), clusters[rivals]), (len(rows),) * 2)
         for block in (block for block in blocks if len(block)):
-            owners[block] = block[_link(means[block], sizes[block], least)]
+            own = apart[block][:, block]
+            owners[block] = block[_link(means[block], sizes[block], own, least, penalties)]
         for lost in (merged := np.flatnonzero(owners != np.arange(len(rows)))):
             kept = owners[lost]
             sizes[kept] += sizes[lost]
