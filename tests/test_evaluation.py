@@ -20,18 +20,31 @@ import eigenlens as el
 from eigenlens.evaluation._rates import rate
 
 
-def test_grouped_evaluation_of_random_labels_scores_at_chance(tmp_path):
+def random_labels_with_and_without_groups(folder, picture):
     labels = np.random.default_rng(0).permutation(np.arange(80) % 2)
     rows = [
-        f"{write_image(tmp_path / f'{p}-{t}.png', portrait(p, t)).name},{labels[p]},{p}"
+        f"{write_image(folder / f'{p}-{t}.png', picture(p, t)).name},{labels[p]},{p}"
         for p in range(80)
         for t in range(4)
     ]
-    (tmp_path / "labels.csv").write_text("\n".join(["path,label,person", *rows]))
-    command = ["evaluate", tmp_path / "labels.csv", "--recipe", "lbph"]
-    (grouped,), (shuffled,) = cli_json(*command, "--group", "person"), cli_json(*command)
-    low, high = grouped["accuracy_interval"]
-    assert abs(grouped["accuracy"] - 0.5) < 0.15 and high - low > 0.15
+    (folder / "labels.csv").write_text("\n".join(["path,label,person", *rows]))
+    command = ["evaluate", folder / "labels.csv", "--recipe", "lbph"]
+    return *cli_json(*command, "--group", "person"), *cli_json(*command)
+
+
+def test_grouped_evaluation_of_random_labels_scores_at_chance(tmp_path):
+    """A person's takes are near-copies, so they stay together even without the column."""
+    for result in random_labels_with_and_without_groups(tmp_path, portrait):
+        low, high = result["accuracy_interval"]
+        assert abs(result["accuracy"] - 0.5) < 0.15 and high - low > 0.15
+
+
+def test_without_groups_other_photos_of_a_person_flatter_the_result(tmp_path):
+    def picture(person, take):
+        return portrait(person) // 3 * 2 + portrait(100 + 4 * person + take) // 3
+
+    grouped, shuffled = random_labels_with_and_without_groups(tmp_path, picture)
+    assert abs(grouped["accuracy"] - 0.5) < 0.15
     assert shuffled["accuracy"] > grouped["accuracy"] + 0.1
 
 

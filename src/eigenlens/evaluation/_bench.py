@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -30,7 +30,7 @@ def timed(seconds: dict[str, float], key: str) -> Iterator[None]:
 def _judge(classifier: Classifier, features: Any) -> Array:
     """Each class's raw score, then the best class's reported score and whether it is named."""
     raw = classifier.raw_scores(features)
-    scores = classifier.calibrate(raw)
+    scores = classifier.calibrate(features, raw)
     return np.column_stack([raw, scores.max(1), classifier.accepts(features, scores)])
 
 
@@ -40,6 +40,7 @@ class Bench:
 
     model: Model
     reading: Reading
+    seconds: float = 0  # that the reading took
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Bench | None":
         """On the same reading; None if a setting may be for a step that has read already."""
@@ -47,7 +48,7 @@ class Bench:
         if any(key.partition(".")[0] not in later for key in settings):
             return None
         apply_settings(model := deepcopy(self.model), settings)
-        return Bench(model, self.reading)
+        return replace(self, model=model)
 
     def fit(self, images: Array) -> Model:
         model = deepcopy(self.model)

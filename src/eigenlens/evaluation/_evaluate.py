@@ -14,17 +14,26 @@ from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._settings import check_list
 from eigenlens._types import Array
 from eigenlens.evaluation._bench import Bench, timed
-from eigenlens.evaluation._plan import make_plans
+from eigenlens.evaluation._copies import copies_in
+from eigenlens.evaluation._plan import Plan, make_plans
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.evaluation._rounds import conclude, evaluate_recipe, try_strangers
+from eigenlens.evaluation._rounds import (
+    Benches,
+    bench_for,
+    conclude,
+    evaluate_recipe,
+    try_strangers,
+)
 from eigenlens.evaluation._splits import Split
 from eigenlens.faces._recall import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
+from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps
 from eigenlens.model.recipes._blueprint import Blueprint
 from eigenlens.model.recipes._recipes import AutoModel
 from eigenlens.model.recipes._settings import apply_settings
+from eigenlens.model.streams._fit import HELD_BYTES
 from eigenlens.model.streams._reading import read_all
 
 MOST_VALUES = 1000
@@ -65,6 +74,42 @@ def _variants(
     return variants
 
 
+class _FirstReadings:
+    """Reads the set once for each recipe before it is divided, so that all share the copies found.
+
+    What fits in memory is kept for the first rounds.
+    """
+
+    def __init__(self, blueprints: list[list[Blueprint]], skip_bad: bool) -> None:
+        self._blueprints, self._skip_bad = blueprints, skip_bad
+        self._kept: dict[int, Benches] = {}
+
+    def _read(self, blueprints: list[Blueprint], plan: Plan) -> tuple[str | None, Bench]:
+        trained, first = next(plan.rounds())[0], blueprints[0]
+        try:
+            pick = first.pick(Pictures.of(plan.data.paths[trained]), plan.data.labels[trained])
+            bench = bench_for(first, pick, plan, len(trained), self._skip_bad)
+        except InputError:
+            if len(blueprints) == 1:
+                raise
+            return self._read(blueprints[-1:], plan)  # a sweep may start at a value that fails
+        return pick.recipe if pick else None, bench
+
+    def find_copies(self, plan: Plan) -> Array:
+        self._untested, pairs, room = plan.untested, [], float(HELD_BYTES)
+        for index, blueprints in enumerate(self._blueprints):
+            picked, bench = self._read(blueprints, plan)
+            pairs.append(copies_in(bench.reading))
+            if (size := bench.reading.stream.held_bytes) <= room or not self._kept:
+                self._kept[index], room = {picked: bench}, room - size
+        return np.hstack(pairs)
+
+    def take(self, index: int, plan: Plan) -> Benches:
+        """Nothing if a label chose the face of an image that this plan tests."""
+        benches = self._kept.pop(index, {})
+        return benches if np.isin(self._untested, plan.untested).all() else {}
+
+
 @recalling_faces()
 def evaluate(
     data: Data,
@@ -83,8 +128,9 @@ def evaluate(
 ) -> list[Evaluation]:
     """Train and test recipes on the same divisions of labelled image files.
 
-    Whatever learns from labels or from other images is fitted inside each round. Duplicate images
-    stay on one side, and are reported if they cross a given test set.
+    Whatever learns from labels or from other images is fitted inside each round. Duplicates, and
+    images that are near-copies to any of the recipes, stay on one side, and are reported if they
+    cross a given test set.
 
     Parameters
     ----------
@@ -133,26 +179,26 @@ def evaluate(
     training, testing = read_dataset(data), None if test is None else read_dataset(test)
     for column in (by := as_several(by)):
         (testing or training).column(column)
-    plans = make_plans(training, testing, splits, group, strangers)
+    blueprints = [
+        [Blueprint(recipe, changes, detect, device) for changes, _ in own]
+        for recipe, own in zip(recipes, variants, strict=True)
+    ]
+    readings = _FirstReadings(blueprints, skip_bad)
+    plans = make_plans(training, testing, splits, group, strangers, readings.find_copies)
     results: list[Evaluation] = []
-    for recipe, name, own in zip(
-        recipes, distinct_names([d.name for d in drafts]), variants, strict=True
-    ):
+    for index, name in enumerate(distinct_names([draft.name for draft in drafts])):
+        own = variants[index]
         failures: list[str] = []
         for way, plan in zip(splits, plans, strict=True):
-            benches: dict[str | None, Bench] = {}
-            for changes, swept in own:
+            benches = readings.take(index, plan)
+            for blueprint, (_, swept) in zip(blueprints[index], own, strict=True):
                 varied = ({way.kind: way.count} if len(splits) > 1 else {}) | swept
                 benches = {k: b for k, old in benches.items() if (b := old.with_settings(swept))}
                 try:
-                    result = evaluate_recipe(
-                        Blueprint(recipe, changes, detect, device), plan, skip_bad, benches
-                    )
+                    result = evaluate_recipe(blueprint, plan, skip_bad, benches)
                 except InputError as error:
-                    # Files that cannot be read would fail every other combination too.
-                    unreadable = not benches and failures[-1:] == [str(error)] and not results
                     failures.append(str(error))
-                    if unreadable or len(failures) == len(splits) * len(own):
+                    if len(failures) == len(splits) * len(own):
                         raise
                     place = ", ".join(f"{key} {value}" for key, value in varied.items())
                     note(f"Left out {name} at {place}: {error}")

@@ -1,6 +1,6 @@
 """Which images an evaluation trains on and tests on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,11 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike, as_several
 from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
-from eigenlens.evaluation._duplicates import duplicate_groups, merge_groups
+from eigenlens.evaluation._copies import duplicates_among
 from eigenlens.evaluation._splits import Split
 from eigenlens.io._dataset import Dataset, text_array
 from eigenlens.io._find import find_images
+from eigenlens.ops.pixels._duplicates import merge_groups
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Plan:
 
     def rounds(self) -> Iterator[tuple[Array, Array]]:
         return ((np.setdiff1d(self.pool, tested), tested) for tested in self.test_sets)
+
+    @property
+    def untested(self) -> Array:
+        return np.setdiff1d(self.pool, np.concatenate(self.test_sets))
 
 
 def _join(parts: list[Dataset]) -> Dataset:
@@ -50,63 +55,66 @@ def _crossing(groups: Array, pool: Array, tested: Array) -> Array:
     return np.asarray(tested[np.isin(groups[tested], groups[pool])])
 
 
+def _name_copies(paths: Array, copies: Array, chosen: Array) -> str:
+    pairs = zip(paths[chosen], paths[_first_alike(copies)[chosen]], strict=True)
+    return first_few([f"{copy} = {original}" for copy, original in pairs])
+
+
 def make_plans(
     training: Dataset | None,
     test: Dataset | None,
     splits: Sequence[Split],
     group: str | None,
     strangers: PathLike | None,
+    find_copies: Callable[[Plan], Array] | None = None,
 ) -> list[Plan]:
+    """``find_copies`` gives more pairs of copies, from a first plan that knows only duplicates."""
     parts = [part for part in (training, test) if part is not None]
     n_pool, n_known = len(training or ()), sum(map(len, parts))
-    if strangers is not None:
-        paths = find_images(strangers)
-        parts.append(Dataset(text_array(paths), text_array([""] * len(paths))))
-    data = _join(parts)
-    every, pool = np.arange(len(data)), np.arange(n_pool)
-    people = every if group is None else _first_alike(data.column(group))
-    copies = duplicate_groups(data.paths)
-    groups = merge_groups(len(data), [every, every], [_first_alike(copies), people])
-    if test is None:
-        if n_copies := n_pool - len(np.unique(copies[pool])):
-            note(
-                f"Found {counted(n_copies, 'duplicate image')}; "
-                "each stays on the side of its original."
-            )
-        grouped, crossing = f", grouped by {group}" * bool(group), every[:0]
-        ways = [(s.test_sets(data.labels[pool], groups[pool]), f"{s}{grouped}") for s in splits]
-    else:
-        tested = every[n_pool:n_known]
-        ways = [([tested], "a separate test set")]
-        crossing = _crossing(copies, pool, tested)
-        if len(crossing):
-            pairs = [
-                f"{data.paths[i]} = {data.paths[j]}"
-                for i, j in zip(crossing, _first_alike(copies)[crossing], strict=True)
-            ]
-            note(
-                f"Duplicates of training images flatter the result: "
-                f"{counted(len(pairs), 'test image')}: {first_few(pairs)}"
-            )
-        if len(shared := _crossing(people, pool, tested)):
-            note(
-                f"A {group} of the training set is also in "
-                f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
-            )
     sets = {"Data": training, "Test set": test}
     sources = {
         name: str(s.source or "given in Python") for name, s in sets.items() if s is not None
     }
     if strangers is not None:
+        paths = find_images(strangers)
+        parts.append(Dataset(text_array(paths), text_array([""] * len(paths))))
         sources["Not enrolled"] = ", ".join(map(str, as_several(strangers)))
-    plans = [
-        Plan(data, groups, pool, test_sets, every[n_known:], protocol, len(crossing), sources)
-        for test_sets, protocol in ways
-    ]
-    labels = data.labels
-    for plan in plans if n_pool else ():
-        if all(set(labels[tested]).isdisjoint(labels[rest]) for rest, tested in plan.rounds()):
+    data = _join(parts)
+    every, labels = np.arange(len(data)), data.labels
+    pool, tested, unknown = np.split(every, [n_pool, n_known])
+    people = every if group is None else _first_alike(data.column(group))
+
+    def plan_for(split: Split, copies: Array) -> Plan:
+        groups = merge_groups(len(data), [every, every], [_first_alike(copies), people])
+        test_sets, protocol = [tested], "a separate test set"
+        if test is None:
+            test_sets = split.test_sets(labels[pool], groups[pool])
+            protocol = f"{split}" + f", grouped by {group}" * bool(group)
+        n_crossing = len(_crossing(copies, pool, tested))
+        plan = Plan(data, groups, pool, test_sets, unknown, protocol, n_crossing, sources)
+        if n_pool and all(set(labels[a]).isdisjoint(labels[b]) for a, b in plan.rounds()):
             raise InputError(
                 "Nothing can be tested: no test image has a label that is in training."
             )
-    return plans
+        return plan
+
+    copies = duplicates_among(data.paths)
+    if find_copies:
+        first, second = find_copies(plan_for(splits[0], copies))
+        copies = merge_groups(len(data), [every, first], [_first_alike(copies), second])
+    if test is None and len(repeats := pool[_first_alike(copies)[pool] != pool]):
+        note(
+            f"Found {counted(len(repeats), 'duplicate image')}, exact or near; each stays on the "
+            f"side of its original: {_name_copies(data.paths, copies, repeats)}"
+        )
+    if len(crossing := _crossing(copies, pool, tested)):
+        note(
+            "Duplicates of training images, exact or near, flatter the result: "
+            f"{counted(len(crossing), 'test image')}: {_name_copies(data.paths, copies, crossing)}"
+        )
+    if len(shared := _crossing(people, pool, tested)):
+        note(
+            f"A {group} of the training set is also in "
+            f"{counted(len(shared), 'test image')}: {first_few(data.paths[shared].tolist())}"
+        )
+    return [plan_for(split, copies) for split in splits]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from eigenlens.evaluation._splits import Split
 from eigenlens.evaluation._words import words_for
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
+from eigenlens.model.recipes._auto import Pick
 from eigenlens.model.recipes._blueprint import Blueprint
 from eigenlens.model.store._file import stored_bytes
 from eigenlens.model.streams._reading import read_all
 
 _PEOPLE_PER_STRANGER = 5
+Benches = dict[str | None, Bench]
+"""What has been read for one recipe, by `auto`'s pick."""
 
 
 def try_strangers(
@@ -76,22 +80,27 @@ def conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -
     return Evaluation(name, plan.protocol, plan.data, plan.groups, trials, model, **facts)
 
 
+def bench_for(
+    blueprint: Blueprint, pick: Pick | None, plan: Plan, n_training: int, skip_bad: bool
+) -> Bench:
+    start = perf_counter()
+    model = blueprint.start(Pictures.of(plan.data.paths[plan.pool]), pick)
+    reading = read_all(model, plan.data, skip_bad, model.chain, n_training, plan.untested)
+    return Bench(model, reading, perf_counter() - start)
+
+
 def evaluate_recipe(
-    blueprint: Blueprint, plan: Plan, skip_bad: bool, benches: dict[str | None, Bench]
+    blueprint: Blueprint, plan: Plan, skip_bad: bool, benches: Benches
 ) -> Evaluation:
-    """``benches`` keeps what has been read, for each pick of `auto`."""
     seconds: dict[str, float] = {}
     name, pictures, rounds, sizes = blueprint.draft().name, Pictures.of(plan.data.paths), [], []
+    used: Benches = {}
     for trained, tested in plan.rounds():
         with timed(seconds, "training"):
             pick = blueprint.pick(pictures[trained], plan.data.labels[trained])
         if (picked := pick.recipe if pick else None) not in benches:
-            with timed(seconds, "reading"):
-                model = blueprint.start(pictures[plan.pool], pick)
-                untested = np.setdiff1d(plan.pool, np.concatenate(plan.test_sets))
-                reading = read_all(model, plan.data, skip_bad, model.chain, len(trained), untested)
-                benches[picked] = Bench(model, reading)
-        bench = benches[picked]
+            benches[picked] = bench_for(blueprint, pick, plan, len(trained), skip_bad)
+        used[picked] = bench = benches[picked]
         with timed(seconds, "training"):
             model = bench.fit(trained)
         with timed(seconds, "testing"):
@@ -99,11 +108,12 @@ def evaluate_recipe(
         sizes.append(len(bench.reading.usable(trained)))
         progress(f"Evaluating {name}", len(rounds), len(plan.test_sets))
     seconds["training"] /= len(rounds)
+    seconds["reading"] = sum(own.seconds for own in used.values())
     facts: dict[str, Any] = {
         "trained": bench.reading.usable(trained),
         "n_train": round(sum(sizes) / len(sizes)),
     }
-    facts |= {"seconds": seconds, "picked": tuple(filter(None, benches))}
+    facts |= {"seconds": seconds, "picked": tuple(filter(None, used))}
     result = conclude(name, plan, np.concatenate(rounds), model, **facts)
     if result.identifies and len(rounds[-1]):
         return replace(

@@ -99,6 +99,10 @@ class Stream:
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def held_bytes(self) -> float:
+        return 0 if isinstance(self.source, Crops) else len(self) * bytes_each(self.source)
+
     def then(self, *transforms: Transform) -> "Stream":
         return Stream(self.source, self.transforms + transforms)
 

@@ -6,11 +6,14 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import softmax
 
+from eigenlens._progress import note
 from eigenlens._settings import check_flag, check_list, check_number, is_list
 from eigenlens._types import Array
+from eigenlens.ops.linalg._copies import FEWEST_FEATURES, Neighbourhoods, sketch
 from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.linalg._ridge import one_hot
 from eigenlens.steps._base import Mergeable
+from eigenlens.steps._validation import check_rows, encode_labels, require_classes
 from eigenlens.steps.classify._base import Classifier
 from eigenlens.steps.classify._calibration import Softmax, fit_softmax
 
@@ -30,6 +33,7 @@ class CalibratedRidge(Classifier, Mergeable):
     balanced: bool
     _class_weights: Array
     _class_sizes: Array
+    _originals: Neighbourhoods | None
 
     def _penalties(self) -> Any:
         return list(given) if is_list(given := cast(Any, self.regularization)) else [given]
@@ -44,6 +48,32 @@ class CalibratedRidge(Classifier, Mergeable):
         counts = np.bincount(codes)
         return counts.mean() / counts if self.balanced else np.ones(len(counts))
 
+    def _prepare_sample(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
+        """The rows and codes of the sample that will be left out in turn, less its copies.
+
+        A sample whose copy stayed in the fit would seem easy, and so make the model too sure.
+        ``classes`` is the labels of all samples, or None if these are all.
+        """
+        self.check_settings()
+        rows = check_rows(self, X, reset=True)
+        self.classes_, codes = encode_labels(y, len(rows), classes)
+        require_classes(self.classes_)
+        self._originals = None
+        if rows.shape[1] >= FEWEST_FEATURES:
+            neighbourhoods = Neighbourhoods.of(sketch(rows), codes)
+            self._originals = neighbourhoods.take(kept := neighbourhoods.originals())
+            if not kept.all():
+                note("Some training samples are copies, exact or near, and so count once.")
+                rows, codes = rows[kept], codes[kept]
+        every = codes if classes is None else encode_labels(classes, len(np.asarray(classes)))[1]
+        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
+        return rows, codes
+
+    def _batch_weights(self, rows: Array, codes: Array) -> Array:
+        """0 for the sample and its copies. `solve` then adds the sample, once."""
+        weights: Array = self._class_weights[codes]
+        return weights * ~self._originals.hold(sketch(rows), codes) if self._originals else weights
+
     def _targets(self, codes: Array) -> Array:
         return one_hot(codes, len(self.classes_)) - np.float32(1 / len(self.classes_))
 
@@ -52,7 +82,7 @@ class CalibratedRidge(Classifier, Mergeable):
         weights = (self._class_weights * self._class_sizes / np.bincount(codes))[codes]
         return fit_softmax(self._targets(codes) - errors, codes, weights / weights.mean())
 
-    def calibrate(self, raw_scores: Array) -> Array:
+    def calibrate(self, X: Any, raw_scores: Array) -> Array:
         return np.asarray(softmax(raw_scores, 1))
 
     def predict_proba(self, X: Any) -> Array:

@@ -14,7 +14,7 @@ from eigenlens._settings import check_flag, check_number, check_whole
 from eigenlens._types import Array
 from eigenlens.ops.linalg._moments import merged
 from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out
-from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
 from eigenlens.steps.classify._calibrated import CalibratedRidge, balanced_sample
 from eigenlens.steps.classify._calibration import Softmax, fit_softmax
 from eigenlens.steps.classify._landmarks import Landmarks
@@ -27,7 +27,8 @@ _CALIBRATION_SAMPLE = 2000
 class KernelRidge(CalibratedRidge):
     """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
 
-    The penalty and the calibration come from leave-one-out scores, in closed form.
+    The penalty and the calibration come from leave-one-out scores, in closed form. A copy of a
+    sample that is left out, exact or near, is not learned.
 
     Parameters
     ----------
@@ -136,12 +137,12 @@ class KernelRidge(CalibratedRidge):
         """Learn from rows ``(n, n_features)`` and their labels."""
         self.check_settings()
         rows = check_rows(self, X, reset=True)
-        self.classes_, codes = encode_labels(y, len(rows))
-        require_classes(self.classes_)
         if len(rows) <= self.n_landmarks:
-            self._fit_exactly(rows, codes)
+            self._fit_exactly(*self._prepare_sample(X, y, None))
+            del self._originals
             return self
-        labels, chosen = self.classes_[codes], self.choose_sample(codes)
+        classes, codes = encode_labels(y, len(rows))
+        labels, chosen = classes[codes], self.choose_sample(codes)
         self.prepare(rows[chosen], labels[chosen], labels)
         parts = spans(len(rows), _BATCH)
         self.solve(merged(self.summarise(rows[part], labels[part]) for part in parts))
@@ -177,13 +178,8 @@ class KernelRidge(CalibratedRidge):
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         """Fit exactly on the sample, which gives the landmarks and the penalty."""
-        self.check_settings()
-        rows = check_rows(self, X, reset=True)
-        self.classes_, codes = encode_labels(y, len(rows), classes)
-        require_classes(self.classes_)
+        rows, codes = self._prepare_sample(X, y, classes)
         self._fit_exactly(rows, codes)
-        every = encode_labels(classes, len(np.asarray(classes)))[1]
-        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
         self._landmark_codes = codes
         matrix, lost = self._landmarks.own_kernel()
         self._penalty = self.regularization_ + float(lost.mean())
@@ -191,14 +187,21 @@ class KernelRidge(CalibratedRidge):
             self.device, factorise, matrix, 2e-7 * len(matrix)
         )  # just above float32's noise
 
+    def _for_views(self, weights: Array, codes: Array) -> tuple[Array, Array]:
+        return np.repeat(weights, self.n_views), self._targets(np.repeat(codes, self.n_views))
+
     def summarise(self, X: Any, y: Any) -> NormalEquations:
         rows = check_rows(self, X)
-        codes = np.repeat(encode_labels(y, len(rows), self.classes_)[1], self.n_views)
+        codes = encode_labels(y, len(rows), self.classes_)[1]
         kernel = self._landmarks.kernel(self._views(rows))
-        weights, targets = self._class_weights[codes], self._targets(codes)
-        return run_on(self.device, NormalEquations.of, self._factor, kernel, weights, targets)
+        views = self._for_views(self._batch_weights(rows, codes), codes)
+        return run_on(self.device, NormalEquations.of, self._factor, kernel, *views)
 
     def solve(self, summary: NormalEquations) -> None:
+        if self._originals:
+            views = self._for_views(self._class_weights[self._landmark_codes], self._landmark_codes)
+            features = self._factor.T.copy()  # a landmark's own are its row of the factor
+            summary += run_on(self.device, NormalEquations.of_features, features, *views)
         chosen = balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
         codes, rows = (
             self._landmark_codes[chosen],
@@ -208,7 +211,7 @@ class KernelRidge(CalibratedRidge):
         left_out = rows, self._targets(codes), self._class_weights[codes]
         dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
         self._keep(dual, self._fit_calibration(codes, errors))
-        del self._factor, self._landmark_codes
+        del self._factor, self._landmark_codes, self._originals
 
     def _class_scores(self, rows: Array) -> Array:
         scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import expit
 
 from eigenlens._parallel import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops.linalg._moments import inner_products, merged
 from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out, solve_lower
-from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
 from eigenlens.steps.classify._calibrated import CalibratedRidge, balanced_sample
 from eigenlens.steps.classify._nystroem import NormalEquations
 
@@ -21,8 +22,9 @@ _BATCH = 4096
 class LinearRidge(CalibratedRidge):
     """Ridge regression on class indicators, giving calibrated probabilities.
 
-    The penalty and the calibration come from leave-one-out scores, in closed form. The model is
-    one row of weights for each class, however many samples it learned from.
+    The penalty and the calibration come from leave-one-out scores, in closed form. A copy of a
+    sample that is left out, exact or near, is not learned. The model is one row of weights for each
+    class, however many samples it learned from.
 
     Parameters
     ----------
@@ -37,6 +39,9 @@ class LinearRidge(CalibratedRidge):
     coef_ : array, shape (n_classes, n_features)
     intercept_ : array, shape (n_classes,)
     regularization_ : float
+    confidence_coef_, confidence_intercept_ : array of shape (n_features,) or None, and float
+        A logistic function of the row, which multiplies its scores before they become
+        probabilities. `fit` sets none; "builtin:gender" has one for children and small faces.
 
     Examples
     --------
@@ -52,6 +57,8 @@ class LinearRidge(CalibratedRidge):
         "coef_": "float c d",
         "intercept_": "float c",
         "regularization_": "number",
+        "confidence_coef_": "float? d",
+        "confidence_intercept_": "number",
     }
 
     def __init__(
@@ -78,7 +85,7 @@ class LinearRidge(CalibratedRidge):
         classes, codes = encode_labels(y, len(rows))
         labels, few = classes[codes], len(rows) <= rows.shape[1]
         chosen = np.arange(len(rows)) if few else self.choose_sample(codes)
-        self.prepare(rows[chosen], labels[chosen], labels)
+        self.prepare(rows[chosen], labels[chosen], None if few else labels)
         if few:
             self._choose(self._dual_solver())
         else:
@@ -89,24 +96,23 @@ class LinearRidge(CalibratedRidge):
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         """Keep the sample, which will choose the penalty and the calibration."""
-        self.check_settings()
-        rows = check_rows(self, X, reset=True)
-        self.classes_, self._codes = encode_labels(y, len(rows), classes)
-        require_classes(self.classes_)
-        every = encode_labels(classes, len(np.asarray(classes)))[1]
-        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
+        rows, self._codes = self._prepare_sample(X, y, classes)
         self._mean = rows.mean(0, working_float(rows.dtype))
         self._scale = 1 / (float(np.sqrt(np.square(rows - self._mean).sum(1).mean())) or 1)
         self._sample = self._design(rows)
 
     def summarise(self, X: Any, y: Any) -> NormalEquations:
         rows = check_rows(self, X)
-        codes, design = encode_labels(y, len(rows), self.classes_)[1], self._design(rows)
-        roots = np.sqrt(self._class_weights[codes, None], dtype=design.dtype)
-        design *= roots
-        return NormalEquations(inner_products(design.T), design.T @ (roots * self._targets(codes)))
+        codes = encode_labels(y, len(rows), self.classes_)[1]
+        weights = self._batch_weights(rows, codes)
+        design, targets = self._design(rows[weights > 0]), self._targets(codes[weights > 0])
+        return NormalEquations.of_features(design.T, weights[weights > 0], targets)
 
     def solve(self, summary: NormalEquations) -> None:
+        if self._originals:
+            weights, targets = self._class_weights[self._codes], self._targets(self._codes)
+            summary += NormalEquations.of_features(self._sample.copy().T, weights, targets)
+
         def solver(penalty: float) -> tuple[Array, Array]:
             factor = factorise(summary.scatter.copy(), penalty)
             weights = solve_lower(factor, solve_lower(factor, summary.moments), transposed=True)
@@ -139,7 +145,15 @@ class LinearRidge(CalibratedRidge):
         self.intercept_ = (
             calibration.scale * weights[-1] + calibration.biases - self.coef_ @ self._mean
         )
-        del self._sample, self._codes, self._mean
+        self.confidence_coef_: Array | None = None
+        self.confidence_intercept_ = 0.0
+        del self._sample, self._codes, self._mean, self._originals
 
     def _class_scores(self, rows: Array) -> Array:
         return np.asarray(rows @ self.coef_.T + self.intercept_)
+
+    def calibrate(self, X: Any, raw_scores: Array) -> Array:
+        if self.confidence_coef_ is not None:
+            logits = check_rows(self, X) @ self.confidence_coef_ + self.confidence_intercept_
+            raw_scores = raw_scores * expit(logits)[:, None]
+        return super().calibrate(X, raw_scores)

@@ -6,6 +6,7 @@ import numpy as np
 
 from eigenlens._device import namespace
 from eigenlens._types import Array
+from eigenlens.ops.linalg._moments import inner_products
 from eigenlens.ops.linalg._ridge import factorise, solve_lower
 
 
@@ -16,10 +17,14 @@ class NormalEquations:
 
     @classmethod
     def of(cls, factor: Array, kernel: Array, weights: Array, targets: Array) -> "NormalEquations":
-        roots = np.sqrt(weights).astype(np.float32)
-        features = solve_lower(factor, kernel.T)
+        return cls.of_features(solve_lower(factor, kernel.T), weights, targets)
+
+    @classmethod
+    def of_features(cls, features: Array, weights: Array, targets: Array) -> "NormalEquations":
+        """``features`` has a column for each sample, and is overwritten."""
+        roots = np.sqrt(weights).astype(features.dtype)
         features *= roots
-        return cls(features @ features.T, features @ (targets * roots[:, None]))
+        return cls(inner_products(features), features @ (targets * roots[:, None]))
 
     def __add__(self, other: "NormalEquations") -> "NormalEquations":
         return NormalEquations(self.scatter + other.scatter, self.moments + other.moments)
