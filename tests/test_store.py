@@ -18,7 +18,7 @@ from support import RECIPES, ROOT, people, portrait, write_image
 import eigenlens as el
 from eigenlens._paths import without_roots
 from eigenlens._weights import WEIGHTS
-from eigenlens.model.store._file import checksum
+from eigenlens.model.store._file import FORMAT_VERSION, checksum
 from eigenlens.model.store._steps import STEP_NAMES
 
 
@@ -111,7 +111,7 @@ def test_what_cannot_be_saved(tmp_path):
 def test_cut_foreign_and_newer_files(model_file):
     whole, (header, arrays) = model_file.read_bytes(), read_parts(model_file)
     newer = safetensors.numpy.save(
-        arrays, {"eigenlens": json.dumps(header | {"format_version": 3})}
+        arrays, {"eigenlens": json.dumps(header | {"format_version": FORMAT_VERSION + 1})}
     )
     for content, message in (
         (b"", "is empty"),

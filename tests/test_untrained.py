@@ -12,7 +12,7 @@ from skimage import data
 from support import cli, cli_json, people, real_data, write_image
 
 import eigenlens as el
-from benchmarks import jobs
+from benchmarks import albums, jobs
 from eigenlens._weights import weights_file
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
@@ -43,14 +43,14 @@ def test_the_builtin_model_works_wherever_one_is_read(tmp_path, monkeypatch):
         client.post("/api/predict", content=portrait.read_bytes()).json()["answers"][0]["label"]
         == "female"
     )
-    before, files = weights_file("gender-1").read_bytes(), set(tmp_path.iterdir())
+    before, files = weights_file("gender-2").read_bytes(), set(tmp_path.iterdir())
     for command in (
         ["add", GENDER, "x", portrait],
         ["remove", GENDER, "male"],
         ["train", "data", "-o", GENDER],
     ):
         assert "cannot be changed" in cli(*command, status=1).stderr
-    assert (weights_file("gender-1").read_bytes(), set(tmp_path.iterdir())) == (before, files)
+    assert (weights_file("gender-2").read_bytes(), set(tmp_path.iterdir())) == (before, files)
     assert "Choose from: builtin:gender" in cli("info", "builtin:age", status=1).stderr
 
 
@@ -156,8 +156,9 @@ def test_gender_on_real_faces_and_textures():
 
 
 def test_verify_and_sort_on_real_faces():
-    precision, recall = jobs.sort_rates(real_data("lfw"))
-    assert precision >= 0.97 and recall >= 0.78
+    real_data("lfw")
+    precision, recall = albums.lfw_sort_rates()
+    assert precision >= 0.98 and recall >= 0.78
     right, true_pairs, false_pairs = jobs.verify_rates()["eigenlens"]
     assert right >= 0.94 and true_pairs >= 0.75 and false_pairs <= 0.015
 

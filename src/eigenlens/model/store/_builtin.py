@@ -7,7 +7,7 @@ from eigenlens._files import PathLike
 from eigenlens._weights import weights_file
 
 _PREFIX = "builtin:"
-_FILES = {"gender": "gender-1"}
+_FILES = {"gender": "gender-2"}
 
 
 def is_builtin(model: PathLike) -> bool:

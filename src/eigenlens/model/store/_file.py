@@ -28,10 +28,10 @@ from eigenlens.model._model import Model
 from eigenlens.model._structure import own_steps
 from eigenlens.model.store._builtin import model_file, refuse_builtin
 from eigenlens.model.store._fields import Arrays
-from eigenlens.model.store._migrations import from_format_1
+from eigenlens.model.store._migrations import MIGRATIONS
 from eigenlens.model.store._steps import describe_step, plan_step
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "eigenlens"
 _SIGNS_OF_DAMAGE = (
     ValueError,
@@ -150,10 +150,10 @@ def _read(path: PathLike) -> Any:
                 f"{FORMAT_VERSION}. Upgrade eigenlens."
             )
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    if version not in (1, FORMAT_VERSION) or content.pop("checksum") != checksum(content, arrays):
+    if version < 1 or content.pop("checksum") != checksum(content, arrays):
         raise InputError("its checksum does not match")
-    if version == 1:
-        from_format_1(content)
+    for migrate in MIGRATIONS[version - 1 :]:
+        migrate(content)
     _check_weights(content["weights"])
     model = plan_step(content["model"], Arrays(arrays))()
     if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one

@@ -37,3 +37,13 @@ def from_format_1(content: dict[str, Any]) -> None:
         step["fitted"]["small_faces_"] = False
     if content["about"] and not croppers:  # it was also dropped when the cascade missed the faces
         content["about"]["detection"] = "off, perhaps because no face was found"
+
+
+def from_format_2(content: dict[str, Any]) -> None:
+    for step in _steps_of("LinearRidge", content["model"]):
+        if "confidence_coef_" in step["fitted"]:
+            raise InputError("its LinearRidge is not one of format 2")
+        step["fitted"] |= {"confidence_coef_": None, "confidence_intercept_": 0.0}
+
+
+MIGRATIONS = from_format_1, from_format_2
