@@ -8,6 +8,7 @@ import numpy as np
 from eigenlens._errors import InputError
 from eigenlens._machine import require_memory
 from eigenlens._types import Array
+from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.patterns._face_features import GRID_VALUES
 from eigenlens.steps.classify._population import (
@@ -25,7 +26,8 @@ from eigenlens.steps.classify._ridge_gallery import RidgeGallery
 STRANGERS = "embedding-strangers-1"
 # The more people, the more of what they share with strangers the regression leaves out. So a
 # face's margin is divided by this power of their number.
-_FADING = 0.25
+_FADING = 0.2
+_MARGIN_SAMPLE = 32  # of a person's photos
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
 N_VALUES = 1024
 _KEEPS_SCATTER_FROM = 10_000  # photos, from which computing it again would slow an enrolment
@@ -94,11 +96,18 @@ class EmbeddingGallery(RidgeGallery):
     def shipped_weights(self) -> tuple[str, ...]:
         return STRANGERS, TRAITS
 
-    def _threshold_at(self, rate: float, rows: Array | None) -> Any:
+    def _threshold_at(self, rate: float, margin: Any = 0) -> Any:
         count = len(self.classes_)
-        usual = population(STRANGERS).threshold(rate / (count + 1))
-        margin = 0 if rows is None else margins(rows) / count**_FADING
-        return np.maximum(usual + margin, passed_by(rate / (2 * count), self.own_tail_))
+        usual = population(STRANGERS).threshold(rate / (count + 1)) + margin / count**_FADING
+        return np.maximum(usual, passed_by(rate / (2 * count), self.own_tail_))
+
+    def _margins(self, rows: Array, people: Array) -> Array:
+        theirs = np.zeros(len(self.classes_))
+        for code in set(people):
+            own = self._members(code)
+            own = own[spread_sample(len(own), _MARGIN_SAMPLE)]
+            theirs[code] = margins(unit_rows(self.gallery_[own, _EMBEDDING])).mean()
+        return np.asarray((margins(rows) + theirs[people]) / 2)
 
     def restore(self) -> None:
         grid = None if self.grid_weights_ is None else self.grid_weights_.shape[1]

@@ -82,7 +82,7 @@ class FaceGallery(RidgeGallery):
     def shipped_weights(self) -> tuple[str, ...]:
         return SecondOpinion.WEIGHTS if self._second else ()
 
-    def _threshold_at(self, rate: float, rows: Array | None) -> float:
+    def _threshold_at(self, rate: float, margin: Any = 0) -> float:
         return Calibration(*self.calibration_.tolist()).threshold(max(rate, 1e-300))
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:

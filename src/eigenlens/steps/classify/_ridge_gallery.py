@@ -35,20 +35,24 @@ class RidgeGallery(Gallery):
     def threshold_(self) -> float | None:
         return self.threshold()
 
-    def _threshold_at(self, rate: float, rows: Array | None) -> Any:
-        """What this share of the strangers pass who are like each row, or like no row at all."""
+    def _threshold_at(self, rate: float, margin: Any = 0) -> Any:
+        """What this share of strangers pass, if they score so much more than usual."""
         raise NotImplementedError
 
+    def _margins(self, rows: Array, people: Array) -> Any:
+        """How much more than usual a stranger like each row scores against that person."""
+        return 0
+
     def threshold(self) -> float:
-        return float(self._threshold_at(self.false_accept_rate, None))
+        return float(self._threshold_at(self.false_accept_rate))
 
     def thresholds(self, X: Any, scores: Array, pictures: Array | None = None) -> Array:
-        rows = self._unit_probes(check_rows(self, X)[:, self._identity])
-        rates = np.array([1, 1 / _CAUTION_WITH_SECOND]) * self.false_accept_rate
-        usual, strict = (self._threshold_at(rate, rows) for rate in rates)
+        rows, people = self._unit_probes(check_rows(self, X)[:, self._identity]), scores.argmax(1)
+        rate, margins = self.false_accept_rate, self._margins(rows, people)
+        usual, strict = (self._threshold_at(rate / c, margins) for c in (1, _CAUTION_WITH_SECOND))
         is_second, leaders = np.zeros(len(rows), bool), dict[tuple[int, int], int]()
         if pictures is not None:
-            people, leads = scores.argmax(1), scores.max(1) - usual
+            leads = scores.max(1) - usual
             for index in np.argsort(-leads, kind="stable"):
                 leader = leaders.setdefault((pictures[index], people[index]), index)
                 is_second[index] = leads[leader] >= 0 and rows[index] @ rows[leader] < _REFLECTION
