@@ -1,7 +1,10 @@
 import io
+import re
 import sys
 import tracemalloc
 from fractions import Fraction
+from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -10,6 +13,7 @@ from photos import photo, photo_of
 from support import cli, cli_json, write_image
 
 import eigenlens as el
+from eigenlens.cli._rows import Appearances
 from eigenlens.io._video import sample_frames
 
 EMPTY = photo([], (640, 480))
@@ -121,11 +125,12 @@ def test_memory_does_not_grow_with_length(tmp_path):
         ("a.ts", "h264", 10, 2),
     ],
 )
-def test_times_go_on_evenly(name, codec, rate, copies, tmp_path):
+def test_times_go_on_evenly(name, codec, rate, copies, tmp_path, notes):
     clip = write_video(tmp_path / name, [EMPTY[::4, ::4]] * 3, codec=codec, rate=rate)
     clip.write_bytes(copies * clip.read_bytes())
     times = [time for time, _ in sample_frames(str(clip), 0.01)]
     assert np.allclose(times, np.arange(3 * copies * rate) / rate, atol=0.05)
+    assert not notes.text
 
 
 def test_a_title_in_another_encoding_does_not_matter(tmp_path):
@@ -136,7 +141,7 @@ def test_a_title_in_another_encoding_does_not_matter(tmp_path):
 
 def write_timed(path, frames, codec="h264", *, sound=0, matrix=None, restamp=None, **opening):
     """Frames by the tenth of a second at which they appear. ``restamp`` may change each packet."""
-    with av.open(str(path), "w", **opening) as container:
+    with av.open(str(path) if isinstance(path, Path) else path, "w", **opening) as container:
         options = {"g": "10", "bf": "2", "x264-params": "b-adapt=0"} if codec == "h264" else {}
         options |= {"x265-params": "log-level=none"} if codec == "hevc" else {}
         height, width = next(iter(frames.values())).shape
@@ -145,7 +150,9 @@ def write_timed(path, frames, codec="h264", *, sound=0, matrix=None, restamp=Non
             stream.set_display_matrix(matrix)
         packets = []
         if sound:
-            audio = container.add_stream("mp2", 48000, layout="mono")
+            audio = container.add_stream(
+                "mp3" if path.suffix == ".flv" else "mp2", 48000, layout="mono"
+            )
             silence = av.AudioFrame.from_ndarray(np.zeros((1, 48000 * sound), "i2"), "s16", "mono")
             silence.sample_rate, silence.pts = 48000, 0
             packets += [*audio.encode(silence), *audio.encode()]
@@ -207,6 +214,81 @@ def test_a_lost_stretch_is_not_taken_for_a_held_frame(tmp_path, notes):
     assert times[:3] == [0, 0.5, 1] and 2 not in times and times[-1] == 5.5
     assert "passed over damage near 1 s" in notes.text
     assert av.logging.get_level() is None
+
+
+def lose(clip, first, last, filler=bytes):
+    """Replace the bytes between two frames. Gives the seconds, since frames may share a packet."""
+    with av.open(str(clip)) as container:
+        starts = [packet.pos for packet in container.demux(video=0)]
+    start, end = (next(filter(None, starts[index:])) for index in (first, last))
+    content = clip.read_bytes()
+    clip.write_bytes(content[:start] + filler(end - start) + content[end:])
+    return starts.index(start) / 10, starts.index(end) / 10
+
+
+def brightening(tenths):
+    """Each frame's mean is its time in tenths of a second, plus 20."""
+    random = np.random.default_rng(0)
+    return {tenth: random.integers(0, 41, (96, 128), np.uint8) + tenth for tenth in tenths}
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "filler"),
+    [
+        *((f"a.{suffix}", "h264", bytes) for suffix in ("mp4", "mkv", "ts", "flv", "avi", "nut")),
+        ("a.avi", "mpeg4", bytes),
+        ("a.mpg", "mpeg2video", bytes),
+        ("a.wmv", "wmv2", bytes),
+        ("a.ts", "h264", lambda size: bytes(188 * 2000)),
+        ("a.ts", "h264", lambda size: b""),
+    ],
+)
+def test_nothing_is_shown_for_lost_time(name, codec, filler, tmp_path, notes):
+    clip = write_timed(tmp_path / name, brightening(range(120)), codec)
+    first, last = lose(clip, 25, 83, filler)
+    samples = list(sample_frames(str(clip), 0.1))
+    assert all(abs(picture.mean() - 20 - 10 * time) < 8 for time, picture in samples)
+    start, end = map(float, re.search(r"no frames from (.*) s to (.*) s\.", notes.text).groups())
+    assert abs(start - first) < 0.4 and last - 0.2 < end < last + 1.3 and samples[-1][0] > 11.5
+    assert not [time for time, _ in samples if start + 0.05 < time < end - 0.05]
+
+
+def test_a_long_loss_is_not_taken_for_a_seam(tmp_path, notes):
+    clip = write_timed(tmp_path / "a.ts", moving(count=1020))
+    lose(clip, 20, 1000)
+    assert times_of(clip)[-1] == 101.5 and "s to 100.0 s" in notes.text
+
+
+def test_the_summary_ends_where_frames_are_lost(tmp_path):
+    clip = write_timed(tmp_path / "a.flv", dict.fromkeys(range(50), photo_of("admiral", 1)))
+    lose(clip, 10, 40)
+    assert cli("detect", clip).stdout.endswith("1 face: 0:00.0 to 0:00.5, 0:04.0 to 0:04.5\n")
+
+
+@pytest.mark.parametrize(
+    ("every", "looks", "spans"),
+    [(0.1, [0, 1, 2, 3], 1), (5, [0, 5, 10], 1), (0.1, [0, 0.1, 1.1], 2), (5, [0, 5, 17], 2)],
+)
+def test_only_a_late_look_ends_an_appearance(every, looks, spans):
+    appearances = Appearances(every)
+    for time in looks:
+        appearances.add(time, ["ann"])
+    assert appearances.lines("clip")[1].count(", ") + 1 == spans
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.ts", {}), ("a.ts", {"muxrate": "900000"}), ("a.flv", {})]
+)
+def test_sound_and_padding_between_frames_are_no_loss(name, options, tmp_path, notes):
+    frames = moving(count=10) | moving(50, 10)
+    clip = write_timed(tmp_path / name, frames, sound=6, options=options)
+    assert np.allclose(times_of(clip), SIX_SECONDS, atol=0.04) and not notes.text
+
+
+def test_an_avi_that_was_written_to_a_pipe_is_whole(tmp_path):
+    with (tmp_path / "a.avi").open("wb") as file:
+        write_timed(SimpleNamespace(write=file.write), moving(), "mpeg4", format="avi")
+    assert times_of(tmp_path / "a.avi") == SIX_SECONDS
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
@@ -306,6 +388,31 @@ def test_a_video_is_known_by_its_content(name, form, codec, tmp_path):
     clip = write_timed(tmp_path / name, moving(), codec, format=form)
     for given in clip, tmp_path:
         assert np.allclose([r["time"] for r in cli_json("detect", given)], SIX_SECONDS, atol=0.01)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "aac"), ("a.webm", "libopus")])
+def test_sound_in_a_folder_is_a_stray(name, codec, tmp_path):
+    write_image(tmp_path / "a.png", EMPTY)
+    with av.open(str(tmp_path / name), "w") as container:
+        audio = container.add_stream(codec, 8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), "f4"), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux([*audio.encode(silence), *audio.encode()])
+    assert f"1 stray file: {tmp_path / name}" in cli("detect", tmp_path).stderr
+    assert "only sound" in cli("detect", tmp_path / name, status=1).stderr
+    (tmp_path / name).write_bytes(b"damaged")
+    assert "damaged" in cli("detect", tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["detect", "sort"])
+def test_sidecars_are_not_shown_to_ffmpeg(command, tmp_path, monkeypatch):
+    write_image(tmp_path / "a.png", photo_of("admiral", 1))
+    for name in "a.png.xmp", "a.npy", "notes":
+        (tmp_path / name).write_text("no picture")
+    opened, real = [], av.open
+    monkeypatch.setattr(av, "open", lambda f, *a, **k: opened.append(f.name) or real(f, *a, **k))
+    assert "3 stray files" in cli(command, tmp_path).stderr
+    assert opened == [str(tmp_path / "notes")]
 
 
 def test_a_video_in_a_folder(model, tmp_path, monkeypatch):

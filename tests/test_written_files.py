@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from photos import photo_of
 from support import cli, cli_json, people, write_image
@@ -23,9 +25,22 @@ def test_annotated_copies_are_not_annotated(command, folder, tmp_path):
     first = cli_json(*command, tmp_path, "--annotate", tmp_path / folder)
     assert len(first) == 2
     assert cli_json(*command, tmp_path, "--annotate", tmp_path / folder) == first
-    third = cli(*command, *tmp_path.iterdir(), "--annotate", tmp_path / "other")
+    third = cli(*command, tmp_path, "--annotate", tmp_path / "other")
     assert "Passed over 4 annotated images" in third.stderr
     assert sorted(file.name for file in (tmp_path / "other").iterdir()) == ["a.jpg", "own.jpg"]
+
+
+def test_annotated_copies_in_a_folder_are_no_photos(tmp_path, notes):
+    photos = [str(tmp_path / f"ann/{take}.jpg") for take in range(2)]
+    for take, path in enumerate(photos):
+        write_image(Path(path), photo_of("admiral", take))
+    cli("detect", tmp_path, "--annotate", marked := tmp_path / "ann/marked")
+    assert el.train(tmp_path, "faces").gallery.gallery_classes_.size == 2
+    assert "Passed over 2 annotated images" in notes.text and "stray" not in notes.text
+    assert [row["path"] for row in cli_json("detect", tmp_path)] == photos
+    assert "Passed over 2 annotated images" in cli("sort", tmp_path).stderr
+    assert "Passed over 2 annotated images" in cli("detect", marked, status=1).stderr
+    assert {row["path"] for row in cli_json("detect", marked / "0.jpg")} == {str(marked / "0.jpg")}
 
 
 @pytest.mark.parametrize("letter", LETTERS)

@@ -7,7 +7,7 @@ from typer import Exit
 from eigenlens._progress import counted
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import printable, running
-from eigenlens.cli._rows import Layout, print_rows, sources
+from eigenlens.cli._rows import Layout, print_rows
 
 if TYPE_CHECKING:
     from eigenlens.tasks._detect import Finding
@@ -58,6 +58,6 @@ def detect(
         from eigenlens.tasks._detect import detect_files
 
         layout = Layout(_COLUMNS, _cells, print_finding, _present, _mark)
-        findings = detect_files(sources(inputs, annotate), min_face, every)
-        failed = print_rows(findings, layout, form, annotate, reporter)
+        findings = detect_files(inputs, min_face, every)
+        failed = print_rows(findings, layout, form, every, annotate, reporter)
     raise Exit(1 if failed else 0)

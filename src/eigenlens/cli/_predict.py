@@ -8,7 +8,7 @@ from typer import Exit, Option
 import eigenlens as el
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import printable, running
-from eigenlens.cli._rows import Layout, print_rows, sources
+from eigenlens.cli._rows import Layout, print_rows
 
 if TYPE_CHECKING:
     from eigenlens import Answer
@@ -110,6 +110,6 @@ def predict(
         top = min(top, len(classifier.classes_))
         plainly = partial(print_answer, score_kind=classifier.score_kind)
         layout = Layout(_csv_header(top), partial(_csv_cells, top=top), plainly, _present, _mark)
-        answers = el.predict_files(loaded, sources(inputs, annotate), top=top, every=every)
-        failed = print_rows(answers, layout, form, annotate, reporter)
+        answers = el.predict_files(loaded, inputs, top=top, every=every)
+        failed = print_rows(answers, layout, form, every, annotate, reporter)
     raise Exit(1 if failed else 0)

@@ -9,6 +9,7 @@ from typing import Any
 from eigenlens.cli._console import Reporter, print_csv, print_json, printable
 
 _SHORT_ABSENCE = 0.75  # seconds; at the usual pace, one look that misses a face
+_SLOWEST_STEP = 1.0  # seconds between the looks at a slow video, however many are asked for
 
 
 def _clock(seconds: float) -> str:
@@ -20,18 +21,24 @@ def _clock(seconds: float) -> str:
 class Appearances:
     """When each label shows in a video. A short absence does not end an appearance."""
 
-    def __init__(self) -> None:
+    def __init__(self, every: float) -> None:
+        self._every = every
+        self._step = _SLOWEST_STEP
         self._spans: dict[str, list[list[float]]] = {}
         self._gone_since: dict[str, float] = {}
         self._last: float | None = None
 
     def add(self, time: float, labels: Iterable[str]) -> None:
         present = set(labels)
+        due = time
+        if self._last is not None:  # a look that comes late follows frames that were lost
+            due = min(time, self._last + max(self._every, self._step))
+            self._step = min(time - self._last, _SLOWEST_STEP)
         for label in self._spans.keys() - present:
-            self._gone_since.setdefault(label, time)
+            self._gone_since.setdefault(label, due)
         for label in present:
             spans = self._spans.setdefault(label, [])
-            absence = time - self._gone_since.pop(label, time)
+            absence = time - self._gone_since.pop(label, due)
             if spans and absence < _SHORT_ABSENCE:
                 spans[-1][1] = time
             else:
@@ -59,18 +66,13 @@ class Layout:
     mark: Callable[[Any], Any]
 
 
-def sources(inputs: list[str], annotate: Path | None) -> list[str]:
-    """What to answer for. Copies that were drawn on before are not drawn on again."""
-    if not annotate:
-        return inputs
-    from eigenlens.io._find import find_images
-    from eigenlens.tasks._annotate import without_annotated
-
-    return without_annotated(find_images(inputs, videos=True))
-
-
 def print_rows(
-    results: Iterable[Any], layout: Layout, form: str, annotate: Path | None, reporter: Reporter
+    results: Iterable[Any],
+    layout: Layout,
+    form: str,
+    every: float,
+    annotate: Path | None,
+    reporter: Reporter,
 ) -> bool:
     """Gives whether any input could not be read."""
     failed = False
@@ -79,7 +81,7 @@ def print_rows(
     if form == "csv":
         print_csv(layout.header)
     for path, of_file in groupby(results, lambda result: result.path):
-        appearances, errors = Appearances(), []
+        appearances, errors = Appearances(every), []
         for time, group in groupby(of_file, lambda result: result.time):
             rows = list(group)
             errors += [row.error for row in rows if row.error]

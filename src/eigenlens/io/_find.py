@@ -1,5 +1,6 @@
 """Finds the images and videos in folders."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,8 +11,15 @@ from eigenlens._errors import InputError
 from eigenlens._files import PathLike, as_several, file_error
 from eigenlens._progress import counted, first_few, note
 from eigenlens.io._file_names import has_image_suffix
-from eigenlens.io._open import NotAnImageError, open_picture
-from eigenlens.io._video import NEEDS_EXTRA, can_read_video, has_video_suffix, is_video
+from eigenlens.io._open import ANNOTATED, NotAnImageError, open_picture
+from eigenlens.io._video import (
+    NEEDS_EXTRA,
+    can_read_video,
+    has_video_suffix,
+    is_only_sound,
+    is_video,
+    may_be_video,
+)
 
 # What systems and network drives keep for themselves: previews, deleted files and snapshots.
 _SYSTEM_ENTRIES = re.compile(
@@ -58,23 +66,36 @@ def _is_text_or_clutter(name: str) -> bool:
     return bool(_TEXT_FILES.fullmatch(name)) or is_clutter_name(name)
 
 
-def _holds_video(path: PathLike) -> bool:
-    name = Path(path).name
-    return not _is_text_or_clutter(name) and is_video(os.fspath(path)) and Path(path).is_file()
+def _holds_video(path: str) -> bool:
+    name = os.path.split(path)[1]
+    if _is_text_or_clutter(name) or not may_be_video(name):
+        return False
+    return is_video(path) and Path(path).is_file()
 
 
 def _is_image_or_video(entry: os.DirEntry[str]) -> bool:
-    return is_image(entry) or _holds_video(entry)
+    return is_image(entry) or (_holds_video(entry.path) and not is_only_sound(entry.path))
+
+
+def _is_annotated(path: str) -> bool:
+    with suppress(OSError):  # reading the picture will report it
+        if path.endswith(".jpg"):
+            with io.FileIO(path) as file:
+                return ANNOTATED in file.read(64)
+    return False
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
-    """Whether the name or the content says so. A damaged image counts, and so gets reported."""
+    """Whether the name or the content says so. A damaged image counts, and so gets reported.
+
+    Our annotated copies do not count, so their folder may lie among the photos.
+    """
     if _is_text_or_clutter(entry.name) or has_video_suffix(entry.name):
         return False
     if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110  (Path's can raise)
         return has_image_suffix(entry.name)
     if not entry.is_file() or has_image_suffix(entry.name):
-        return entry.is_file()
+        return entry.is_file() and not _is_annotated(entry.path)
     with suppress(InputError):
         try:
             with open_picture(entry.path):
@@ -101,16 +122,18 @@ def walk_images(
     return images
 
 
-def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
+def note_strays(strays: list[str], empty: Sequence[PathLike], videos_taken: bool = False) -> None:
     if empty:
         note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
-    system = [path for path in strays if is_clutter_name(Path(path).name) and Path(path).is_dir()]
-    if videos := list(filter(_holds_video, strays)):
+    system = [p for p in strays if is_clutter_name(os.path.split(p)[1]) and Path(p).is_dir()]
+    copies = [p for p in strays if has_image_suffix(p) and Path(p).is_file() and _is_annotated(p)]
+    if videos := [] if videos_taken else list(filter(_holds_video, strays)):
         why = _WHO_TAKES_VIDEO if can_read_video() else NEEDS_EXTRA
         note(f"Passed over {counted(len(videos), 'video')} ({why}): {first_few(videos)}")
     for noun, paths in (
         ("system folder", system),
-        ("stray file", sorted({*strays} - {*system, *videos}, key=natural_order)),
+        ("annotated image", copies),
+        ("stray file", sorted({*strays} - {*system, *copies, *videos}, key=natural_order)),
     ):
         if paths:
             note(f"Passed over {counted(len(paths), noun)}: {first_few(paths)}")
@@ -118,7 +141,8 @@ def note_strays(strays: list[str], empty: Sequence[PathLike]) -> None:
 
 def find_images(inputs: PathLike | Iterable[PathLike], *, videos: bool = False) -> list[str]:
     """Files as they are given, and the images in folders, if need be with the videos."""
-    wanted = _is_image_or_video if videos and can_read_video() else is_image
+    videos_taken = videos and can_read_video()
+    wanted = _is_image_or_video if videos_taken else is_image
     images: list[str] = []
     strays: list[str] = []
     empty: list[PathLike] = []
@@ -132,7 +156,7 @@ def find_images(inputs: PathLike | Iterable[PathLike], *, videos: bool = False) 
         empty += [] if found else [given]
         images += found
     if empty and not images:
-        note_strays(list(filter(_holds_video, strays)), [])
+        note_strays(strays, [], videos_taken)
         raise InputError(f"{first_few(empty)}: there are no images here.")
-    note_strays(strays, empty)
+    note_strays(strays, empty, videos_taken)
     return images

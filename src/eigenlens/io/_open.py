@@ -22,6 +22,9 @@ _RARER = ("WEBP", "AVIF", "HEIF", "JPEG2000", "SUN")
 _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
+ANNOTATED = b"Annotated by eigenlens"
+"""The JPEG comment by which a copy with answers drawn on it is told from a photo."""
+
 
 class NotAnImageError(InputError):
     """The file does not begin as any supported image does."""

@@ -1,7 +1,6 @@
 """Copies of photos with the answers drawn on them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +8,14 @@ import matplotlib
 from PIL import ImageDraw, ImageFont
 
 from eigenlens._files import unused_path, write_atomically
-from eigenlens._progress import counted, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._region import Box
+from eigenlens.io._open import ANNOTATED
 from eigenlens.io._read import read_colour
 from eigenlens.model._answer import Answer
 
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
 _LANDMARK = "#ffd400"
-_COMMENT = b"Annotated by eigenlens"
 
 
 class Mark(NamedTuple):
@@ -54,21 +52,5 @@ def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> Path:
         draw.rectangle((x, top, x + right + 2 * unit, top + bottom + unit), colour)
         draw.text((x + 2 * unit, top + unit), text, "white", font)
     with write_atomically(target := unused_path(folder, Path(path).stem, ".jpg")) as file:
-        picture.save(file, "JPEG", quality=92, comment=_COMMENT)
+        picture.save(file, "JPEG", quality=92, comment=ANNOTATED)
     return target
-
-
-def _is_annotated(path: Path) -> bool:
-    with suppress(OSError):  # reading the picture will report it
-        if path.is_file():  # a pipe can be read only once
-            with path.open("rb") as file:
-                return _COMMENT in file.read(64)
-    return False
-
-
-def without_annotated(paths: Sequence[str]) -> list[str]:
-    """The copies are known by their comment, so their folder may hold photos too."""
-    copies = dict.fromkeys(path for path in paths if _is_annotated(Path(path)))
-    if copies:
-        note(f"Passed over {counted(len(copies), 'annotated image')}: {first_few(list(copies))}")
-    return [path for path in paths if path not in copies]
