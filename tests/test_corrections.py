@@ -1,13 +1,18 @@
 """A photo that was enrolled under the wrong name can be moved to the right one."""
 
+from itertools import compress
+
 import numpy as np
 import pytest
 from photos import HEADS, photo, photo_of
-from PIL import Image
+from PIL import Image, ImageFilter
 from skimage import data
-from support import GALLERY_RECIPES, cli, people, portrait
+from support import GALLERY_RECIPES, cli, people, portrait, real_data
 
 import eigenlens as el
+
+COUPLE = photo([(50, 50, 300)]).copy()
+COUPLE[300:520, 500:720] = Image.fromarray(HEADS["admiral"]).resize((220, 220))
 
 
 def counts(model):
@@ -57,18 +62,51 @@ def test_a_colour_jpeg_is_the_same_photo_as_its_pixels(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["faces", "lbph"])
-def test_a_move_in_a_group_photo_takes_the_misnamed_face(name):
-    pair = photo([(50, 50, 300)]).copy()
-    pair[300:520, 500:720] = Image.fromarray(HEADS["admiral"]).resize((220, 220))
+def test_a_move_in_a_group_photo_does_not_guess_the_face(name):
     model = el.recipe(name, detect=True).fit([photo_of("astronaut", 0)], ["Eileen"])
-    el.add(model, "Grase", pair, face=2)
+    el.add(model, "Grase", COUPLE, face=2)
     el.remove(model, "Eileen")
-    el.add(model, "Grace", pair, move=True)
+    with pytest.raises(el.InputError, match=r"another label has face 2\. .* with --face"):
+        el.add(model, "Eileen", COUPLE, move=True)
+    assert counts(model) == {"Grase": 1}
+    el.add(model, "Grace", COUPLE, face=2, move=True)
     assert counts(model) == {"Grace": 1}
-    assert el.identify(model, pair)[1].label == "Grace"
-    el.add(model, "Eileen", pair, face=1)
-    with pytest.raises(el.InputError, match="other labels have 2 of its faces"):
-        el.add(model, "Ann", pair, move=True)
+    assert el.identify(model, COUPLE)[1].label == "Grace"
+    el.add(model, "Eileen", COUPLE, face=1, move=True)
+    with pytest.raises(el.InputError, match="with --face"):
+        el.add(model, "Ann", COUPLE, move=True)
+    assert counts(model) == {"Eileen": 1, "Grace": 1}
+
+
+def test_a_move_in_a_group_photo_takes_the_face_that_is_known():
+    model = el.recipe("faces").fit([photo_of("astronaut", 0)], ["Eileen"])
+    el.add(model, "Grace", COUPLE, face=2)
+    el.add(model, "Eileen", COUPLE, move=True)
+    assert counts(model) == {"Eileen": 2, "Grace": 1}
+
+
+def test_a_shrunk_copy_moves_or_is_pointed_out(notes):
+    head = Image.fromarray(HEADS["astronaut"])
+    model = el.recipe("faces", detect=True).fit([photo_of("admiral", 0)], ["Grace"])
+    el.add(model, "Zoe", head, names=["big.png"])
+    el.add(model, "Eileen", head.resize((60, 60)), move=True)
+    assert counts(model) == {"Eileen": 1, "Grace": 1, "Zoe": 1}
+    assert "it is much like big.png of Zoe" in notes.text
+    el.add(model, "Eileen", head.resize((100, 100)), move=True)
+    assert counts(model) == {"Eileen": 2, "Grace": 1}
+
+
+def test_no_child_is_taken_for_a_copy_of_another():
+    album = el.read_dataset(real_data("fg-net") / "labels.csv")
+    children = album.take(np.flatnonzero(album.column("age").astype(int) < 6))
+    blurred = [Image.open(path).filter(ImageFilter.GaussianBlur(6)) for path in children.paths]
+    found = np.array([bool(el.find_faces(picture)) for picture in blurred])
+    blurred, labels = list(compress(blurred, found)), children.labels[found]
+    first = labels < np.sort(labels)[len(labels) // 2]
+    model = el.recipe("faces", detect=True).fit(list(compress(blurred, first)), labels[first])
+    before = counts(model)
+    added = el.add(model, "new", list(compress(blurred, ~first)), face=1, move=True)
+    assert counts(model) == before | {"new": added}
 
 
 def test_close_rows_of_one_value_are_not_copies():

@@ -8,15 +8,15 @@ import numpy as np
 
 from eigenlens._progress import first_few, note
 from eigenlens._types import Array
+from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.steps.classify._base import Gallery
-from eigenlens.steps.classify._embedding_gallery import EmbeddingGallery
+from eigenlens.steps.classify._embedding_gallery import N_VALUES, EmbeddingGallery
 
 LIKELY = 0.6
 """The share of the threshold that is enough once the user has said who is in a photo."""
-# A colour JPEG that is pasted or given as an array has other grey levels than its file. That moves
-# an embedding by up to 0.2 of its length, as resizing does, and two shots are over 0.3 apart.
-# The rows of the textbook recipes have no such gap.
-_SAME_PHOTO = 0.25
+# Cosines of embeddings. 99% of copies at half size or at JPEG quality 60 reach the first, and of
+# those at a third of the size the second. Two children reach 0.7, and 0.91 if blurred past knowing.
+_SAME_PHOTO, _NEAR_PHOTO = 0.92, 0.7
 
 
 def _bare(label: Any) -> str:
@@ -30,23 +30,37 @@ def note_alike_name(gallery: Gallery, label: Any) -> None:
         note(f"{label} differs from {alike[0]} only in letter case or accents, and is kept apart.")
 
 
+def _likeness_elsewhere(gallery: Gallery, label: Any, features: Array) -> Array:
+    """For each photo, how like it each row of another label is. A copy has 1."""
+    if isinstance(gallery, EmbeddingGallery):
+        likeness = unit_rows(features[:, :N_VALUES]) @ unit_rows(gallery.gallery_[:, :N_VALUES]).T
+    else:  # in other rows, a changed copy may be as far off as another person
+        likeness = gallery.copies_of(features)
+    return np.asarray(likeness * ~gallery.rows_of(label))
+
+
 def copies_elsewhere(gallery: Gallery, label: Any, features: Array) -> Array:
     """For each photo, which rows of the gallery are that photo under another label."""
-    tolerance = _SAME_PHOTO if isinstance(gallery, EmbeddingGallery) else 0
-    return np.asarray(gallery.copies_of(features, tolerance) & ~gallery.rows_of(label))
+    return _likeness_elsewhere(gallery, label, features) >= _SAME_PHOTO
 
 
 def check_photos(
     gallery: Gallery, label: Any, features: Array, names: Sequence[str], fresh: Array, move: bool
 ) -> Array:
-    """Notes each photo that another label has, and each fresh one that seems to be someone else.
+    """Notes each photo that another label has or may have, and fresh ones that seem someone else.
 
-    Gives which rows of the gallery are those of the other labels.
+    Gives which rows of the gallery are the other labels' copies.
     """
-    known, copies = gallery.classes_.tolist(), copies_elsewhere(gallery, label, features)
+    known, likeness = gallery.classes_.tolist(), _likeness_elsewhere(gallery, label, features)
+    copies = likeness >= _SAME_PHOTO
     scores = gallery.class_scores(features)[:, known.index(label)] if label in known else None
     for index, match in enumerate(gallery.match(features, 1)):
         name = names[index] or f"image {index}"
+        if near := [
+            f"{gallery.sources_[row] or 'a photo'} of {known[gallery.gallery_classes_[row]]}"
+            for row in np.flatnonzero((likeness[index] >= _NEAR_PHOTO) & ~copies[index])
+        ]:
+            note(f"Check {name}: it is much like {first_few(near)}. Remove any that is misnamed.")
         if owners := [known[code] for code in np.unique(gallery.gallery_classes_[copies[index]])]:
             exact = gallery.holds(features[[index]], owners[0])[0]
             doubt = "{} has this very photo" if exact else "it looks like {}, who has a copy"

@@ -105,7 +105,8 @@ def add(
         the one that matches the label's other photos, or else the most prominent that has no name.
     move : bool, default False
         Take each photo away from any other label that has it, even if this label has it already.
-        In a group photo, that label's face comes before one that has no name.
+        A group photo of which another label has a face needs ``face``, unless a "faces" model
+        knows this label among them.
 
     Returns
     -------

@@ -25,14 +25,15 @@ def _most_like(label: object, answers: list[Answer]) -> int | None:
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _misnamed(model: Model, label: object, name: str, faces: list[Region]) -> int | None:
-    """The face of a photo that is enrolled under another label, if any is."""
+def _refuse_to_guess(model: Model, label: object, name: str, faces: list[Region]) -> None:
+    """The label may correct the name of an enrolled face, or mean someone else in the photo."""
     assert model.gallery
     features = model.describe(crops_in(faces))
-    held = np.flatnonzero(copies_elsewhere(model.gallery, label, features).any(1))
-    if len(held) > 1:
-        raise InputError(f"{name}: other labels have {len(held)} of its faces. --face chooses one.")
-    return int(held[0]) if len(held) else None
+    if len(held := np.flatnonzero(copies_elsewhere(model.gallery, label, features).any(1))):
+        raise InputError(
+            f"{name}: has {len(faces)} faces, and another label has face {held[0] + 1}. "
+            f"Choose the face of {label} with --face."
+        )
 
 
 def _by_likeness(
@@ -46,8 +47,7 @@ def _by_likeness(
         answers = model.answer([faces := intake.regions(pictures.see(index))], 1)
         face = _most_like(label, answers) if is_known else None
         if move and (face is None or not model.knows_strangers):  # then any bystander may match
-            misnamed = _misnamed(model, label, pictures.names[index], faces)
-            face = face if misnamed is None else misnamed
+            _refuse_to_guess(model, label, pictures.names[index], faces)
         if face is not None:
             subjects[index] = face
         elif (taken := answers[subjects.get(index, 0)].label) is not None:

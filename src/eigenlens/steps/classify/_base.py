@@ -165,17 +165,17 @@ class Gallery(Classifier):
         known = self._alike(rows, self.gallery_[self.rows_of(label)]).any(1)
         return np.asarray(known | np.tril(self._alike(rows, rows), -1).any(1))
 
-    def copies_of(self, X: Any, tolerance: float = 0) -> Array:
-        """For each sample, which gallery rows are it, to within this share of its length."""
-        return self._alike(self._to_gallery(check_rows(self, X)), self.gallery_, tolerance)
+    def copies_of(self, X: Any) -> Array:
+        """For each sample, which gallery rows are it."""
+        return self._alike(self._to_gallery(check_rows(self, X)), self.gallery_)
 
-    def _alike(self, rows: Array, others: Array, tolerance: float = 0) -> Array:
+    def _alike(self, rows: Array, others: Array) -> Array:
         # BLAS rounds a row differently in batches of different sizes. In float32, the sums of
         # squares below would be rounded by more than that.
         rows, alike = rows.astype(float), np.empty((len(rows), len(others)), bool)
         squares = np.vecdot(rows, rows)[:, None]
         # Rows of few values, as LDA gives for two labels, come that close by chance.
-        limits = max(tolerance, min(self._rounding, 5e-5 * rows.shape[1])) ** 2 * squares
+        limits = min(self._rounding, 5e-5 * rows.shape[1]) ** 2 * squares
         for part in spans(len(others), 128):
             block = others[part].astype(float)
             alike[:, part] = squares + np.vecdot(block, block) - 2 * (rows @ block.T) <= limits
