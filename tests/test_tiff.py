@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from matplotlib import colormaps
 from PIL import Image
 from support import portrait
 
@@ -76,6 +77,8 @@ def test_declared_alpha_may_be_soft_and_in_any_place(bands, photometric, extras)
         {"imagej": True, "colormap": BLUE},
         {"imagej": True, "colormap": BLUE[:, ::-1]},
         {"imagej": True, "colormap": np.array([RAMP // 16 * 4369, RAMP << 8, 0 * RAMP])},
+        {"imagej": True, "colormap": np.array([RAMP & 224, RAMP << 3 & 224, RAMP << 6 & 192]) << 8},
+        {"imagej": True, "colormap": colormaps["nipy_spectral"](RAMP, bytes=True).T[:3] * RAMP[-1]},
         {"imagej": True, "photometric": "miniswhite"},
         {"ome": True, "photometric": "palette", "colormap": BLUE},
     ],
@@ -90,6 +93,19 @@ def test_a_palette_of_colours_is_applied(scale, imagej):
     palette = np.tile(np.argsort(SHUFFLED).astype("u2") * scale, (3, 1))
     image = el.read_image(tiff(SHUFFLED[GREY], colormap=palette, imagej=imagej))
     assert image.dtype == np.uint8 and np.array_equal(image, GREY)
+
+
+@pytest.mark.parametrize("n_colours", [2, 16, 24, 256])
+def test_8_bit_color_from_an_imagej_that_does_not_mark_it(n_colours):
+    reduced, palette = Image.fromarray(RGB).quantize(n_colours), np.zeros(768, "u2")
+    palette[: 3 * n_colours] = reduced.getpalette()
+    file = tiff(np.array(reduced), imagej=True, colormap=palette.reshape(256, 3).T << 8)
+    assert np.array_equal(read_colour(file), reduced.convert("RGB"))
+
+
+def test_marked_8_bit_color_is_a_palette_however_smooth():
+    file = tiff(GREY, imagej=True, colormap=BLUE, metadata={"8bitcolor": "true"})
+    assert np.array_equal(read_colour(file), GREY[..., None] * [0, 0, 1])
 
 
 def test_a_ramp_that_no_microscope_wrote_is_a_palette():

@@ -110,12 +110,17 @@ def _decodes_to_ycbcr(page: Any) -> bool:
 def _has_display_table(page: Any) -> bool:
     """Microscopy software stores the ramp that it shows values with as a palette, or as inversion.
 
-    It stores a photo that was reduced to 256 colours alike, but that palette jumps about.
+    ImageJ stores a photo that was reduced to a few colours alike, and says so in its description.
+    Its older versions do not, but such a palette jumps about and is padded with black.
     """
     if page.photometric != PHOTOMETRIC.PALETTE:
         return bool(page.parent.is_imagej)
-    jumps = np.abs(np.diff(page.colormap.astype(int))).max(0) > page.colormap.max() / 32
-    return any((page.parent.is_imagej, page.parent.is_ome, page.is_lsm)) and jumps.mean() < 0.1
+    if "8bitcolor=true" in page.description:
+        return False
+    table = page.colormap.astype(int)
+    small_steps = (np.abs(np.diff(table)) <= table.max() / 32) & table[:, 1:].any(0)
+    is_ramp = small_steps.mean() > 1 / 3
+    return any((page.parent.is_imagej, page.parent.is_ome, page.is_lsm)) and is_ramp
 
 
 def _as_grey_or_rgb(colours: Array, page: Any) -> Array:
