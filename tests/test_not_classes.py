@@ -10,6 +10,7 @@ import eigenlens as el
 
 PICTURE = portrait(1)
 OBJECTS = (np.arange(56)[:, None] // 14 * 4 + np.arange(46) // 12).astype("u1")
+BLOBS = (np.hypot(*np.mgrid[:56, :46] % 20 - 10) < 7).astype("u1") * 255
 
 
 def write_pairs(folder, picture, mask, values=OBJECTS):
@@ -29,6 +30,15 @@ def write_pairs(folder, picture, mask, values=OBJECTS):
         ("a/{}.png", "a/gt_{}.png", np.dstack([OBJECTS * 9, OBJECTS, 0 * OBJECTS])),
         ("a/{}.tif", "a/{}_Simple Segmentation.tif", OBJECTS),
         ("a/images/{}.jpg", "a/masks/{}.png", OBJECTS[::2, ::2]),
+        ("a/well_{}.tif", "a/well_{}_nuclei_mask.tif", OBJECTS),
+        ("a/Well{}.tif", "a/Well{}CellMask.tif", OBJECTS),
+        ("a/w{}.tif", "a/w{}_instance_labels.tif", OBJECTS),
+        ("a/w{}.tif", "a/w{}_mask_1.png", OBJECTS),
+        ("a/w{}.tif", "a/w{}_segmented.tif", OBJECTS),
+        ("a/w{}.ome.tif", "a/w{}.tif_masks.png", OBJECTS),
+        ("a/w{}_GFP.tif", "a/w{}-labels.ome.tif", OBJECTS),
+        ("a/{}.jpg", "a/{}_mask.jpg", BLOBS),
+        ("round/{}.png", "square/{}_mask.png", OBJECTS),
         ("images/{}.png", "masks/{}.png", OBJECTS),
         ("well_{}.tif", "well_{}_masks.tif", OBJECTS),
     ],
@@ -40,7 +50,7 @@ def test_masks_as_people_name_and_save_them(picture, mask, values, tmp_path):
     for pattern in (None, r"\d"):
         with pytest.raises(el.InputError, match="3 segmentation masks") as caught:
             el.read_dataset(folder, label_pattern=pattern)
-        assert f"{folder / mask.format(1)} for {folder / picture.format(1)}" in str(caught.value)
+        assert f"such as {folder / mask.format(1)}." in str(caught.value)
 
 
 def test_masks_in_a_table(tmp_path):
@@ -64,12 +74,19 @@ def test_masks_in_a_table(tmp_path):
         ("no_mask/{}.png", "mask/{}.png", PICTURE),
         ("images/{}.png", "masks/{}.png", PICTURE),
         ("cloth/{}.png", "cloth/{}_damask.png", OBJECTS),
-        ("round/{}.png", "square/{}_mask.png", OBJECTS),
+        ("day/{}.png", "night/{}_mask.png", np.where(OBJECTS == 5, PICTURE, PICTURE // 16)),
     ],
 )
 def test_pictures_that_only_resemble_masks(picture, other, values, tmp_path, notes):
     assert len(el.read_dataset(write_pairs(tmp_path, picture, other, values))) == 6
     assert not notes.text
+
+
+def test_masks_beside_photos_of_people_who_wear_one(tmp_path):
+    write_pairs(tmp_path, "bare/{}.png", "bare/{}_seg.png")
+    write_pairs(tmp_path, "mask/{}.png", "mask/{}_b.png", PICTURE)
+    with pytest.raises(el.InputError, match="3 segmentation masks"):
+        el.read_dataset(tmp_path)
 
 
 def test_drawings_and_bad_files_are_no_masks(tmp_path):
@@ -98,8 +115,13 @@ def table(labels):
     "labels",
     [
         MEASURED,
-        MEASURED[:8] - 0.5,
+        MEASURED[:16] - 0.5,
         np.repeat(MEASURED, 4),
+        np.repeat(MEASURED, 10),
+        np.repeat(MEASURED[:20], 5),
+        np.repeat(np.arange(80, 101) / 100, 20),
+        [f"{digit}e-0{power}" for digit in range(1, 10) for power in (5, 6)],
+        *([f"{v} {unit}" for v in MEASURED] for unit in ("mg/mL", "\u00b5m2")),
         [*MEASURED, "n/a", "1", "0"],
         [f"{value}".replace(".", ",") for value in MEASURED],
         *([form.format(v) for v in MEASURED] for form in ("{:.1%}", "{:.2E}", "{} mm")),
@@ -113,7 +135,7 @@ def test_measurements_are_refused(labels, tmp_path):
 
 
 def test_measurements_in_names_and_chosen_columns(tmp_path):
-    for value in MEASURED[:8]:
+    for value in MEASURED[:16]:
         (tmp_path / str(value)).mkdir()
         Image.fromarray(PICTURE).save(tmp_path / f"{value}/od{value}.png")
     data = el.read_dataset(table([*"ab"] * 20).assign(od=MEASURED))
@@ -134,6 +156,8 @@ def test_measurements_in_names_and_chosen_columns(tmp_path):
         np.arange(0, 10.5, 0.5),
         np.repeat([0, 1 / 3, 2 / 3, 1], 2),
         np.repeat([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3], 3),
+        np.repeat(MEASURED[:15], 2),
+        [f"{value} to {value + 1}" for value in MEASURED],
         [f"v{value}" for value in MEASURED],
         [f"1.{day}.2024" for day in range(1, 29)],
     ],
@@ -141,8 +165,3 @@ def test_measurements_in_names_and_chosen_columns(tmp_path):
 def test_numbers_that_are_classes(labels, notes):
     assert el.read_dataset(table(labels)).labels.tolist() == [str(label) for label in labels]
     assert not notes.text
-
-
-def test_many_fractions_with_many_pictures_each_get_a_note(notes):
-    assert len(set(el.read_dataset(table(np.repeat(MEASURED, 10))).labels)) == 40
-    assert "look like measurements" in notes.text

@@ -21,8 +21,11 @@ from eigenlens.io._label_file import read_label_file, read_label_text
 from eigenlens.io._label_folder import read_label_folder
 from eigenlens.io._masks import refuse_masks
 
-# Such as 0.945, -1,5, 9.4E-03, 12.5% or 0.3 mm, but not 2.0.
-_FRACTION = re.compile(r"[-+\u2212]?\d*[.,]0*[1-9]\d*(e[-+]?\d+)? ?\D{0,3}", re.I)
+# Such as 0.945, -1,5, 3e-05, 12.5% or 0.3 mg/mL, but not 2.0 or a date.
+_FRACTION = re.compile(
+    r"[-+\u2212]?(?:\d*[.,]0*[1-9]\d*(?:e[-+]?\d+)?|[\d.,]+e-\d+)(?![\d.,]) ?(?P<unit>.*)", re.I
+)
+_MOST_GRADES = 15
 
 
 @dataclass(frozen=True)
@@ -113,23 +116,18 @@ def is_unlabelled(source: Data) -> bool:
 
 
 def _refuse_measurements(labels: Array, source: object) -> None:
-    """Grades and doses are a few values with several pictures each. Measurements seldom repeat."""
-    distinct = dict.fromkeys(map(str, labels))
-    fractions = [label for label in distinct if _FRACTION.fullmatch(label)]
-    if 2 * len(fractions) <= len(distinct):
-        return
-    cause = (
-        f"{source}: the labels look like measurements, not classes: {len(distinct):,} different "
-        f"values for {counted(len(labels), 'image')}, such as {first_few(fractions, 3)}. "
-        "A model chooses among classes, and cannot predict a number."
-    )
-    if len(fractions) > 5 * len(labels) / len(distinct):
+    """Grades and doses are a few values. Measurements are many, in one unit."""
+    by_unit: dict[str, list[str]] = {}
+    for label in dict.fromkeys(map(str, labels)):
+        if match := _FRACTION.fullmatch(label):
+            by_unit.setdefault(match["unit"], []).append(label)
+    if len(values := max(by_unit.values(), key=len, default=[])) > _MOST_GRADES:
         raise InputError(
-            f"{cause} Take the labels from elsewhere, or group the values into a few ranges. "
-            "If each is the name of a class, put a letter before it."
+            f"{source}: the labels look like measurements, not classes: {len(values):,} different "
+            f"fractions, such as {first_few(values, 3)}. A model chooses among classes, and cannot "
+            "predict a number. Take the labels from elsewhere, or group the values into a few "
+            "ranges. If each is the name of a class, put a letter before it."
         )
-    if len(fractions) > 20:
-        note(f"{cause} Each value is taken for a class.")
 
 
 def _check_listing(data: Dataset, source: object) -> None:
