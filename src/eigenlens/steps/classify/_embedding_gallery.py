@@ -24,9 +24,6 @@ from eigenlens.steps.classify._population import (
 from eigenlens.steps.classify._ridge_gallery import RidgeGallery
 
 STRANGERS = "embedding-strangers-1"
-# The more people, the more of what they share with strangers the regression leaves out. So a
-# face's margin is divided by this power of their number.
-_FADING = 0.2
 _MARGIN_SAMPLE = 32  # of a person's photos
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
 N_VALUES = 1024
@@ -98,16 +95,16 @@ class EmbeddingGallery(RidgeGallery):
 
     def _threshold_at(self, rate: float, margin: Any = 0) -> Any:
         count = len(self.classes_)
-        usual = population(STRANGERS).threshold(rate / (count + 1)) + margin / count**_FADING
+        usual = population(STRANGERS).threshold(rate / (count + 1)) + margin
         return np.maximum(usual, passed_by(rate / (2 * count), self.own_tail_))
 
     def _margins(self, rows: Array, people: Array) -> Array:
-        theirs = np.zeros(len(self.classes_))
+        theirs = np.zeros(count := len(self.classes_))
         for code in set(people):
             own = self._members(code)
             own = own[spread_sample(len(own), _MARGIN_SAMPLE)]
-            theirs[code] = margins(unit_rows(self.gallery_[own, _EMBEDDING])).mean()
-        return np.asarray((margins(rows) + theirs[people]) / 2)
+            theirs[code] = margins(unit_rows(self.gallery_[own, _EMBEDDING]), count).mean()
+        return np.asarray((margins(rows, count) + theirs[people]) / 2)
 
     def restore(self) -> None:
         grid = None if self.grid_weights_ is None else self.grid_weights_.shape[1]

@@ -22,6 +22,9 @@ _MOST_COMPARED = 1000  # photos or people, so that time stays linear
 _FEWEST_TO_MEASURE = 8  # people
 TRAITS = "traits-1"
 _TRAIT_MARGINS = 0.025, 0.14, 0.25, 0.35  # for a face that is young, frontal, cut tightly, blurred
+# The more people a gallery has, the more of what they share with strangers its regression leaves
+# out. So each margin is divided by this power of their number.
+_FADING = 1, 0.3, 0.1, 0.1
 
 
 def photo_shares(rows: Array, codes: Array) -> Array:
@@ -153,11 +156,11 @@ def _trait_weights() -> dict[str, Array]:
     return load_weights(TRAITS)
 
 
-def margins(embeddings: Array) -> Array:
+def margins(embeddings: Array, n_people: int = 1) -> Array:
     """How much higher than usual the strangers score who share each face's traits.
 
     Posed children and tight or blurred crops are more alike than the faces that set the thresholds.
     The traits are read from the unit embedding, so the framing of its photo has no say.
     """
     traits = embeddings @ _trait_weights()["axes"] + _trait_weights()["biases"]
-    return np.asarray(traits.clip(0, 1) @ _TRAIT_MARGINS)
+    return np.asarray(traits.clip(0, 1) @ (_TRAIT_MARGINS / np.power(n_people, _FADING)))
