@@ -1,7 +1,7 @@
 """No stranger is joined or named: children, one studio, faces of one photo, and copies."""
 
 import shutil
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -29,7 +29,7 @@ def orl(person, take):
 def slow_linkage(scores, sizes, rivals, least, penalties):
     clusters = [[row] for row in range(len(scores))]
     scores = scores - penalties.lone * np.outer(sizes == 1, sizes == 1)
-    scores = scores - penalties.rivals * rivals / np.outer(sizes, sizes)
+    scores = scores - penalties.rival_pair * rivals / np.outer(sizes, sizes)
 
     def score(pair):
         cells, weights = np.ix_(*pair), np.outer(sizes[pair[0]], sizes[pair[1]])
@@ -42,7 +42,7 @@ def slow_linkage(scores, sizes, rivals, least, penalties):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_linkage_with_sizes_and_penalties_equals_the_slow_one(seed):
-    rng, penalties = np.random.default_rng(seed), _linkage.Penalties(4, 12)
+    rng, penalties = np.random.default_rng(seed), _linkage.Penalties(4, 12, 7)
     rows = rng.normal(size=(6, 30))[rng.integers(6, size=36)] + rng.normal(size=(36, 30))
     sizes, rivals = rng.integers(1, 4, 36), np.triu(rng.random((36, 36)) < 0.1, 1)
     rivals |= rivals.T
@@ -127,9 +127,9 @@ def test_a_mirror_and_a_collage_still_pass(tmp_path):
         answers = el.identify(model.set_params(classify__false_accept_rate=rate), mirror)
         assert [answer.label for answer in answers] == ["a"] * 2
         assert abs(answers[0].threshold - answers[1].threshold) < 0.05
-    collage = write_image(tmp_path / "c.png", side_by_side(*(orl("s1", t) for t in (1, 5, 7))))
+    collage = write_image(tmp_path / "c.png", side_by_side(*(orl("s2", t) for t in (1, 5, 7))))
     assert [face.group for face in el.sort_faces(collage)] == ["person-1"] * 3
-    model = el.recipe("faces", detect=True).fit([orl("s1", 2), orl("s1", 6)], ["a"] * 2)
+    model = el.recipe("faces", detect=True).fit([orl("s2", 2), orl("s2", 6)], ["a"] * 2)
     assert [answer.label for answer in el.identify(model, collage)] == ["a"] * 3
 
 
@@ -140,13 +140,43 @@ def test_copies_count_once_and_all_land_in_the_album(tmp_path, monkeypatch, note
         picture = Image.open(original)
         picture.resize((301, 226)).save(f"pile/small-{name}-{take}.jpg", quality=70)
         picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(f"pile/flip-{name}-{take}.png")
+        picture.transpose(Image.Transpose.ROTATE_90).save(f"pile/turned-{name}-{take}.png")
+        picture.save(f"pile/coarse-{name}-{take}.jpg", quality=20)
+        picture.point(lambda level: 1.2 * level).save(f"pile/bright-{name}-{take}.png")
     shutil.copytree("pile", "backup")
     (tmp_path / "pile/link-admiral.png").symlink_to(original)
     faces = el.sort_faces(["pile", "backup", "./pile/admiral-2.png", original])
-    assert len(faces) == 19 and "16 repeated photos" in notes.text
+    assert len(faces) == 37 and "34 repeated photos" in notes.text
     assert all(face.group == (None if "admiral" in face.path else "person-1") for face in faces)
     el.write_albums(faces, "out")
-    assert len(list((tmp_path / "out/person-1").iterdir())) == 12
+    assert len(list((tmp_path / "out/person-1").iterdir())) == 24
+
+
+def test_shots_from_a_photo_booth_are_not_copies(tmp_path):
+    people = [f"s{number}" for number in range(1, 11)]
+    for person, take in product(people, (1, 2, 3)):
+        scene = Image.fromarray(photo([]))
+        scene.paste(Image.fromarray(orl(person, take)), (400, 200))
+        scene.save(tmp_path / f"{person}-{take}.jpg", quality=90)
+    groups = [face.group for face in el.sort_faces(tmp_path)]
+    assert groups.count(None) <= 3 and len(set(groups) - {None}) >= 9
+
+
+def test_most_collages_of_one_sitting_are_one_group():
+    real_data("orl")
+    faces = albums.pile("orl")
+    collages = (faces.embeddings[faces.people == person][::4] for person in set(faces.people))
+    assert np.mean([len(set(group_faces(rows, np.zeros(3, int)))) == 1 for rows in collages]) > 0.75
+
+
+def test_most_faces_of_a_collage_join_the_persons_other_photos():
+    real_data("lfw")
+    faces, joined = albums.pile("lfw/train"), []
+    for person in set(faces.people):
+        rows = faces.embeddings[faces.people == person]
+        groups = group_faces(rows, np.maximum(np.arange(len(rows)), 3))
+        joined += list(groups[:4] == np.bincount(groups).argmax())
+    assert np.mean(joined) >= 0.6
 
 
 def test_a_fixed_camera_makes_no_copies_of_other_faces(tmp_path):

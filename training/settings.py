@@ -19,10 +19,10 @@ from benchmarks._recognisers import recognisers
 from benchmarks._timing import Quiet, print_header, print_row
 from benchmarks.households import known_rates, newcomer_rates, one_camera_rates
 from eigenlens.faces import _grouping
-from eigenlens.steps.classify import _embedding_gallery, _population
+from eigenlens.steps.classify import _population
 
 OTHER_VALUES = [
-    (_embedding_gallery, "_FADING", (0, 0.5)),
+    (_population, "_FADING", (0, 0.2, 0.5)),
     (_population, "_SHARED", (0, 0.6)),
     (_population, "_SAME_MOMENT", ((0.6, 0.8), (0.95, 0.99))),
 ]
@@ -33,7 +33,8 @@ MARGINS = [
 GROUPING = [
     (_grouping, "_SURE", (0.34, 0.38)),
     (_grouping, "_LIKELY", (0.23, 0.27)),
-    (_grouping, "_LONE", (0, 0.2)),
+    (_grouping, "_PENALTIES", [_grouping._PENALTIES._replace(lone=lone) for lone in (0, 0.2)]),
+    (_grouping, "_MOST_FOR_TWO", (0, 0.5)),
     (_grouping, "_USUAL_WITHIN", (0.35, 1)),
     (_grouping, "_CROWD_SHARE", (0.25, 0.45)),
     (_grouping, "_MARGIN_SHARE", (0, 0.6)),

@@ -5,18 +5,19 @@ from scipy.sparse import csr_array
 
 from eigenlens._parallel import spans
 from eigenlens._types import Array
-from eigenlens.faces._likeness import pair_terms
+from eigenlens.faces._likeness import pair_terms, pair_threshold
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._linkage import Penalties, average_linkage
 from eigenlens.steps.classify._population import margins
 
 _SURE, _LIKELY = 0.36, 0.25  # the mean scores down to which each pass joins
-_LONE, _ONE_PHOTO = 0.11, 0.06  # as `Penalties` takes them
+_PENALTIES = Penalties(lone=0.11, rivals=0.02, rival_pair=0.11)  # rivals share a photo
 _USUAL_WITHIN = 0.45  # the mean score among the photos of one person
 # The second pass sees how alike the pile's strangers are. This share of what a group scores against
 # them raises its bar, and takes the place of this share of its faces' margins.
 _CROWD_SHARE, _MARGIN_SHARE = 0.35, 0.3
 _USUAL_CROWD = 0.18  # it stands in where a pile has too few groups to tell
+_CHANCE, _MOST_FOR_TWO = 0.005, 0.43  # a face's odds of a false partner; the highest bar for that
 _NEAREST, _MOST_COMPARED = 8, 4000
 
 
@@ -38,25 +39,42 @@ def _crowding(centres: Array, offsets: Array) -> Array:
     return (sums + 2 * _USUAL_CROWD) / (count + 2)
 
 
+def _chance_bar(n_faces: int) -> float:
+    """What a face seldom scores against any of the others by chance."""
+    return pair_threshold(_CHANCE / max(n_faces - 1, 1))
+
+
+def _without_chance_pairs(groups: Array, rows: Array, offsets: Array) -> Array:
+    """A group of two rests on one score, which the best of many pairs of strangers reaches too."""
+    sizes = np.bincount(groups)[groups]
+    paired = np.flatnonzero(sizes == 2)
+    first, second = paired[np.argsort(groups[paired], kind="stable")].reshape(-1, 2).T
+    scores = np.vecdot(rows[first], rows[second]) - offsets[first] - offsets[second]
+    parted = second[scores < min(_chance_bar(int(np.sum(sizes <= 2))), _MOST_FOR_TWO)]
+    groups[parted] = groups.max() + 1 + np.arange(len(parted))
+    return groups
+
+
 def group_faces(embeddings: Array, photos: Array) -> Array:
     """A group's number for each face. ``photos`` numbers the photo that each is in."""
     rows, offsets = pair_terms(embeddings)
     offsets += (own_margins := margins(embeddings)) / 2
-    rivals, penalties = _in_one_photo(photos), Penalties(rivals=_ONE_PHOTO)
-    groups = average_linkage(rows, offsets, _SURE, rivals=rivals, penalties=penalties)
+    rivals, penalties = _in_one_photo(photos), _PENALTIES._replace(lone=0)
+    sure = min(_SURE, _chance_bar(len(rows)))
+    groups = average_linkage(rows, offsets, sure, rivals=rivals, penalties=penalties)
     sizes = np.bincount(groups)
     mean = csr_array((1 / sizes[groups], (groups, np.arange(len(rows)))), dtype=np.float32)
-    centres, offsets, lengths = mean @ rows, mean @ offsets, mean @ np.vecdot(rows, rows)
+    centres, shifts, lengths = mean @ rows, mean @ offsets, mean @ np.vecdot(rows, rows)
     within = (sizes * np.vecdot(centres, centres) - lengths) / np.maximum(sizes - 1, 1)
     # Photos that are unusually alike come from one sitting, whose strangers are alike as well.
-    caution = np.where(sizes > 1, within - 2 * offsets - _USUAL_WITHIN, 0).clip(0)
-    caution += _CROWD_SHARE * _crowding(centres, offsets) - _MARGIN_SHARE * (mean @ own_margins)
+    caution = np.where(sizes > 1, within - 2 * shifts - _USUAL_WITHIN, 0).clip(0)
+    caution += _CROWD_SHARE * _crowding(centres, shifts) - _MARGIN_SHARE * (mean @ own_margins)
     joined = average_linkage(
         centres,
-        offsets + caution / 2,
+        shifts + caution / 2,
         _LIKELY,
         sizes=sizes,
         rivals=groups[rivals],
-        penalties=Penalties(_LONE, _ONE_PHOTO),
+        penalties=_PENALTIES,
     )
-    return np.asarray(joined[groups])
+    return _without_chance_pairs(joined[groups], rows, offsets)

@@ -23,10 +23,11 @@ def box_of(face: Detection, shape: tuple[int, ...]) -> Box:
 
 
 class Overview(NamedTuple):
-    """What tells the duplicates of a whole picture."""
+    """What tells the copies of a face."""
 
-    thumbnail: Array
-    size: Size  # width and height
+    face: Array  # its thumbnail
+    whole: Array  # its picture's
+    size: Size  # the picture's width and height
 
 
 class Region(NamedTuple):

@@ -41,7 +41,7 @@ class Intake:
     match: Callable[[list[Array]], Array] | None = None  # how well crops match the gallery
     largest_whole: int | None = None  # a longer side makes a picture a scene, and never a pattern
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
-    overviews: bool = False  # whether `read` gives each face one of its picture
+    overviews: bool = False  # whether `read` gives each face one
 
     def regions(self, picture: Seen, only: int | None = None) -> list[Region]:
         """Never none, and the main one first. ``only`` is as for `FaceCrop.find`."""
@@ -80,8 +80,11 @@ class Intake:
             regions = self.regions(picture, pictures.face(index) if main_only else None)
             if not (self.overviews and regions[0].box):
                 return regions
-            overview = Overview(thumbnail(picture.pixels), picture.size)
-            return [region._replace(overview=overview) for region in regions]
+            whole = thumbnail(picture.pixels)
+            return [
+                region._replace(overview=Overview(thumbnail(crop), whole, picture.size))
+                for region, crop in zip(regions, crops_in(regions), strict=True)
+            ]
 
         return map_parallel(read_one, range(len(pictures)))
 

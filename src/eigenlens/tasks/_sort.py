@@ -19,9 +19,9 @@ from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.pixels._duplicates import duplicate_groups, merge_groups
 from eigenlens.tasks._pile import Seen, describe_pile, face_describer
 
-# A face is a copy of another if their photos' thumbnails are this near, the faces are at least
-# this alike, and their places differ by less than this share of their size.
-_SAME_PHOTO, _SAME_FACE, _SAME_PLACE = 0.05, 0.6, 0.25
+# A face is a copy of another if their thumbnails are this near, as well as those of their photos,
+# and their places differ by less than this share of their size. A fixed camera repeats the photo.
+_SAME_PIXELS, _SAME_PLACE = 0.12, 0.15
 
 
 @dataclass(frozen=True)
@@ -63,22 +63,26 @@ class SortedFace:
         return {"path": self.path} | box | {"group": self.group} | failure
 
 
-def _originals(faces: list[Seen], rows: Array, photos: Array) -> Array:
+def _originals(faces: list[Seen], photos: Array) -> Array:
     """For each face, the index of its largest copy, which may be itself."""
     boxes = np.array([face.region.box for face in faces], float)
     overviews = [face.region.overview for face in faces if face.region.overview]
     frames = np.array([overview.size for overview in overviews])
-    centres, sides = (boxes[:, :2] + boxes[:, 2:] / 2) / frames - 0.5, boxes[:, 2:] / frames
-    centres[:, 0] = np.abs(centres[:, 0])  # a copy may be mirrored
-    thumbnails = np.array([overviews[i].thumbnail for i in np.unique_all(photos).indices])
-    scenes, originals = duplicate_groups(thumbnails, _SAME_PHOTO)[photos], np.arange(len(faces))
+    centres = (boxes[:, :2] + boxes[:, 2:] / 2) / frames - 0.5
+    places = np.sort(np.abs(centres))  # the same in a copy that is turned or mirrored
+    reaches = _SAME_PLACE * (boxes[:, 2:] / frames).max(1)
+    wholes = np.array([overviews[index].whole for index in np.unique_all(photos).indices])
+    scenes, originals = duplicate_groups(wholes, _SAME_PIXELS)[photos], np.arange(len(faces))
+    small = np.array([overview.face for overview in overviews])
     for scene in class_members(scenes, scenes.max() + 1):
         kept = np.empty(0, int)
         for index in scene[np.argsort(-frames[scene].prod(1), kind="stable")]:
-            is_there = (np.abs(centres[kept] - centres[index]) < _SAME_PLACE * sides[index]).all(1)
+            is_there = (np.abs(places[kept] - places[index]) < reaches[index]).all(1)
             near = kept[is_there & (photos[kept] != photos[index])]
-            if (likeness := rows[near] @ rows[index]).max(initial=0) >= _SAME_FACE:
-                originals[index] = near[likeness.argmax()]
+            views = small[index], small[index, :, ::-1]
+            gaps = np.minimum(*(np.linalg.norm(small[near] - view, axis=(1, 2)) for view in views))
+            if gaps.min(initial=np.inf) <= _SAME_PIXELS:
+                originals[index] = near[gaps.argmin()]
             else:
                 kept = np.append(kept, index)
     return originals
@@ -93,16 +97,15 @@ def _group_names(groups: Array, taken: set[str]) -> list[str | None]:
 
 def _names(faces: list[Seen], taken: set[str]) -> list[str | None]:
     """Each face's group. A copy has no say, and goes where its original goes."""
-    rows = np.array([face.row for face in faces])
     photos = np.unique_inverse(np.array([face.path for face in faces], object))[1]
-    originals = _originals(faces, rows, photos)
+    originals = _originals(faces, photos)
     is_copy = originals != np.arange(len(faces))
     if copies := [*dict.fromkeys(faces[index].path for index in np.flatnonzero(is_copy))]:
         note(f"Counted {counted(len(copies), 'repeated photo')} once: {first_few(copies)}")
     photos = merge_groups(photos.max() + 1, [photos], [photos[originals]])[photos]
     names = [None if face.label is None else str(face.label) for face in faces]
     if len(unnamed := np.flatnonzero(~is_copy & [name is None for name in names])):
-        groups = group_faces(rows[unnamed], photos[unnamed])
+        groups = group_faces(np.array([faces[index].row for index in unnamed]), photos[unnamed])
         for index, name in zip(unnamed, _group_names(groups, taken), strict=True):
             names[index] = name
     return [names[index] for index in originals]

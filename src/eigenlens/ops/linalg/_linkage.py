@@ -48,7 +48,8 @@ class Penalties(NamedTuple):
     """What is taken off the score of two clusters."""
 
     lone: float = 0  # if both were of one row, since a single score is less sure than a mean
-    rivals: float = 0  # if any of their pairs are rivals, and again for the share that are
+    rivals: float = 0  # if any of their pairs are rivals
+    rival_pair: float = 0  # from each such pair's own score
 
 
 def _link(rows: Array, sizes: Array, rivals: csr_array, least: float, less: Penalties) -> Array:
@@ -57,7 +58,7 @@ def _link(rows: Array, sizes: Array, rivals: csr_array, least: float, less: Pena
     for row in np.flatnonzero(is_lone := sizes == 1) if less.lone else ():
         scores[row] -= np.float32(less.lone) * is_lone
     pairs = rivals.tocoo()
-    scores[pairs.coords] -= less.rivals * pairs.data / (sizes[pairs.row] * sizes[pairs.col])
+    scores[pairs.coords] -= less.rival_pair * pairs.data / (sizes[pairs.row] * sizes[pairs.col])
     rivals_of = np.split(rivals.indices, rivals.indptr[1:-1])
     np.fill_diagonal(scores, -np.inf)
     owners, gone = np.arange(len(rows)), np.zeros(len(rows), np.float32)

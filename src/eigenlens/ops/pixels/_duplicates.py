@@ -1,6 +1,7 @@
-"""Finds duplicates of a whole picture, also when they were saved again, resized or mirrored."""
+"""Finds duplicates of a whole picture, even if saved again, resized, turned or mirrored."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -42,7 +43,8 @@ def duplicate_groups(thumbnails: Array, tolerance: float) -> Array:
     """A group number for each thumbnail. Those within the distance ``tolerance`` share theirs."""
     valid = np.flatnonzero(np.isfinite(thumbnails[:, 0, 0]))
     tree, firsts, seconds = KDTree(_pooled(thumbnails)[valid]), [valid], [valid]
-    for views in (thumbnails, thumbnails[:, :, ::-1]):
+    for turns, across in product(range(4), (1, -1)):
+        views = np.rot90(thumbnails, turns, (1, 2))[:, :, ::across]
         found = tree.query(_pooled(views)[valid], _NEIGHBOURS, distance_upper_bound=tolerance)[1]
         rows, columns = np.nonzero(found < len(valid))
         for part in spans(len(rows), 1 << 14):
