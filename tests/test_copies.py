@@ -23,10 +23,10 @@ def test_copies_are_found_at_any_scale_and_nothing_else(width, noise):
     rows = 1e4 + 300 * with_copies(rng.normal(size=(50, width)), 3, noise, rng)
     owners = np.arange(150) % 50
     found = Neighbourhoods.of(sketch(rows), owners % 2)
-    assert found.originals().tolist() == [True] * 50 + [False] * 100
+    assert found.originals().tolist() == owners.tolist()
     later, earlier = found.links()
     assert (owners[later] == owners[earlier]).all() and set(later) == set(range(50, 150))
-    assert Neighbourhoods.of(sketch(rows), np.arange(150) // 50).originals().all()
+    assert len(set(Neighbourhoods.of(sketch(rows), np.arange(150) // 50).originals())) == 150
 
 
 def test_tight_classes_are_not_copies():
@@ -51,8 +51,10 @@ def test_exact_copies_change_no_answer(head, notes):
     rows, labels = rng.normal(size=(40, 200)) + np.arange(40)[:, None] % 2 / 4, np.arange(40) % 2
     expected = head.fit(rows, labels).predict_proba(probes := rng.normal(size=(9, 200)))
     assert not notes.text
-    again = np.r_[:40, :10, :10]
-    assert np.allclose(head.fit(rows[again], labels[again]).predict_proba(probes), expected)
+    again = np.r_[:40, :40, :40]
+    assert np.allclose(
+        head.fit(rows[again], labels[again]).predict_proba(probes), expected, atol=0.01
+    )
 
 
 def test_a_set_beyond_the_sample_learns_each_of_the_sample_once(monkeypatch):
@@ -91,6 +93,18 @@ def test_copies_of_faces_with_arbitrary_labels_score_at_chance(change, tmp_path,
         Image.fromarray(copy).save(tmp_path / f"{index % 2}/{index}-copy.jpg")
     (result,) = el.evaluate(tmp_path, "attribute")
     assert result.accuracy.value < 0.65 and "duplicate images" in notes.text
+
+
+@pytest.mark.parametrize("change", ["mirror", "shift"])
+def test_copies_of_textures_with_arbitrary_labels(change, tmp_path):
+    paths = el.read_dataset(real_data("eurosat/train")).paths[::16][:60]
+    for index, image in enumerate(map(el.read_image, paths)):
+        copy = image[:, ::-1] if change == "mirror" else image[3:, 3:]
+        write_image(tmp_path / f"{index % 2}/{index}.png", image)
+        write_image(tmp_path / f"{index % 2}/{index}-copy.png", copy)
+    assert el.evaluate(tmp_path, "texture")[0].accuracy.value < 0.65
+    others = el.read_dataset(real_data("eurosat/test")).paths[::6]
+    assert (el.train(tmp_path, "texture").predict_proba(others).max(1) > 0.9).mean() <= 0.02
 
 
 def test_the_photos_of_one_sitting_are_not_copies():

@@ -28,6 +28,16 @@ def test_exact_ridge(n_views):
 
 
 @pytest.mark.parametrize("n_views", [1, 2])
+def test_exact_ridge_leaves_a_group_out_together(n_views):
+    kernel, owners, targets, weights = problem(n_views)
+    errors = ridge_with_left_out(kernel.copy(), 0.1 / weights, targets, n_views, [[2, 7, 9]])[1]
+    rest = ~np.isin(owners, [2, 7, 9])
+    dual = np.linalg.solve((kernel + np.diag(0.1 / weights))[rest][:, rest], targets[rest])
+    expected = (targets[~rest] - kernel[~rest][:, rest] @ dual).reshape(3, n_views, -1).mean(1)
+    assert np.allclose(errors[[2, 7, 9]], expected)
+
+
+@pytest.mark.parametrize("n_views", [1, 2])
 def test_ridge_on_landmarks(n_views):
     kernel, owners, targets, weights = problem(n_views)
     marks = owners < 10

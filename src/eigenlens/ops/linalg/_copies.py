@@ -18,10 +18,11 @@ from eigenlens.ops.linalg._moments import class_members
 FEWEST_FEATURES = 32
 """Shorter rows can be equal by chance, and so are never taken for copies."""
 _SKETCH = 256
-_NEIGHBOUR, _MOST_COMPARED = 64, 1000
-# A copy lies within this share of the squared distance to that neighbour. The share is largest
-# where all neighbours are about equally far, since none of them then comes close by chance.
-_SHARES, _STEEPNESS = (0.03, 0.33), 11
+_FAR, _NEAR, _MOST_COMPARED = 64, 16, 1000  # which neighbours give the scale, and among how many
+# A copy lies within a share of the squared distance to the far neighbour. The share is larger where
+# all neighbours are about equally far, since none of them then comes close by chance. It is smaller
+# for labels of few samples, which often come from one sitting.
+_LEAST_SHARE, _MOST_SHARE, _STEEPNESS = 0.03, 0.3, 30
 _ROUNDING = 1e-5
 _TILE = 1 << 22
 
@@ -47,16 +48,18 @@ def _squared_distances(rows: Array, others: Array) -> Iterator[tuple[slice, Arra
 
 def _reaches(points: Array, codes: Array) -> Array:
     """The squared distance within which each point's copies lie."""
-    near, far = np.zeros((2, len(points)), np.float32)
+    ranks, scales = np.zeros(len(points)), np.zeros((len(points), 3), np.float32)
     for own in class_members(codes, codes.max() + 1):
         compared = own[spread_sample(len(own), _MOST_COMPARED)]
-        rank = min(_NEIGHBOUR, 3 * len(compared) // 4)
+        ranks[own] = rank = min(_FAR, 3 * len(compared) // 4)
         for part, distances in _squared_distances(points[own], points[compared]) if rank else ():
             distances.sort(1)
-            near[own[part]], far[own[part]] = distances[:, [rank // 2, rank]].T
-    noise = _ROUNDING * np.square(points).sum(1)
-    evenness = np.median(near.clip(0)[far > noise] / far[far > noise]) if (far > noise).any() else 0
-    return np.asarray(np.maximum(np.clip(evenness**_STEEPNESS, *_SHARES) * far, noise))
+            scales[own[part]] = distances[:, [min(_NEAR, rank), rank // 2, rank]].clip(0)
+    (near, middle, far), noise = scales.T, _ROUNDING * np.square(points).sum(1)
+    evenness = np.median(middle[far > noise] / far[far > noise]) if (far > noise).any() else 0
+    shares = evenness ** (_STEEPNESS / np.sqrt(ranks.clip(1)))
+    reaches = np.minimum(shares.clip(_LEAST_SHARE) * far, _MOST_SHARE * near)
+    return np.asarray(np.maximum(reaches, noise), np.float32)
 
 
 class Neighbourhoods(NamedTuple):
@@ -88,15 +91,16 @@ class Neighbourhoods(NamedTuple):
 
     def links(self) -> Array:
         """Pairs of copies under any labels, of shape (2, n): enough of them to connect all."""
-        pairs = [(index, o) for index, others in self._copies() for o in others[:_NEIGHBOUR]]
+        pairs = [(index, o) for index, others in self._copies() for o in others[:_FAR]]
         return np.array(pairs, int).reshape(-1, 2).T
 
     def originals(self) -> Array:
-        """Which samples to keep, such that each of the rest has a copy of its label among them."""
-        kept = np.ones(len(self.points), bool)
+        """For each sample, the earlier one of its label that it copies, or else itself."""
+        originals = np.arange(len(self.points))
         for index, others in self._copies():
-            kept[index] = not (kept[others] & (self.codes[others] == self.codes[index])).any()
-        return kept
+            own = others[(originals[others] == others) & (self.codes[others] == self.codes[index])]
+            originals[index] = own.min(initial=index)
+        return originals
 
     def hold(self, sketches: Array, codes: Array) -> Array:
         """For other samples, whether each is one of these or its copy, under the same label."""

@@ -3,6 +3,7 @@
 On the host, LAPACK works in the matrix's own memory, so these functions overwrite it.
 """
 
+from collections.abc import Sequence
 from importlib import import_module
 
 import numpy as np
@@ -74,13 +75,22 @@ def invert_ridge(matrix: Array, penalty: float | Array) -> Array:
 
 
 def ridge_with_left_out(
-    matrix: Array, penalty: Array, targets: Array, n_views: int
+    matrix: Array, penalty: Array, targets: Array, n_views: int, groups: Sequence[list[int]] = ()
 ) -> tuple[Array, Array]:
-    """The dual solution, and each sample's mean residual when all its views are left out."""
+    """The dual solution, and each sample's mean residual when all its views are left out.
+
+    The samples in each of ``groups`` are left out together.
+    """
     half = invert_lower(factorise(matrix, penalty))
     dual, columns = half.T @ (half @ targets), half.T.reshape(-1, n_views, len(half))
     blocks = np.einsum("sui,svi->suv", columns, columns)
-    return dual, np.linalg.solve(blocks, dual.reshape(len(blocks), n_views, -1)).mean(1)
+    by_sample = dual.reshape(len(blocks), n_views, -1)
+    errors = np.linalg.solve(blocks, by_sample)
+    for group in groups:
+        own = columns[group].reshape(len(group) * n_views, -1)
+        together = np.linalg.solve(own @ own.T, by_sample[group].reshape(len(own), -1))
+        errors[group] = together.reshape(len(group), n_views, -1)
+    return dual, errors.mean(1)
 
 
 def one_hot(codes: Array, n_classes: int, dtype: type = np.float32) -> Array:

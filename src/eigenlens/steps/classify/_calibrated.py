@@ -33,7 +33,6 @@ class CalibratedRidge(Classifier, Mergeable):
     balanced: bool
     _class_weights: Array
     _class_sizes: Array
-    _originals: Neighbourhoods | None
 
     def _penalties(self) -> Any:
         return list(given) if is_list(given := cast(Any, self.regularization)) else [given]
@@ -44,43 +43,55 @@ class CalibratedRidge(Classifier, Mergeable):
             check_number("regularization", penalty, 1e6)
         check_flag("balanced", self.balanced)
 
-    def _weights(self, codes: Array) -> Array:
-        counts = np.bincount(codes)
-        return counts.mean() / counts if self.balanced else np.ones(len(counts))
-
     def _prepare_sample(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
-        """The rows and codes of the sample that will be left out in turn, less its copies.
+        """The rows and codes of the sample that will be left out in turn.
 
-        A sample whose copy stayed in the fit would seem easy, and so make the model too sure.
-        ``classes`` is the labels of all samples, or None if these are all.
+        A sample whose copy stayed in the fit would seem easy, and so make the model too sure. If
+        these are all the samples, ``classes`` is None, and copies share one count and are left out
+        together. Otherwise it is the labels of all, and only the first of the copies is learned.
         """
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         self.classes_, codes = encode_labels(y, len(rows), classes)
         require_classes(self.classes_)
-        self._originals = None
+        originals = every = np.arange(len(rows))
+        self._sampled: Neighbourhoods | None = None
         if rows.shape[1] >= FEWEST_FEATURES:
             neighbourhoods = Neighbourhoods.of(sketch(rows), codes)
-            self._originals = neighbourhoods.take(kept := neighbourhoods.originals())
-            if not kept.all():
-                note("Some training samples are copies, exact or near, and so count once.")
-                rows, codes = rows[kept], codes[kept]
-        every = codes if classes is None else encode_labels(classes, len(np.asarray(classes)))[1]
-        self._class_weights, self._class_sizes = self._weights(every), np.bincount(every)
+            originals = neighbourhoods.originals()
+            self._sampled = neighbourhoods.take(originals == every)
+        if count := np.count_nonzero(originals != every):
+            compared = f"{len(rows):,} training samples that were compared"
+            note(f"Of {compared}, {count:,} repeat others, exactly or nearly, and so count once.")
+        if classes is not None:
+            kept = originals == every
+            rows, codes, originals = rows[kept], codes[kept], every[: len(rows) - count]
+        self._shares = 1 / np.bincount(originals)[originals]
+        self._copies = [own.tolist() for own in class_members(originals, len(rows)) if len(own) > 1]
+        sizes = np.bincount(codes, self._shares)
+        if classes is not None:
+            sizes = np.bincount(encode_labels(classes, len(np.asarray(classes)))[1])
+        self._class_sizes = sizes
+        self._class_weights = sizes.mean() / sizes if self.balanced else np.ones(len(sizes))
         return rows, codes
+
+    def _forget_sample(self) -> None:
+        del self._sampled, self._shares, self._copies
 
     def _batch_weights(self, rows: Array, codes: Array) -> Array:
         """0 for the sample and its copies. `solve` then adds the sample, once."""
         weights: Array = self._class_weights[codes]
-        return weights * ~self._originals.hold(sketch(rows), codes) if self._originals else weights
+        return weights * ~self._sampled.hold(sketch(rows), codes) if self._sampled else weights
 
     def _targets(self, codes: Array) -> Array:
         return one_hot(codes, len(self.classes_)) - np.float32(1 / len(self.classes_))
 
-    def _fit_calibration(self, codes: Array, errors: Array) -> Softmax:
+    def _fit_calibration(self, codes: Array, errors: Array, shares: Array) -> Softmax:
         """From a sample's errors when left out. Each stands for its share of its class."""
-        weights = (self._class_weights * self._class_sizes / np.bincount(codes))[codes]
-        return fit_softmax(self._targets(codes) - errors, codes, weights / weights.mean())
+        counts = np.bincount(codes, shares).round()
+        weights = (self._class_weights * self._class_sizes / counts)[codes]
+        weights *= shares / np.average(weights, weights=shares)
+        return fit_softmax(self._targets(codes) - errors, codes, weights, counts)
 
     def calibrate(self, X: Any, raw_scores: Array) -> Array:
         return np.asarray(softmax(raw_scores, 1))

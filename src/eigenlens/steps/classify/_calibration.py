@@ -19,10 +19,9 @@ class Softmax(NamedTuple):
     biases: Array
 
 
-def fit_softmax(scores: Array, codes: Array, weights: Array) -> Softmax:
-    """Minimise the weighted log loss of leave-one-out scores."""
+def fit_softmax(scores: Array, codes: Array, weights: Array, counts: Array) -> Softmax:
+    """Minimise the weighted log loss of leave-one-out scores, of ``counts`` samples a class."""
     n_classes = scores.shape[1]
-    counts = np.bincount(codes)
     sizes = counts[codes]
     informative = sizes > 1  # leaving out a class's only sample says nothing about the class
     if not informative.any():

@@ -16,7 +16,7 @@ from eigenlens.ops.linalg._moments import merged
 from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
 from eigenlens.steps.classify._calibrated import CalibratedRidge, balanced_sample
-from eigenlens.steps.classify._calibration import Softmax, fit_softmax
+from eigenlens.steps.classify._calibration import Softmax
 from eigenlens.steps.classify._landmarks import Landmarks
 from eigenlens.steps.classify._nystroem import NormalEquations, solve_with_left_out
 
@@ -27,8 +27,8 @@ _CALIBRATION_SAMPLE = 2000
 class KernelRidge(CalibratedRidge):
     """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
 
-    The penalty and the calibration come from leave-one-out scores, in closed form. A copy of a
-    sample that is left out, exact or near, is not learned.
+    The penalty and the calibration come from leave-one-out scores, in closed form. Copies of a
+    sample, exact or near, count once and are left out with it.
 
     Parameters
     ----------
@@ -139,7 +139,7 @@ class KernelRidge(CalibratedRidge):
         rows = check_rows(self, X, reset=True)
         if len(rows) <= self.n_landmarks:
             self._fit_exactly(*self._prepare_sample(X, y, None))
-            del self._originals
+            self._forget_sample()
             return self
         classes, codes = encode_labels(y, len(rows))
         labels, chosen = classes[codes], self.choose_sample(codes)
@@ -160,13 +160,13 @@ class KernelRidge(CalibratedRidge):
         self.__dict__.update(
             {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
         )
-        weights, targets, trials = self._weights(codes)[codes], self._targets(codes), []
+        weights = self._class_weights[codes] * np.repeat(self._shares, self.n_views)
+        targets, trials = self._targets(codes), []
         for penalty in self._penalties():
             matrix, lost = self._landmarks.own_kernel()
-            system = matrix, lost + penalty / weights, targets, self.n_views
+            system = matrix, lost + penalty / weights, targets, self.n_views, self._copies
             dual, errors = run_on(self.device, ridge_with_left_out, *system)
-            left_out = targets[:: self.n_views] - errors
-            calibration = fit_softmax(left_out, sample_codes, weights[:: self.n_views])
+            calibration = self._fit_calibration(sample_codes, errors, self._shares)
             trials.append((calibration, penalty, dual))
             del matrix, system
         calibration, self.regularization_, dual = min(trials, key=lambda trial: trial[0].loss)
@@ -198,7 +198,7 @@ class KernelRidge(CalibratedRidge):
         return run_on(self.device, NormalEquations.of, self._factor, kernel, *views)
 
     def solve(self, summary: NormalEquations) -> None:
-        if self._originals:
+        if self._sampled:
             views = self._for_views(self._class_weights[self._landmark_codes], self._landmark_codes)
             features = self._factor.T.copy()  # a landmark's own are its row of the factor
             summary += run_on(self.device, NormalEquations.of_features, features, *views)
@@ -210,8 +210,9 @@ class KernelRidge(CalibratedRidge):
         system = summary.scatter, summary.moments, self._penalty, self._factor
         left_out = rows, self._targets(codes), self._class_weights[codes]
         dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
-        self._keep(dual, self._fit_calibration(codes, errors))
-        del self._factor, self._landmark_codes, self._originals
+        self._keep(dual, self._fit_calibration(codes, errors, np.ones(len(codes))))
+        del self._factor, self._landmark_codes
+        self._forget_sample()
 
     def _class_scores(self, rows: Array) -> Array:
         scores = self._landmarks.kernel(self._views(rows)) @ self.dual_coef_

@@ -22,9 +22,9 @@ _BATCH = 4096
 class LinearRidge(CalibratedRidge):
     """Ridge regression on class indicators, giving calibrated probabilities.
 
-    The penalty and the calibration come from leave-one-out scores, in closed form. A copy of a
-    sample that is left out, exact or near, is not learned. The model is one row of weights for each
-    class, however many samples it learned from.
+    The penalty and the calibration come from leave-one-out scores, in closed form. Copies of a
+    sample, exact or near, count once and are left out with it. The model is one row of weights for
+    each class, however many samples it learned from.
 
     Parameters
     ----------
@@ -109,7 +109,7 @@ class LinearRidge(CalibratedRidge):
         return NormalEquations.of_features(design.T, weights[weights > 0], targets)
 
     def solve(self, summary: NormalEquations) -> None:
-        if self._originals:
+        if self._sampled:
             weights, targets = self._class_weights[self._codes], self._targets(self._codes)
             summary += NormalEquations.of_features(self._sample.copy().T, weights, targets)
 
@@ -126,8 +126,8 @@ class LinearRidge(CalibratedRidge):
         gram, targets = inner_products(self._sample), self._targets(self._codes)
 
         def solver(penalty: float) -> tuple[Array, Array]:
-            penalties = penalty / self._class_weights[self._codes]
-            dual, errors = ridge_with_left_out(gram.copy(), penalties, targets, 1)
+            penalties = penalty / (self._class_weights[self._codes] * self._shares)
+            dual, errors = ridge_with_left_out(gram.copy(), penalties, targets, 1, self._copies)
             return self._sample.T @ dual, errors
 
         return solver
@@ -137,7 +137,7 @@ class LinearRidge(CalibratedRidge):
         codes, trials = self._codes, []
         for penalty in self._penalties():
             weights, errors = solver(penalty)
-            trials.append((self._fit_calibration(codes, errors), penalty, weights))
+            trials.append((self._fit_calibration(codes, errors, self._shares), penalty, weights))
         calibration, self.regularization_, weights = min(trials, key=lambda trial: trial[0].loss)
         self.coef_: Array = np.ascontiguousarray(
             calibration.scale * self._scale * weights[:-1].T, weights.dtype
@@ -147,7 +147,8 @@ class LinearRidge(CalibratedRidge):
         )
         self.confidence_coef_: Array | None = None
         self.confidence_intercept_ = 0.0
-        del self._sample, self._codes, self._mean, self._originals
+        del self._sample, self._codes, self._mean
+        self._forget_sample()
 
     def _class_scores(self, rows: Array) -> Array:
         return np.asarray(rows @ self.coef_.T + self.intercept_)
