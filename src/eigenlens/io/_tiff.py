@@ -111,15 +111,15 @@ def _has_display_table(page: Any) -> bool:
     """Microscopy software stores the ramp that it shows values with as a palette, or as inversion.
 
     ImageJ stores a photo that was reduced to a few colours alike, and says so in its description.
-    Its older versions do not, but such a palette jumps about and is padded with black.
+    Its older versions do not, but such a palette zigzags even when sorted, and ends in black.
     """
     if page.photometric != PHOTOMETRIC.PALETTE:
         return bool(page.parent.is_imagej)
     if "8bitcolor=true" in page.description:
         return False
     table = page.colormap.astype(int)
-    small_steps = (np.abs(np.diff(table)) <= table.max() / 32) & table[:, 1:].any(0)
-    is_ramp = small_steps.mean() > 1 / 3
+    straight = (np.abs(np.diff(table, 2)) <= table.max() / 100) & table[:, 2:].any(0)
+    is_ramp = straight.mean() > 0.6
     return any((page.parent.is_imagej, page.parent.is_ome, page.is_lsm)) and is_ramp
 
 
