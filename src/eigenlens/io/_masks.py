@@ -11,9 +11,10 @@ from eigenlens._progress import counted
 from eigenlens.io._read import read_image
 from eigenlens.ops._arrays import spread_sample
 
-# The short words would also be parts of others.
+# Some words would also be parts of others, or the names of classes, such as "shipping_label".
 _MASK_WORD = re.compile(
-    r"(?<!da)mask|label|segment|annotation|truth|(?<![a-z])(?:seg|gt|lbl)(?![a-z])"
+    r"(?<!da)mask|labels|label\.|(?<=[\\/])label[_-]?(?=\d[^\\/]*$)|segment(?:ed|ation)|annotation"
+    r"|truth|(?<![a-z])(?:seg|gt|lbl)(?![a-z])"
 )
 _FILES_READ = 8
 
