@@ -428,3 +428,15 @@ def test_a_video_in_a_folder(model, tmp_path, monkeypatch):
     assert "is a video" in cli("add", model, "ann", clip, status=1).stderr
     monkeypatch.setitem(sys.modules, "av", None)
     assert "videos (reading video needs the extra" in cli("detect", tmp_path).stderr
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "h264"), ("mp4", "h264"), ("flv", "flv")])
+def test_a_slide_show_is_whole_and_on_time(suffix, codec, tmp_path, notes):
+    with av.open(str(path := tmp_path / f"slides.{suffix}"), "w") as container:
+        stream = container.add_stream(codec, Fraction(1, 5), width=64, height=48)
+        for slide in range(6):
+            frame = av.VideoFrame.from_ndarray(np.full((48, 64), 40 * slide, np.uint8), "gray")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    shown = {time: round(picture.mean() / 40) for time, picture in sample_frames(str(path), 5)}
+    assert shown == {5 * slide: slide for slide in range(6)} and not notes.text

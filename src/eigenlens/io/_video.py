@@ -178,6 +178,8 @@ class _Playback:
     """Decodes all that can be decoded, and keeps what went wrong until the end."""
 
     def __init__(self, path: str, container: Any) -> None:
+        from av.format import Flags
+
         if (stream := _shown_stream(container)) is None:
             raise InputError(f"{path}: has no pictures, only sound or data.")
         if stream.codec_context is None:
@@ -187,7 +189,7 @@ class _Playback:
         self.is_mpeg = container.format.name in ("mpeg", "mpegts")
         self.period = float(1 / (stream.guessed_rate or 25))
         self.origin = (container.start_time or 0) / 1e6
-        if self.is_avi or container.start_time is None:
+        if self.is_avi or container.format.flags & Flags.no_timestamps.value:
             self.origin += stream.video_delay * self.period  # these store only when to decode
         # MPEG streams can be joined end to end, whatever the clock of each part says.
         self.longest_hold = 60 if self.is_mpeg else 3600
@@ -208,12 +210,15 @@ class _Playback:
         entries = self.stream.index_entries if self.is_avi else ()
         index = {entry.pos + 8: entry.timestamp for entry in entries}
         end, whole, behind = 0, True, 0
+        last, hold = None, 0
         for packet in _demux(self.container):
             if own := packet.size and packet.stream is self.stream:
                 if packet.pos in index and index[packet.pos] > packet.dts + behind:
                     self.broken.add(int((packet.dts + behind) * packet.time_base - self.origin))
                     behind = index[packet.pos] - packet.dts
                 _shift(packet, behind)
+                if packet.dts is not None:  # the last frame may be held as long as the one before
+                    last, hold = packet.dts, 0 if last is None else packet.dts - last
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 # The sound may well go on after the last frame.
                 end = max(end, (stamp + (packet.duration or 0)) * packet.time_base)
@@ -226,7 +231,7 @@ class _Playback:
         promised = (self.container.duration or 0) / 1e6 if stated else 0
         if self.is_avi:  # its duration is guessed from the size; in a pipe, 2**30 means unknown
             promised = self.stream.frames * self.stream.time_base * (self.stream.frames < 2**30)
-        if not whole or end < promised - _SLACK - self.period:
+        if not whole or end < promised - _SLACK - max(self.period, hold * self.stream.time_base):
             self.failure = "it ends early"
 
     def _joined(self) -> Iterator[Any]:
