@@ -107,6 +107,13 @@ def test_copies_of_textures_with_arbitrary_labels(change, tmp_path):
     assert (el.train(tmp_path, "texture").predict_proba(others).max(1) > 0.9).mean() <= 0.02
 
 
+def test_a_label_of_blank_pages_can_be_tested(tmp_path):
+    for index in range(10):
+        write_image(tmp_path / f"blank/{index}.png", np.full((56, 46), 255, np.uint8))
+        write_image(tmp_path / f"printed/{index}.png", portrait(index))
+    assert el.evaluate(tmp_path, "texture")[0].accuracy.value == 1
+
+
 def test_the_photos_of_one_sitting_are_not_copies():
     halves = [el.read_dataset(real_data(f"orl/{half}")) for half in ("train", "test")]
     results = el.evaluate(halves[0], ["2dpca", "lbph", "faces"], test=halves[1])

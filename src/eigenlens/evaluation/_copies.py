@@ -11,7 +11,12 @@ from eigenlens.io._pictures import Pictures
 from eigenlens.model.streams._reading import Reading
 from eigenlens.model.streams._stream import join
 from eigenlens.ops.linalg._copies import FEWEST_FEATURES, Neighbourhoods, sketch
-from eigenlens.ops.pixels._duplicates import THUMBNAIL_SIDE, duplicate_groups, thumbnail
+from eigenlens.ops.pixels._duplicates import (
+    THUMBNAIL_SIDE,
+    duplicate_groups,
+    merge_groups,
+    thumbnail,
+)
 
 _TOLERANCE = 0.02  # distance between thumbnails of unit length; a second JPEG save gives 0.01
 
@@ -44,4 +49,7 @@ def copies_in(reading: Reading) -> Array:
     if isinstance(sketches, list) or sketches.shape[1] < FEWEST_FEATURES:
         return np.empty((2, 0), int)
     codes = np.unique_inverse(reading.data.labels[images])[1]
-    return np.asarray(images[Neighbourhoods.of(sketches, codes).links()])
+    first, second = links = Neighbourhoods.of(sketches, codes).links()
+    # A label whose pictures are all the same to the model, as blank pages are, is that by nature.
+    kinds = np.unique(np.c_[codes, merge_groups(len(codes), [first], [second])], axis=0)[:, 0]
+    return np.asarray(images[links[:, np.bincount(kinds)[codes[first]] > 1]])
