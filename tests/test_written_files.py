@@ -28,6 +28,8 @@ def test_annotated_copies_are_not_annotated(command, folder, tmp_path):
     third = cli(*command, tmp_path, "--annotate", tmp_path / "other")
     assert "Passed over 4 annotated images" in third.stderr
     assert sorted(file.name for file in (tmp_path / "other").iterdir()) == ["a.jpg", "own.jpg"]
+    named = cli(*command, *(tmp_path / "other").iterdir(), "--annotate", tmp_path / "other")
+    assert "not drawn on again" in named.stderr and len([*(tmp_path / "other").iterdir()]) == 2
 
 
 def test_annotated_copies_in_a_folder_are_no_photos(tmp_path, notes):

@@ -96,9 +96,8 @@ def print_rows(
             elif annotate and not errors:
                 from eigenlens.tasks._annotate import write_annotated
 
-                write_annotated(
-                    path, [mark for row in rows if (mark := layout.mark(row))], annotate
-                )
+                marks = [mark for row in rows if (mark := layout.mark(row))]
+                write_annotated(path, marks, annotate)
         reporter.make_room()
         for line in appearances.lines(path):
             print(printable(line))

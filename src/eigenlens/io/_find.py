@@ -77,7 +77,7 @@ def _is_image_or_video(entry: os.DirEntry[str]) -> bool:
     return is_image(entry) or (_holds_video(entry.path) and not is_only_sound(entry.path))
 
 
-def _is_annotated(path: str) -> bool:
+def is_annotated(path: str) -> bool:
     with suppress(OSError):  # reading the picture will report it
         if path.endswith(".jpg"):
             with io.FileIO(path) as file:
@@ -95,7 +95,7 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110  (Path's can raise)
         return has_image_suffix(entry.name)
     if not entry.is_file() or has_image_suffix(entry.name):
-        return entry.is_file() and not _is_annotated(entry.path)
+        return entry.is_file() and not is_annotated(entry.path)
     with suppress(InputError):
         try:
             with open_picture(entry.path):
@@ -126,7 +126,7 @@ def note_strays(strays: list[str], empty: Sequence[PathLike], videos_taken: bool
     if empty:
         note(f"Passed over {counted(len(empty), 'folder')} without images: {first_few(empty)}")
     system = [p for p in strays if is_clutter_name(os.path.split(p)[1]) and Path(p).is_dir()]
-    copies = [p for p in strays if has_image_suffix(p) and Path(p).is_file() and _is_annotated(p)]
+    copies = [p for p in strays if has_image_suffix(p) and Path(p).is_file() and is_annotated(p)]
     if videos := [] if videos_taken else list(filter(_holds_video, strays)):
         why = _WHO_TAKES_VIDEO if can_read_video() else NEEDS_EXTRA
         note(f"Passed over {counted(len(videos), 'video')} ({why}): {first_few(videos)}")

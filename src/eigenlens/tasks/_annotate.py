@@ -8,8 +8,10 @@ import matplotlib
 from PIL import ImageDraw, ImageFont
 
 from eigenlens._files import unused_path, write_atomically
+from eigenlens._progress import note
 from eigenlens._types import Array
 from eigenlens.faces._region import Box
+from eigenlens.io._find import is_annotated
 from eigenlens.io._open import ANNOTATED
 from eigenlens.io._read import read_colour
 from eigenlens.model._answer import Answer
@@ -36,8 +38,11 @@ def _font_file() -> Path:
     return Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
-def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> Path:
+def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> None:
     """Draw on an upright copy, without the original's metadata. No file is ever replaced."""
+    if is_annotated(path):
+        note(f"{path}: is an annotated copy, so it is not drawn on again.")
+        return
     picture = read_colour(path)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 300))
     font = ImageFont.truetype(_font_file(), max(12, 9 * unit))
@@ -51,6 +56,5 @@ def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> Path:
         top = max(y - bottom - unit, 0)
         draw.rectangle((x, top, x + right + 2 * unit, top + bottom + unit), colour)
         draw.text((x + 2 * unit, top + unit), text, "white", font)
-    with write_atomically(target := unused_path(folder, Path(path).stem, ".jpg")) as file:
+    with write_atomically(unused_path(folder, Path(path).stem, ".jpg")) as file:
         picture.save(file, "JPEG", quality=92, comment=ANNOTATED)
-    return target
