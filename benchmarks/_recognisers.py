@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.pipeline import make_pipeline
 
 import eigenlens as el
-from eigenlens._parallel import map_parallel
+from eigenlens._machine import map_parallel
 from training._sets import data_folder
 
 

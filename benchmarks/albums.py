@@ -11,9 +11,9 @@ from sklearn.metrics.cluster import pair_confusion_matrix
 
 import eigenlens as el
 from benchmarks._timing import Quiet, print_header, print_machine, print_row
-from eigenlens._parallel import map_parallel
+from eigenlens._machine import map_parallel
 from eigenlens.faces._grouping import group_faces
-from eigenlens.faces._likeness import pair_scores, pair_thresholds
+from eigenlens.faces._population import pair_scores, pair_thresholds
 from training import _sets as sets
 
 AGES = {"0 to 2": (0, 2), "3 to 12": (3, 12), "13 to 19": (13, 19), "from 20": (20, 99)}

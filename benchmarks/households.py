@@ -20,7 +20,7 @@ from benchmarks._galleries import (
 from benchmarks._recognisers import recognisers
 from benchmarks._timing import Quiet, print_header, print_machine, print_row
 from eigenlens.io._pictures import Pictures
-from eigenlens.model.recipes._auto import choose_recipe
+from eigenlens.recipes._auto import choose_recipe
 from training import _sets as sets
 
 N_GALLERIES = 500

@@ -62,7 +62,7 @@ def test_a_set_beyond_the_sample_learns_each_of_the_sample_once(monkeypatch):
     rows = rng.normal(size=(400, 40))
     labels = rows[:, 0] + rng.normal(size=400) > 0
     whole = el.LinearRidge(regularization=1, balanced=False).fit(rows, labels)
-    monkeypatch.setattr("eigenlens.steps.classify._linear_ridge._SAMPLE", 150)
+    monkeypatch.setattr("eigenlens.steps.heads._linear_ridge._SAMPLE", 150)
     sampled = el.LinearRidge(regularization=1, balanced=False).fit(rows, labels)
     assert np.corrcoef(whole.coef_[0], sampled.coef_[0])[0, 1] > 0.999
 

@@ -15,9 +15,8 @@ from support import cli, cli_json, real_data, write_image
 import eigenlens as el
 from benchmarks import detection
 from eigenlens._weights import WEIGHTS
-from eigenlens.faces._detector import TWINS
-from eigenlens.faces._network import Network, as_input, network
-from eigenlens.ops.pixels._pyramid import Pyramid
+from eigenlens.faces._detector import TWINS, Network, as_input, network
+from eigenlens.ops.pixels._views import Pyramid
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,8 @@ from scipy.ndimage import correlate
 from support import cli, cli_json, people, write_image
 
 import eigenlens as el
-from eigenlens.ops.patterns._face_codes import cosine_signs
-from eigenlens.ops.patterns._landmark_features import channels, patch_histograms
-from eigenlens.steps.classify._population import photo_shares, ridge_directions
+from eigenlens.faces._patterns import channels, cosine_signs, patch_histograms
+from eigenlens.faces._population import photo_shares, ridge_directions
 
 pytestmark = pytest.mark.slow
 
@@ -194,7 +193,7 @@ def test_the_headline_says_who_is_named(tmp_path):
 
 
 def test_a_large_gallery_is_edited_as_if_fitted_afresh(monkeypatch, tmp_path):
-    monkeypatch.setattr("eigenlens.steps.classify._embedding_gallery._KEEPS_SCATTER_FROM", 1100)
+    monkeypatch.setattr("eigenlens.faces._gallery._KEEPS_SCATTER_FROM", 1100)
     rng = np.random.default_rng(0)
     rows = np.repeat(rng.normal(size=(400, 1024)), 3, 0) + rng.normal(0, 0.4, (1200, 1024))
     labels = np.array([f"p{index // 3}" for index in range(1200)])

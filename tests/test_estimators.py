@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import RECIPES, people, portrait
 
 import eigenlens as el
-from eigenlens.model.store._steps import STEP_NAMES
+from eigenlens.store._steps import STEP_NAMES
 
 
 @pytest.mark.filterwarnings("ignore")

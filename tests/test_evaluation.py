@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from support import MARKUP, RECIPES, cli, cli_json, portrait, write_image, write_people
 
 import eigenlens as el
-from eigenlens.evaluation._rates import rate
+from eigenlens.evaluation._result import rate
 
 
 def random_labels_with_and_without_groups(folder, picture):

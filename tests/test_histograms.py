@@ -175,9 +175,9 @@ def test_large_images_in_memory_are_tiled_with_the_same_result(dtype, monkeypatc
     }
     works = partial(el.lbp_histograms, **options), lambda i: el.TextureDescriptor().transform([i])
     expected = [work(image) for work in works]
-    monkeypatch.setattr("eigenlens.ops.patterns._describe._TILED_FROM", 100)
+    monkeypatch.setattr("eigenlens.ops.patterns._histograms._TILED_FROM", 100)
     monkeypatch.setattr("eigenlens.ops.pixels._tiles.TILE", (80, 100))
-    monkeypatch.setattr("eigenlens.steps.features._texture._TILE", 32)
+    monkeypatch.setattr("eigenlens.steps._features._TILE", 32)
     assert all(np.array_equal(work(image), own) for work, own in zip(works, expected, strict=True))
 
 

@@ -10,7 +10,7 @@ from skimage.feature import local_binary_pattern
 from support import run_python
 
 import eigenlens as el
-from eigenlens.ops.patterns._operator import make_operator
+from eigenlens.ops.patterns._lbp import make_operator
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import eigenlens as el
+from eigenlens.ops.linalg._nystroem import NormalEquations, solve_with_left_out
 from eigenlens.ops.linalg._ridge import ridge_with_left_out
-from eigenlens.steps.classify import _face_gallery
-from eigenlens.steps.classify._nystroem import NormalEquations, solve_with_left_out
+from eigenlens.store import _retired_faces as _face_gallery
 
 
 def problem(n_views):

@@ -12,7 +12,7 @@ from support import cli_json, real_data, write_image
 import eigenlens as el
 from benchmarks import albums, jobs
 from eigenlens.faces._grouping import group_faces
-from eigenlens.faces._likeness import pair_scores, pair_thresholds
+from eigenlens.faces._population import pair_scores, pair_thresholds
 from eigenlens.ops.linalg import _linkage
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ from support import cli, write_people
 
 import eigenlens as el
 from eigenlens import _machine
-from eigenlens._parallel import count_jobs
+from eigenlens._machine import count_jobs
 
 MIB = 1 << 20
 VERSION_2 = {

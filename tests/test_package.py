@@ -19,10 +19,8 @@ LAYERS = [
     "ops.linalg",
     "ops.patterns",
     "steps",
-    "steps.preprocess",
-    "steps.features",
     "steps.subspace",
-    "steps.classify",
+    "steps.heads",
     "faces",
     "io",
     "model",
@@ -73,19 +71,6 @@ def test_a_second_process_loads_kernels_from_the_cache():
         "el.lbp(np.eye(3, dtype='u1')); print(len(k.stats.cache_hits), 'sklearn' in sys.modules)"
     )
     assert [run_python(code) for _ in range(2)][1] == "1 False"
-
-
-@pytest.mark.slow
-def test_what_is_compiled_ahead_is_what_faces_need(tmp_path):
-    code = "from eigenlens.cli._ahead import _JOB, _is_uncompiled; print(_is_uncompiled());"
-    assert run_python(f"{code} exec(_JOB)", NUMBA_CACHE_DIR=str(tmp_path)) == "True"
-    code += (
-        "import numpy as np, eigenlens as el; from eigenlens.kernels import _lbp, _landmarks;"
-        "el.FaceEmbedding().transform([np.eye(80, dtype='u1')]);"
-        "kernels = _lbp.code_kernel(_lbp.U2), _landmarks.count_round_points;"
-        "print([(len(k.stats.cache_hits), len(k.signatures)) for k in kernels])"
-    )
-    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "False\n[(1, 1), (1, 1)]"
 
 
 @pytest.mark.slow

@@ -7,9 +7,9 @@ from scipy.ndimage import gaussian_filter
 from support import people
 
 import eigenlens as el
-from eigenlens.kernels._patches import normalise_patches, pool_responses
 from eigenlens.ops.pixels._grey import blur_reach, smooth
 from eigenlens.ops.pixels._views import Surroundings
+from eigenlens.store._retired_patches import normalise_patches, pool_responses
 
 
 def test_equalisation_equals_opencv():

@@ -116,7 +116,7 @@ def test_lone_faces_bad_files_and_other_models(tmp_path):
 @pytest.mark.parametrize("held", [True, False])
 def test_training_takes_the_face_that_matches_the_label(recipe, held, tmp_path, monkeypatch):
     if not held:
-        monkeypatch.setattr("eigenlens.model.streams._fit.HELD_BYTES", 0)
+        monkeypatch.setattr("eigenlens.model._fit.HELD_BYTES", 0)
     photos = [photo_of("admiral", 0), couple(0), couple(1), photo_of("astronaut", 0)]
     labels = ["admiral"] * 3 + ["astronaut"]
     for index, (image, label) in enumerate(zip(photos, labels, strict=True)):
@@ -209,6 +209,6 @@ def test_a_group_photo_with_nothing_to_match_is_pointed_out(notes):
 def test_training_finds_the_faces_of_a_group_photo_once(tmp_path):
     write_image(tmp_path / "ann/alone.png", photo_of("astronaut", 0))
     write_image(tmp_path / "ann/two.png", photo([(50, 50, 300), (500, 300, 220)]))
-    with patch("eigenlens.faces._find.find_places", wraps=find_places) as search:
+    with patch("eigenlens.faces._finder.find_places", wraps=find_places) as search:
         el.train(tmp_path, "faces", detect=True)
     assert search.call_count == 2

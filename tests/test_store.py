@@ -18,8 +18,8 @@ from support import RECIPES, ROOT, people, portrait, write_image
 import eigenlens as el
 from eigenlens._paths import without_roots
 from eigenlens._weights import WEIGHTS
-from eigenlens.model.store._file import FORMAT_VERSION, checksum
-from eigenlens.model.store._steps import STEP_NAMES
+from eigenlens.store._file import FORMAT_VERSION, checksum
+from eigenlens.store._steps import STEP_NAMES
 
 
 def read_parts(path):

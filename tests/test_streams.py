@@ -13,8 +13,8 @@ from distributed import Client, LocalCluster
 from support import cli, cli_json, people, write_people
 
 import eigenlens as el
-from eigenlens.io._dask import DaskRunner
-from eigenlens.model.streams import _fit, _stream
+from eigenlens.io._runner import DaskRunner
+from eigenlens.model import _fit, _stream
 
 SMALL = {"resize.size": 8}
 CASES = {

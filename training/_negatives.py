@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 from scipy.special import expit
 
-from eigenlens.faces._network import as_input
+from eigenlens.faces._detector import as_input
 from training._examples import Places, anywhere, join, surely_faceless
 
 _VIEW = 63  # pixels that are scanned at once

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 import eigenlens as el
-from eigenlens._parallel import map_parallel
-from eigenlens.faces._alignment import mark
+from eigenlens._machine import map_parallel
 from eigenlens.faces._detector import TWINS
+from eigenlens.faces._embedding import mark
 from training import _sets as sets
 from training._cameras import another_camera, in_a_studio
 from training._light import light_maps

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.cluster import KMeans
 
+from eigenlens.faces._population import Population
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members
-from eigenlens.steps.classify._population import Population
 
 _KINDS = 96
 _FEWEST = 50  # in a kind, so that no centre describes any one person

@@ -15,7 +15,7 @@ import torch
 from torch.nn import functional
 
 from eigenlens._weights import WEIGHTS, weights_file
-from eigenlens.faces._network import FACE_PIXELS, as_input
+from eigenlens.faces._detector import FACE_PIXELS, as_input
 from training._atlas import Atlas
 from training._examples import Examples, anywhere, faces, join, normal, surely_faceless
 from training._negatives import Pool, corrected, false_alarms

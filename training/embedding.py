@@ -8,10 +8,9 @@ import safetensors.numpy
 import scipy.linalg
 
 import eigenlens as el
-from eigenlens._parallel import map_parallel, spans
+from eigenlens._machine import map_parallel, spans
 from eigenlens._weights import weights_file
-from eigenlens.faces._alignment import mark
-from eigenlens.faces._projection import histograms, patch_components, patches
+from eigenlens.faces._embedding import histograms, mark, patch_components, patches
 from training._cameras import loosely_framed
 from training._portraits import portraits
 from training._strangers import fit_population

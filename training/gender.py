@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import eigenlens as el
-from eigenlens._parallel import map_parallel
+from eigenlens._machine import map_parallel
 from eigenlens._weights import weights_file
 from eigenlens.io._pictures import Pictures
-from eigenlens.model.streams._reading import read_all
+from eigenlens.model._fit import read_all
 from training import _sets as sets
 from training._cameras import from_afar
 

@@ -18,8 +18,7 @@ from benchmarks._galleries import drawn, people
 from benchmarks._recognisers import recognisers
 from benchmarks._timing import Quiet, print_header, print_row
 from benchmarks.households import known_rates, newcomer_rates, one_camera_rates
-from eigenlens.faces import _grouping
-from eigenlens.steps.classify import _population
+from eigenlens.faces import _grouping, _population
 
 OTHER_VALUES = [
     (_population, "_FADING", (0, 0.2, 0.5)),

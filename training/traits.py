@@ -8,9 +8,8 @@ from scipy.ndimage import gaussian_filter
 from sklearn.linear_model import Ridge
 
 import eigenlens as el
-from eigenlens._parallel import map_parallel
-from eigenlens.faces._alignment import mark
-from eigenlens.faces._projection import projection
+from eigenlens._machine import map_parallel
+from eigenlens.faces._embedding import mark, projection
 from training import _sets as sets
 from training._cameras import cut_tightly
 from training._portraits import main_crops

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._settings import check_choice
 
 Result = TypeVar("Result")

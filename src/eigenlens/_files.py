@@ -12,8 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
-from eigenlens._errors import InputError
-from eigenlens._progress import note
+from eigenlens._messages import InputError, MissingFileError, note
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -29,7 +28,8 @@ def as_several(given: Any) -> list[Any]:
 
 
 def file_error(path: object, error: OSError) -> InputError:
-    return InputError(f"{path}: {error.strerror or error}.")
+    kind = MissingFileError if isinstance(error, FileNotFoundError) else InputError
+    return kind(f"{path}: {error.strerror or error}.")
 
 
 def _cut(name: str, n_bytes: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import PureWindowsPath
 
-from eigenlens._progress import distinct_names
+from eigenlens._messages import distinct_names
 
 _KEPT_PARTS = 3  # the set, the label and the file
 

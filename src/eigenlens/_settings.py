@@ -5,7 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from eigenlens._errors import SettingError
+from eigenlens._messages import SettingError
 
 
 def is_whole(value: Any) -> bool:

@@ -10,15 +10,11 @@ import typer
 
 import eigenlens
 from eigenlens.cli._demo import demo
-from eigenlens.cli._detect import detect
 from eigenlens.cli._evaluate import evaluate
-from eigenlens.cli._gallery import add, remove
-from eigenlens.cli._info import info
-from eigenlens.cli._predict import predict
-from eigenlens.cli._serve import serve
-from eigenlens.cli._sort import sort
-from eigenlens.cli._train import features, train
-from eigenlens.cli._verify import verify
+from eigenlens.cli._faces import sort, verify
+from eigenlens.cli._predict import detect, predict
+from eigenlens.cli._show import info, serve
+from eigenlens.cli._train import add, features, remove, train
 
 app = typer.Typer(
     no_args_is_help=True,

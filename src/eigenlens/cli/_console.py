@@ -11,10 +11,9 @@ from typing import Any
 import typer
 
 import eigenlens as el
-from eigenlens._errors import InputError, SettingError
 from eigenlens._machine import cpu_quota
-from eigenlens._progress import Listener, listen
-from eigenlens.io._csv import csv_line
+from eigenlens._messages import InputError, Listener, SettingError, listen
+from eigenlens.io._label_file import csv_line
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -65,6 +64,10 @@ class Reporter(Listener):
         elif task not in self._announced and (total is None or total > 1):
             self._announced.add(task)
             print(f"{printable(task)}...", file=sys.stderr)
+
+    def option(self, name: str, value: object = None) -> str:
+        flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+        return flag if value is None or isinstance(value, bool) else f"{flag} {value!r}"
 
     def _start_bar(self) -> Any:
         from rich.console import Console

@@ -27,7 +27,7 @@ def _counts(given: list[str]) -> list[int]:
 
 
 def print_results(results: Sequence["Evaluation"], form: str) -> None:
-    from eigenlens.evaluation import _grid as grid
+    from eigenlens.evaluation import _tables as grid
     from eigenlens.evaluation._tables import sweep_overview
 
     if form == "json":

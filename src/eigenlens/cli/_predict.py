@@ -1,4 +1,4 @@
-"""The command ``predict``."""
+"""The commands ``predict`` and ``detect``."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 import eigenlens as el
+from eigenlens._messages import counted
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import printable, running
 from eigenlens.cli._rows import Layout, print_rows
 
 if TYPE_CHECKING:
     from eigenlens import Answer
+if TYPE_CHECKING:
+    from eigenlens.tasks._detect import Finding
+
+_POINTS = [f"{axis}_{index}" for index in range(41) for axis in "xy"]
+_COLUMNS = ["path", "x", "y", "width", "height", "score", "reason", "error", *_POINTS, "time"]
 
 
 def print_answer(answer: "Answer", score_kind: str) -> None:
@@ -80,7 +86,7 @@ def _present(answers: list["Answer"]) -> list[str]:
 
 
 def _mark(answer: "Answer") -> Any:
-    from eigenlens.tasks._annotate import Mark
+    from eigenlens.report._annotate import Mark
 
     return Mark.of(answer)
 
@@ -103,7 +109,7 @@ def predict(
     form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
         loaded = options.load_model(model, min_face, device)
-        from eigenlens.model.recipes._settings import apply_settings
+        from eigenlens.model._settings import apply_settings
 
         apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
@@ -112,4 +118,51 @@ def predict(
         layout = Layout(_csv_header(top), partial(_csv_cells, top=top), plainly, _present, _mark)
         answers = el.predict_files(loaded, inputs, top=top, every=every)
         failed = print_rows(answers, layout, form, every, annotate, reporter)
+    raise Exit(1 if failed else 0)
+
+
+def _cells(finding: "Finding") -> list[Any]:
+    row = finding.to_json()
+    points = [value for point in row.get("landmarks", []) for value in point] or [None] * len(
+        _POINTS
+    )
+    facts = (row.get(key) for key in ("score", "reason", "error"))
+    return [finding.path, *row.get("box", [None] * 4), *facts, *points, finding.time]
+
+
+def print_finding(finding: "Finding") -> None:
+    said = f": {'error' if finding.error else 'no face found'}"
+    if face := finding.face:
+        said = " at {},{} {}x{}: face  (score {:.3f})".format(*face.box, face.score)
+    print(printable(finding.path + said))
+
+
+def _count_faces(findings: list["Finding"]) -> list[str]:
+    return [counted(len(findings), "face")] if findings[0].face else []
+
+
+def _mark_face(finding: "Finding") -> Any:
+    from eigenlens.report._annotate import Mark
+
+    return (face := finding.face) and Mark(f"{face.score:.2f}", True, face.box, face.landmarks)
+
+
+def detect(
+    inputs: options.Media,
+    min_face: options.MinFace = None,
+    every: options.Every = 0.5,
+    annotate: options.Annotate = None,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Find the faces in each image or video, with their landmarks. No model is needed."""
+    form = options.output_form(as_json, as_csv)
+    with running(jobs, cluster) as reporter:
+        from eigenlens.tasks._detect import detect_files
+
+        layout = Layout(_COLUMNS, _cells, print_finding, _count_faces, _mark_face)
+        findings = detect_files(inputs, min_face, every)
+        failed = print_rows(findings, layout, form, every, annotate, reporter)
     raise Exit(1 if failed else 0)

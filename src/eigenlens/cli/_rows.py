@@ -94,7 +94,7 @@ def print_rows(
             if annotate and time is not None:
                 reporter.note(f"{path}: --annotate draws on photos only.")
             elif annotate and not errors:
-                from eigenlens.tasks._annotate import write_annotated
+                from eigenlens.report._annotate import write_annotated
 
                 marks = [mark for row in rows if (mark := layout.mark(row))]
                 write_annotated(path, marks, annotate)

@@ -1,13 +1,13 @@
-"""The commands ``train`` and ``features``."""
+"""The commands that write files: ``train``, ``add``, ``remove`` and ``features``."""
 
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import eigenlens as el
-from eigenlens._progress import counted
+from eigenlens._messages import counted
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import printable, running
 
@@ -32,7 +32,7 @@ def train(
     """Learn the labels of DATA, and save a model."""
     start, changes = perf_counter(), options.parse_settings(settings, min_face, false_accept_rate)
     with running(jobs, cluster, device):
-        from eigenlens.model.store._file import check_model_target
+        from eigenlens.store._file import check_model_target
 
         check_model_target(output)
         (source,) = options.labelled([data], label, label_pattern)
@@ -88,3 +88,38 @@ def features(
         )
     rows = counted(shape[0], "face" if by_face else "image")
     print(f"Wrote {counted(shape[1], 'feature')} for {rows} to {printable(output)}.")
+
+
+def add(
+    model: options.Model,
+    label: options.Label,
+    inputs: options.Inputs,
+    face: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Take each photo's Nth face, as 'detect' lists them."),
+    ] = None,
+    move: Annotated[
+        bool, Option("--move", help="Take each photo away from any other label that has it.")
+    ] = False,
+    min_face: options.MinFace = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Enrol photos of a new or a known person."""
+    with running(jobs), el.edit(model) as loaded:
+        count = el.add(loaded, label, inputs, min_face=min_face, face=face, move=move)
+    print(f"Added {counted(count, 'photo')} of {printable(label)}.")
+
+
+def remove(
+    model: options.Model,
+    label: options.Label,
+    photos: Annotated[
+        list[str] | None,
+        Argument(metavar="[IMAGE]...", help="Only these photos, by path or file name."),
+    ] = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Take a person, or some of their photos, out of a model."""
+    with running(jobs), el.edit(model) as loaded:
+        count = el.remove(loaded, label, photos or ())
+    print(f"Removed {counted(count, 'photo')} of {printable(label)}.")

@@ -7,34 +7,32 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, as_several
+from eigenlens._messages import InputError, SettingError, counted, distinct_names, first_few, note
 from eigenlens._paths import Shortened, place_of
-from eigenlens._progress import counted, distinct_names, first_few, note
 from eigenlens._settings import check_list
 from eigenlens._types import Array
-from eigenlens.evaluation._bench import Bench, timed
-from eigenlens.evaluation._copies import copies_in
-from eigenlens.evaluation._plan import Plan, make_plans
+from eigenlens.evaluation._plan import Plan, copies_in, make_plans
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.evaluation._rounds import (
+    Bench,
     Benches,
     bench_for,
     conclude,
     evaluate_recipe,
+    timed,
     try_strangers,
 )
 from eigenlens.evaluation._splits import Split
-from eigenlens.faces._recall import recalling_faces
+from eigenlens.faces._finder import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
+from eigenlens.model._fit import HELD_BYTES, read_all
 from eigenlens.model._model import Model
+from eigenlens.model._settings import apply_settings
 from eigenlens.model._structure import all_steps
-from eigenlens.model.recipes._blueprint import Blueprint
-from eigenlens.model.recipes._recipes import AutoModel
-from eigenlens.model.recipes._settings import apply_settings
-from eigenlens.model.streams._fit import HELD_BYTES
-from eigenlens.model.streams._reading import read_all
+from eigenlens.recipes._blueprint import Blueprint
+from eigenlens.recipes._recipes import AutoModel
 
 MOST_VALUES = 1000
 

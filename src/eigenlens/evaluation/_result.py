@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.evaluation._rates import Rate, rate
 from eigenlens.io._dataset import Dataset
 from eigenlens.model._model import Model
-from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.linalg._moments import class_members, wilson_interval
 
 TRIAL = np.dtype(
     [
@@ -29,6 +28,45 @@ With no face found, the guess is None. The rank is then infinite, as for a label
 """
 
 _MOST_VALUES = 30  # a column with more is an identifier, unless it is asked for by name
+
+
+class Rate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} ({100 * self.low:.1f}-{100 * self.high:.1f})"
+
+
+def rate(right: Array, groups: Array, weights: Array | None = None) -> Rate:
+    """A weighted share with Wilson's interval, at the effective number of independent trials.
+
+    Trials of one group (an image that is tested again, its copies, one person's photos) tend to
+    agree. The spread between groups says how many independent trials they are worth.
+    """
+    shares = np.full(len(right), 1 / len(right)) if weights is None else weights / weights.sum()
+    value = float(right.mean() if weights is None else np.clip(shares @ right, 0, 1))
+    codes = np.unique(groups, return_inverse=True)[1]
+    effective = 1 / float(np.square(np.bincount(codes, shares)).sum())  # if groups agreed entirely
+    variance = float(np.square(np.bincount(codes, shares * (right - value))).sum())
+    if variance > 1e-15:
+        effective = min(value * (1 - value) / variance, 1 / float(shares @ shares))
+    return Rate(value, *wilson_interval(value, effective), len(right))
+
+
+class Words(NamedTuple):
+    labels: str
+    known: str
+    others: str
+    pictures: str
+
+
+def words_for(are_people: bool) -> Words:
+    if are_people:
+        return Words("people", "known people", "strangers", "photos")
+    return Words("labels", "known labels", "new labels", "images")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_number, check_whole
 from eigenlens._types import Array
 

@@ -1,31 +1,85 @@
 """The step that cuts the face out of a photo."""
 
 import math
+from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._errors import InputError, SettingError
-from eigenlens._parallel import map_parallel
-from eigenlens._progress import counted, first_few, note
+from eigenlens._machine import map_parallel
+from eigenlens._messages import InputError, SettingError, counted, first_few, note
 from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
-from eigenlens.faces._cutting import ALIGNED, UNMOVED, Frame, cutter
-from eigenlens.faces._detection import Detection, Detector, check_min_face, smallest_face
-from eigenlens.faces._recall import recall
-from eigenlens.faces._region import UNCLEAR, Region, box_of
-from eigenlens.faces._survey import Survey
-from eigenlens.ops._arrays import spread_sample
-from eigenlens.ops.pixels._batches import as_images
+from eigenlens.faces._finder import (
+    ALIGNED,
+    UNMOVED,
+    Detection,
+    Detector,
+    Frame,
+    check_min_face,
+    cutter,
+    recall,
+    smallest_face,
+)
+from eigenlens.model._intake import UNCLEAR, Region, box_of
+from eigenlens.ops._arrays import as_images, spread_sample
 from eigenlens.ops.pixels._depth import as_8_bit, without_stuck_pixels
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
 
+_TIGHT = 2  # the area of a crop at most, in areas of the face's square
+_UPRIGHT = 0.7  # radians
 _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in sides of the face
 _CROP_WIDTH = 96
 _TOO_SMALL_TO_TELL = 20  # pixels
 _SMALLEST_UNASKED = 18  # below this, blurred specks begin to pass for faces
+
+
+@dataclass(frozen=True)
+class Survey:
+    shapes: Sequence[tuple[int, ...]]
+    faces: Sequence[Detection | None]  # the square of each picture's main face
+    n_small: int  # of those, how many the usual search could miss for their size
+
+    def _count(self, test: Callable[[Detection], bool]) -> int:
+        return sum(face is not None and test(face) for face in self.faces)
+
+    @property
+    def has_faces(self) -> bool:
+        return 3 * self._count(bool) >= len(self.shapes)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Too few faces for a set of faces, and too many to be chance."""
+        return not self.has_faces and self._count(lambda face: face.strength >= 1) >= 2
+
+    @property
+    def has_small_faces(self) -> bool:
+        return 4 * self.n_small >= len(self.shapes)
+
+    def crops(self) -> tuple[Array, Size] | None:
+        """If most faces fill their pictures, the usual framing and size of those."""
+        rows = [
+            (
+                width / face.side,
+                height / face.side,
+                (height / 2 - face.y) / face.side,
+                height,
+                width,
+            )
+            for face, (height, width) in zip(self.faces, self.shapes, strict=False)
+            if face and height * width <= _TIGHT * face.side**2 and abs(face.angle) < _UPRIGHT
+        ]
+        if not self.has_faces or 2 * len(rows) <= self._count(bool):
+            return None
+        *framing, height, width = np.median(rows, 0)
+        # Coarse steps keep this a property of the cropping, not of any one person.
+        return np.clip(np.round(np.array(framing) * 20) / 20, (0.2, 0.2, -5), 5), (
+            int(height),
+            int(width),
+        )
 
 
 def note_used_whole(indices: list[int]) -> None:
@@ -109,7 +163,7 @@ class FaceCrop(ImageStep):
 
     @property
     def shipped_weights(self) -> tuple[str, ...]:
-        from eigenlens.faces._network import DETECTOR_WEIGHTS
+        from eigenlens.faces._detector import DETECTOR_WEIGHTS
 
         return () if self.framing_ is None else (*DETECTOR_WEIGHTS, "framing-1")
 
@@ -146,7 +200,9 @@ class FaceCrop(ImageStep):
             raise InputError("the face framing is out of range")
 
     def _detect(self, image: Array, smallest: float, faint: bool = False) -> list[Detection]:
-        from eigenlens.faces._find import detect_faces  # a step that is off need not wait for Numba
+        from eigenlens.faces._finder import (
+            detect_faces,  # a step that is off need not wait for Numba
+        )
 
         pixels = as_8_bit(image)
         if self.detector:
@@ -156,7 +212,7 @@ class FaceCrop(ImageStep):
         )
 
     def _squared(self, face: Detection) -> Detection:
-        from eigenlens.faces._find import squared
+        from eigenlens.faces._finder import squared
 
         return face if self.detector else squared(face)
 
@@ -234,7 +290,7 @@ class FaceCrop(ImageStep):
 
     def _is_crop(self, image: Array, framing: Array) -> bool:
         """Whether the picture's own face fills it as the training crops' faces did."""
-        from eigenlens.faces._find import has_face_at
+        from eigenlens.faces._finder import has_face_at
 
         (height, width), size = image.shape, self.crop_size_
         if size is None or not 0.8 < height / width * size[1] / size[0] < 1.25:

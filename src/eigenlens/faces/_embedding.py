@@ -1,86 +1,139 @@
-"""The descriptors of local patterns on landmarks, as estimators."""
+"""From face crops to embeddings: histograms round landmarks, PCA twice, and one linear map."""
 
-from typing import ClassVar
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import map_parallel, spans
+from eigenlens._machine import map_parallel, spans
 from eigenlens._types import Array, Images
-from eigenlens.faces._network import DETECTOR_WEIGHTS
-from eigenlens.faces._projection import EMBEDDING_WEIGHTS, projection
-from eigenlens.ops._arrays import as_image
-from eigenlens.ops.patterns._harsh_light import grid_and_harshness
-from eigenlens.steps._base import ImageStep
+from eigenlens._weights import load_weights
+from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, look
+from eigenlens.faces._patterns import channels, patch_histograms
+from eigenlens.ops.linalg._distances import unit_rows
+from eigenlens.ops.pixels._depth import as_8_bit
+from eigenlens.ops.pixels._resize import fit_within, resize
+from eigenlens.ops.pixels._views import Pyramid
+
+_FACE_SHARE = 0.7  # of the crop's side, as `FaceCrop` aligns it
+_LONGEST = 256
+_FAINT = -2.0  # log odds
+_NEAR = 0.1  # in sides of the face; from further off, one look sets the landmarks less well
+EMBEDDING_WEIGHTS = "embedding-1"
+_COUNTED_AT_ONCE = 8  # the histograms of this many faces stay in cache
+_MAPPED_AT_ONCE = 128  # enough to pay for reading the map from memory
 
 
-class LandmarkStep(ImageStep):
-    """A step that sets the landmarks of face crops itself."""
-
-    @property
-    def shipped_weights(self) -> tuple[str, ...]:
-        return (*DETECTOR_WEIGHTS, EMBEDDING_WEIGHTS)
-
-    def code_images(self, image: Array) -> list[tuple[str, Array]]:
-        """The code images of the middle size, with titles, for showing to people."""
-        return projection().code_images(as_image(image))
+class Scale(NamedTuple):
+    eye_distance: int  # all in pixels of the view
+    side: int
+    reach: int  # of a patch, from its landmark
+    landmarks: list[int]  # on the left and on the midline
 
 
-class LandmarkPatterns(LandmarkStep):
-    """Describe a face crop by local patterns round its landmarks, reduced by shipped PCAs.
-
-    Each crop gives 5,888 float32, the same for its mirror image. `FaceEmbedding` is a linear map of
-    them that keeps only who it is; these also hold age, expression, glasses and light.
-
-    Examples
-    --------
-    >>> import eigenlens as el, skimage.data
-    >>> el.LandmarkPatterns().transform([skimage.data.astronaut()[40:200, 145:305, 1]]).shape
-    (1, 5888)
-    """
-
-    def _apply(self, images: Images) -> Array:
-        return projection().components(images)
+SCALES = (
+    Scale(48, 112, 10, [0, 1, 2, 3, 4, 6, 7, 8, 9, 11, 35, 36, 37, 38, 39]),
+    Scale(30, 96, 10, [0, 1, 2, 3, 4, 6, 7, 8, 9, 11, 12, 14, 15, 35, 36, 37, 38, 39, 40]),
+    Scale(18, 72, 9, [1, 4, 7, 8, 12, 14, 15, 16, 34, 35, 37, 40]),
+)
 
 
-class FaceEmbedding(LandmarkStep):
-    """Describe who a face is, by local patterns round its landmarks and maps that ship trained.
+class Marked(NamedTuple):
+    pyramid: Pyramid
+    landmarks: Array  # x + iy
 
-    Each crop gives a unit vector of 1,024 float32. The cosine of two is about 0 for strangers and
-    0.5 for one person. The step learns nothing, so one photo's embedding holds no trace of another.
 
-    A crop may be of any size and framing, since the step sets the landmarks itself. For photos,
-    put ``FaceCrop(aligned=True)`` before it.
+def mark(crop: Array, mean_shape: Array) -> Marked:
+    """A crop that shows no face gets ``mean_shape``, which is in sides from a face's centre."""
+    pixels = resize(as_8_bit(crop), fit_within(crop.shape, _LONGEST))
+    pyramid = Pyramid(pixels, math.sqrt(2), max(min(pixels.shape) / 2.1, 1))
+    centre, side = pyramid.size / 2, _FACE_SHARE * math.sqrt(pixels.size)
+    guess = Places(np.array([centre]), np.array([side + 0j]), np.zeros(1), np.zeros((1, 0)))
+    face = look("landmarks", pyramid, guess)
+    moved = max(abs(face.centres[0] - centre), abs(face.axes[0] - side)) / side
+    if moved > _NEAR or face.scores[0] < _FAINT:
+        face = look("landmarks", pyramid, face)
+        if face.scores[0] < FOUND:
+            found = find_places(pixels, max(side / 3, 12))
+            if len(found.scores):
+                face = found.take(np.argsort(np.abs(found.centres - centre)))
+            elif face.scores[0] < _FAINT:
+                return Marked(pyramid, centre + side * mean_shape)
+    return Marked(pyramid, face.landmarks[0])
 
-    Attributes
-    ----------
-    grid_share_ : float
-        Normally 0. A ``faces`` model that is trained on crops sets it to the share of their width
-        that the face fills. Each row then goes on with that part's `FaceDescriptor`, and with how
-        harsh its light is, from 0 to 1: 21,889 values in all.
 
-    Examples
-    --------
-    >>> import eigenlens as el, skimage.data
-    >>> head = skimage.data.astronaut()[40:200, 145:305, 1]
-    >>> plain, mirrored = el.FaceEmbedding().transform([head, head[:, ::-1]])
-    >>> plain.shape, bool(plain @ mirrored > 0.95)
-    ((1024,), True)
-    """
+def upright(faces: Sequence[Marked], scale: Scale, mean_shape: Array) -> tuple[Array, Array]:
+    """Views, and the places in them of the scale's landmarks and of their twins."""
+    points, shape = np.array([face.landmarks for face in faces]), mean_shape - mean_shape.mean()
+    axes = (points * shape.conj()).sum(1) / np.square(np.abs(shape)).sum()
+    heights = shape[scale.landmarks].imag
+    centres = points.mean(1) + axes * 0.5j * (heights.min() + heights.max())
+    steps = axes * abs(shape[20:24].mean() - shape[3:7].mean()) / scale.eye_distance
+    views = [
+        face.pyramid.views(centres[i : i + 1], steps[i : i + 1], scale.side)
+        for i, face in enumerate(faces)
+    ]
+    places = (points - centres[:, None]) / steps[:, None] + scale.side * (0.5 + 0.5j)
+    return np.concatenate(views), places[:, [scale.landmarks, TWINS[scale.landmarks]]]
 
-    stored: ClassVar = {"grid_share_": "number"}
-    grid_share_ = 0.0
 
-    def restore(self) -> None:
-        if not (self.grid_share_ == 0 or 0.5 <= self.grid_share_ <= 1):
-            raise InputError("grid_share_ is out of range")
+def histograms(faces: Sequence[Marked], mean_shape: Array) -> list[Array]:
+    """For each scale, an array (face, patch, cell, bin)."""
+    return [patch_histograms(*upright(faces, scale, mean_shape), scale.reach) for scale in SCALES]
 
-    def _apply(self, images: Images) -> Array:
-        embeddings = projection().embed(images)
-        if not self.grid_share_:
-            return embeddings
-        parts = [images[part] for part in spans(len(images), 8)]
-        grids = map_parallel(
-            lambda p: grid_and_harshness(p, self.grid_share_), parts, uses_blas=True
-        )
-        return np.hstack([embeddings, np.concatenate(grids)])
+
+def patches(faces: Sequence[Marked], mean_shape: Array, cell_axes: Array) -> Array:
+    """Shape (face, patch, values). All cells of a scale share their principal axes."""
+    cells = [
+        (counts.reshape(-1, axes.shape[1]) @ axes.T).reshape(*counts.shape[:3], -1)
+        for axes, counts in zip(cell_axes, histograms(faces, mean_shape), strict=True)
+    ]
+    joined = np.concatenate(cells, 1).swapaxes(2, 3)
+    return joined.reshape(*joined.shape[:2], -1)
+
+
+def patch_components(values: Array, means: Array, axes: Array) -> Array:
+    """A row for each face: every patch on its own principal axes."""
+    return (
+        np.asarray((values - means).swapaxes(0, 1) @ axes).swapaxes(0, 1).reshape(len(values), -1)
+    )
+
+
+class Projection(NamedTuple):
+    mean_shape: Array
+    cell_axes: Array
+    patch_means: Array
+    patch_axes: Array
+    final_map: Array
+
+    def code_images(self, crop: Array) -> list[tuple[str, Array]]:
+        view, _ = upright([mark(crop, self.mean_shape)], SCALES[1], self.mean_shape)
+        return [picture for channel in channels(view) for picture in channel.pictures()]
+
+    def embed(self, crops: Images) -> Array:
+        return unit_rows(self._mapped(crops, lambda rows: rows @ self.final_map))
+
+    def components(self, crops: Images) -> Array:
+        """Scaled by the roots of their spreads, which suits a linear classifier best."""
+        scales = np.linalg.norm(self.patch_axes, axis=1).ravel() ** -0.5
+        return self._mapped(crops, lambda rows: rows * scales)
+
+    def _mapped(self, crops: Images, finish: Callable[[Array], Array]) -> Array:
+        def describe(part: Images) -> Array:
+            faces = [mark(crop, self.mean_shape) for crop in part]
+            return patches(faces, self.mean_shape, self.cell_axes)
+
+        rows = []
+        for batch in (crops[span] for span in spans(len(crops), _MAPPED_AT_ONCE)):
+            parts = [batch[span] for span in spans(len(batch), _COUNTED_AT_ONCE)]
+            values = np.concatenate(map_parallel(describe, parts, uses_blas=True))
+            rows.append(finish(patch_components(values, self.patch_means, self.patch_axes)))
+        return np.concatenate(rows)
+
+
+@cache
+def projection() -> Projection:
+    arrays = load_weights(EMBEDDING_WEIGHTS)
+    return Projection(**arrays | {"mean_shape": arrays["mean_shape"] @ [1, 1j]})

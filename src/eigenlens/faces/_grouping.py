@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from eigenlens._parallel import spans
+from eigenlens._machine import spans
 from eigenlens._types import Array
-from eigenlens.faces._likeness import pair_terms, pair_threshold
+from eigenlens.faces._population import margins, pair_terms, pair_threshold
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._linkage import Penalties, average_linkage
-from eigenlens.steps.classify._population import margins
 
 _SURE, _LIKELY = 0.36, 0.25  # the mean scores down to which each pass joins
 _PENALTIES = Penalties(lone=0.11, rivals=0.02, rival_pair=0.11)  # rivals share a photo

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from eigenlens._parallel import spans
+from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 from eigenlens.ops.pixels._depth import grey_range, white_above

@@ -11,15 +11,13 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, as_several
-from eigenlens._progress import counted, first_few, note
+from eigenlens._messages import InputError, SettingError, counted, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._find import is_folder, is_image, list_folder, walk_images
 from eigenlens.io._label_file import read_label_file, read_label_text
-from eigenlens.io._label_folder import read_label_folder
-from eigenlens.io._masks import refuse_masks
+from eigenlens.io._label_folder import read_label_folder, refuse_masks
 
 # Such as 0.945, -1,5, 3e-05, 12.5% or 0.3 mg/mL, but not 2.0 or a date.
 _FRACTION = re.compile(

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.PpmImagePlugin import PpmImageFile
 
-from eigenlens._progress import note
+from eigenlens._messages import note
 from eigenlens._types import Array, Size
 from eigenlens.io._bands import flatten
 from eigenlens.io._jpeg import Jpeg, decode_jpeg

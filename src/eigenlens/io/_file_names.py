@@ -4,8 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import PurePath
 
-from eigenlens._errors import InputError, SettingError
-from eigenlens._progress import counted, first_few, note
+from eigenlens._messages import InputError, SettingError, counted, first_few, note
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|jfif|png|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|ras)"
 _SUFFIX = re.compile(f"{IMAGE_SUFFIX}$", re.I)

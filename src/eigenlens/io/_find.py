@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike, as_several, file_error
-from eigenlens._progress import counted, first_few, note
+from eigenlens._messages import InputError, counted, first_few, note
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._open import ANNOTATED, NotAnImageError, open_picture
 from eigenlens.io._video import (

@@ -1,19 +1,19 @@
-"""Reads a table of paths and labels, as spreadsheets save it."""
+"""Reads a table of paths and labels as spreadsheets save it, and writes CSV that is safe there."""
 
 import csv
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from eigenlens._errors import InputError
 from eigenlens._files import file_error
-from eigenlens._progress import first_few, note
-from eigenlens.io._csv import unescaped
+from eigenlens._messages import InputError, first_few, note
 from eigenlens.io._file_names import IMAGE_SUFFIX, has_image_suffix
 
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
 MAX_BYTES = 1 << 30
 _HEADER_WITHIN = 50  # rows
 # Each role's other names, the surer ones first.
@@ -25,6 +25,22 @@ _SPACED = re.compile(rf'("[^"]+"|.*?{IMAGE_SUFFIX}|\S+)\s+(.*)', re.I)
 
 Rows = Iterator[tuple[int, list[str]]]
 """Those that hold something, trimmed, with their line numbers."""
+
+
+def unescaped(cell: str) -> str:
+    """The text that `csv_line` was given."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_STARTS) else cell
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    """One row. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    line = io.StringIO()
+    # All text is quoted, so a spreadsheet that splits at semicolons cannot start a cell inside it.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerow(
+        f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
+        for cell in cells
+    )
+    return line.getvalue()
 
 
 def _read_text(file: Path) -> str:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from PIL import Image
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import SharedSetting
+from eigenlens._machine import SharedSetting
+from eigenlens._messages import InputError
 
 MAX_PIXELS = 175_000_000
 MAX_JPEG_PIXELS = 400_000_000  # past MAX_PIXELS, one is decoded at half its size

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike
-from eigenlens._parallel import count_jobs
-from eigenlens._progress import progress
+from eigenlens._machine import count_jobs
+from eigenlens._messages import InputError, progress
 from eigenlens._settings import check_number
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures

@@ -10,8 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import Image, UnidentifiedImageError
 
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike, file_error
+from eigenlens._messages import InputError
 from eigenlens.io._jpeg import Jpeg
 from eigenlens.io._limits import MAX_JPEG_PIXELS, MAX_PIXELS, check_size, own_size_limit
 

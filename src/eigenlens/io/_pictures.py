@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._types import Array, Size
 from eigenlens.io._read import Seen, read_image, see
 from eigenlens.io._runner import active_runner
-from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops._arrays import as_images
 
 
 def is_one_picture(given: Any) -> bool:

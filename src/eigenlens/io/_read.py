@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from eigenlens._files import PathLike, as_several
-from eigenlens._parallel import map_parallel, spans
-from eigenlens._progress import note
+from eigenlens._machine import map_parallel, spans
+from eigenlens._messages import note
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.io._bands import flatten, luma

@@ -1,11 +1,21 @@
-"""Where batches of files are processed: here, or on the cluster that is in use."""
+"""Where batches of files are processed: here, or on a Dask cluster."""
 
+import time
+import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from eigenlens._parallel import spans
-from eigenlens._progress import progress
+import eigenlens
+from eigenlens._machine import spans, use_jobs
+from eigenlens._messages import InputError, progress
+
+_CONNECT_SECONDS = 5
+_ABANDONED_SECONDS = 30  # long enough for a worker to be restarted
 
 
 class Runner:
@@ -36,3 +46,127 @@ class Runner:
 
 
 active_runner: ContextVar[Runner] = ContextVar("runner", default=Runner())  # noqa: B039
+
+
+def _first_unseen(paths: list[str]) -> tuple[str, str | None]:
+    return eigenlens.__version__, next((path for path in paths if not Path(path).exists()), None)
+
+
+def _unwrap(box: Any) -> Any:
+    return box.value
+
+
+class _Box:
+    """Keeps Dask from searching a value for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run_on_worker(work: Callable[..., Any], shared: Any, item: _Box) -> Any:
+    with use_jobs(1):  # Dask already runs one task on each core
+        return work(shared, *item.value)
+
+
+class DaskRunner(Runner):
+    remote = True
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def slots(self) -> int:
+        return max(1, int(sum(self.client.nthreads().values())))
+
+    def check_paths(self, paths: Sequence[str]) -> None:
+        spread = paths[:: max(1, len(paths) // 50)]
+        here = [str(Path(path).absolute()) for path in spread if Path(path).exists()]
+        for worker, answer in self.client.run(_first_unseen, here, on_error="return").items():
+            if isinstance(answer, OSError):
+                continue  # it has just died, and will be given no work
+            if isinstance(answer, Exception) or answer[0] != eigenlens.__version__:
+                raise InputError(
+                    f"Install eigenlens {eigenlens.__version__} on the worker {worker}."
+                )
+            if answer[1]:
+                raise InputError(
+                    f"{answer[1]}: the worker {worker} cannot see this file. Workers read images "
+                    "themselves, so mount the folder at the same path on each."
+                )
+
+    def run(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
+        with warnings.catch_warnings():
+            # Dask advises scattering a large value, but a scattered value dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            sent = self.client.submit(_unwrap, _Box(shared), pure=False)
+        futures = (
+            self.client.submit(_run_on_worker, work, sent, _Box(i), pure=False) for i in items
+        )
+        running = deque(islice(futures, 2 * self.slots() + 1))  # bounds the results that wait
+        while running:
+            result = self._result(running.popleft())
+            running.extend(islice(futures, 1))
+            yield result
+
+    def _result(self, future: Any) -> Any:
+        from distributed import KilledWorker
+        from distributed.client import FutureCancelledError
+
+        last_worker_seen = time.monotonic()
+        # A task can raise any of these itself. Only its status tells the two cases apart.
+        with suppress(FutureCancelledError, OSError, KilledWorker):
+            while future.status != "error" and self.client.status == "running":
+                with suppress(TimeoutError):
+                    return future.result(timeout=1)
+                if self.client.nthreads():
+                    last_worker_seen = time.monotonic()
+                elif time.monotonic() - last_worker_seen > _ABANDONED_SECONDS:
+                    break
+        if future.status != "error":
+            raise InputError("The cluster lost its scheduler or all its workers during the job.")
+        if isinstance(error := future.exception(), KilledWorker):
+            raise InputError("Workers keep dying on the same batch. Give them more memory.")
+        raise error.with_traceback(future.traceback())
+
+
+@contextmanager
+def use_cluster(cluster: Any) -> Iterator[None]:
+    """Spread decoding, features and statistics over Dask workers inside a ``with`` block.
+
+    It applies to the functions that take files: `train`, `evaluate`, `predict_files` and
+    `write_features`. Workers read the images themselves, at the same absolute paths.
+
+    Parameters
+    ----------
+    cluster : str, distributed.Client or None
+        A scheduler's address, or a client. None changes nothing.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> with el.use_cluster(None):  # or "tcp://127.0.0.1:8786"
+    ...     model = el.recipe("2dpca")
+    """
+    with ExitStack() as stack:
+        if cluster is not None:
+            client = stack.enter_context(_connect(cluster)) if isinstance(cluster, str) else cluster
+            try:
+                client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            except TimeoutError:
+                raise InputError(
+                    "The cluster has no workers. Start some with 'dask worker'."
+                ) from None
+            stack.callback(active_runner.reset, active_runner.set(DaskRunner(client)))
+        yield
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "A cluster needs the extra 'dask': pip install 'dask[distributed]'"
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: cannot reach a Dask scheduler there ({error}).") from None

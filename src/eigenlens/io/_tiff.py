@@ -10,9 +10,8 @@ from PIL import Image
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import count_jobs
-from eigenlens._progress import note
+from eigenlens._machine import count_jobs
+from eigenlens._messages import InputError, note
 from eigenlens._types import Array
 from eigenlens.io._bands import flatten
 from eigenlens.io._limits import check_size, own_size_limit

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._errors import InputError
 from eigenlens._files import file_error
-from eigenlens._parallel import SharedSetting, count_jobs
-from eigenlens._progress import first_few, note
+from eigenlens._machine import SharedSetting, count_jobs
+from eigenlens._messages import InputError, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._limits import MAX_PIXELS

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from eigenlens._progress import progress
+from eigenlens._messages import progress
 from eigenlens._types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])

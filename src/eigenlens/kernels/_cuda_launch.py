@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._device import cupy
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens.kernels import _cuda, _lbp
 from eigenlens.kernels._sampling import Samples
 

@@ -7,6 +7,9 @@ import numpy as np
 from eigenlens._types import Array
 from eigenlens.kernels._compile import kernel, rule
 
+BITS = 22  # of a weight
+u32, u64 = np.uint32, np.uint64
+
 
 @kernel
 def count_bins(bins: Array, row_starts: Array, column_starts: Array, counts: Array) -> None:
@@ -142,3 +145,76 @@ def sample_views(
                     upper += x * (np.float32(image[top, right]) - upper)
                     lower += x * (np.float32(image[bottom, right]) - lower)
                     line[column] += (upper + y * (lower - upper)) * np.float32(1 / taps**2)
+
+
+@kernel
+def resample(
+    images: Array, across: Array, down: Array, narrow: Array, sums: Array, out: Array
+) -> None:
+    """Filter rows into ``narrow``, then its columns.
+
+    A table has, for each output pixel, its first source pixel and the weights from there on.
+    """
+    last, half = images.shape[1] - 1, u32(1 << (BITS - 1))
+    for index in range(len(images)):
+        image = images[index]
+        for top in range(0, last + 1, 4):  # four rows share the loading of each weight
+            y0, y1, y2, y3 = (
+                u64(top),
+                u64(min(top + 1, last)),
+                u64(min(top + 2, last)),
+                u64(min(top + 3, last)),
+            )
+            for x in range(u64(len(across))):
+                a = b = c = d = u64(half)
+                at = u64(across[x, 0]) - u64(1)
+                for tap in range(u64(1), u64(across.shape[1])):
+                    weight = u64(across[x, tap])
+                    a += weight * image[y0, at + tap]
+                    b += weight * image[y1, at + tap]
+                    c += weight * image[y2, at + tap]
+                    d += weight * image[y3, at + tap]
+                narrow[y0, x], narrow[y1, x] = a >> u64(BITS), b >> u64(BITS)
+                narrow[y2, x], narrow[y3, x] = c >> u64(BITS), d >> u64(BITS)
+        for y in range(len(down)):
+            for tap in range(1, down.shape[1]):
+                line, share = narrow[down[y, 0] + tap - 1], down[y, tap]
+                for x in range(u64(len(sums))):
+                    sums[x] = u32(u32(share * line[x]) + (sums[x] if tap > 1 else half))
+            target = out[index, y]
+            for x in range(u64(len(sums))):
+                target[x] = sums[x] >> BITS
+
+
+@kernel
+def filter_signs(padded: Array, taps: Array, pairs: Array, margin: float, out: Array) -> None:
+    """Set bit b where the filter ``taps[pairs[b, 0]]`` down and ``taps[pairs[b, 1]]`` across
+    exceeds the margin. ``padded`` has the filters' border, and ``out`` its width."""
+    n_images, height, stride = out.shape
+    n_filters, length = taps.shape
+    band = max(2048 // stride, 1)
+    down, across = (
+        np.zeros((n_filters, band * stride + length), np.float32),
+        np.empty(band * stride, np.float32),
+    )
+    for index in range(n_images):
+        pixels, codes = padded[index].reshape(-1), out[index].reshape(-1)
+        for top in range(0, height, band):
+            count = min(band, height - top) * stride
+            for kind in range(n_filters):
+                line = down[kind]
+                line[:] = 0
+                for tap in range(length):
+                    source, weight = pixels[(top + tap) * stride :], taps[kind, tap]
+                    for i in range(count):
+                        line[i] += weight * source[i]
+            target = codes[top * stride :]
+            for bit in range(len(pairs)):
+                across[:] = 0
+                for tap in range(length):
+                    source, weight = down[pairs[bit, 0]][tap:], taps[pairs[bit, 1], tap]
+                    for i in range(count):
+                        across[i] += weight * source[i]
+                value, least = np.uint8(1 << bit), np.float32(margin)
+                for i in range(count):
+                    target[i] |= value if across[i] > least else np.uint8(0)

@@ -3,26 +3,80 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import map_parallel, spans
-from eigenlens._progress import counted, first_few, note
-from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop, note_used_whole
-from eigenlens.faces._quality import fault_of
-from eigenlens.faces._region import Box, Overview, Region
+from eigenlens._machine import map_parallel, spans
+from eigenlens._messages import InputError, counted, first_few, note
+from eigenlens._types import Array, Size
+from eigenlens.faces._finder import Detection
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import Seen
-from eigenlens.ops.pixels._depth import without_stuck_pixels
+from eigenlens.ops.pixels._depth import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._duplicates import thumbnail
 from eigenlens.ops.pixels._resize import fit_within, resize
-from eigenlens.steps.preprocess._resize import Resize
+from eigenlens.steps._preprocess import Resize
 
+UNCLEAR = "the face is unclear"
+SMALLEST_SIDE = 24
 FACE_MISSING = "without the face that its name numbers; --min-face looks for smaller ones"
 _NUDGES = np.diag([0.06, 0.06, 0.08, 0.1])  # as `Region.recut` takes them
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+def box_of(face: Detection, shape: tuple[int, ...]) -> Box:
+    left, right = (round(min(max(face.x + half * face.side, 0), shape[1])) for half in (-0.5, 0.5))
+    top, bottom = (round(min(max(face.y + half * face.side, 0), shape[0])) for half in (-0.5, 0.5))
+    return Box(left, top, right - left, bottom - top)
+
+
+class Overview(NamedTuple):
+    """What tells the copies of a face."""
+
+    face: Array  # its thumbnail
+    whole: Array  # its picture's
+    size: Size  # the picture's width and height
+
+
+class Region(NamedTuple):
+    """A face, or a whole picture. A picture that has neither gives one without a crop."""
+
+    crop: Array | None
+    box: Box | None = None  # None where the whole picture is the crop
+    landmarks: Array | None = None  # (n_points, 2) as x and y, if the detector gives any
+    fault: str | None = None  # why it can neither be learned nor be named, as `Answer.reason`
+    remark: str | None = None  # a doubt, or the message of an error
+    # Set where the training crops were cut by other means, so that no one framing matches them
+    # all. It cuts again, moved across and down and enlarged by shares of the face's side, and
+    # turned by radians.
+    recut: Callable[[Array], Array] | None = None
+    n_faces: int = 0  # that were detected in its picture
+    overview: Overview | None = None  # if the intake was asked for it
+
+
+def smallest_side_for(training: Sequence[Array]) -> int | None:
+    """A lower limit than usual, for a set whose crops are all tiny, as in textbooks."""
+    typical = int(np.median([min(image.shape) for image in training]))
+    return max(2 * typical // 3, 1) if typical < SMALLEST_SIDE else None
+
+
+def fault_of(crop: Array, smallest_side: int) -> str | None:
+    """ "too small", "blank", "noise", or None for a picture that could show a face."""
+    if min(crop.shape) < smallest_side:
+        return "too small"
+    values = as_8_bit_floats(crop[None, :: max(len(crop) // 64, 1)])[0]
+    spread = float(values.var())
+    if spread < (255 / 500) ** 2:
+        return "blank"
+    # Independent neighbours differ by twice the variance; those of a photo, by far less.
+    return "noise" if np.square(np.diff(values, axis=1)).mean() > 1.6 * spread else None
 
 
 def _through(steps: Sequence[Any], image: Array) -> Array:
@@ -45,6 +99,8 @@ class Intake:
 
     def regions(self, picture: Seen, only: int | None = None) -> list[Region]:
         """Never none, and the main one first. ``only`` is as for `FaceCrop.find`."""
+        from eigenlens.faces._crop import FaceCrop
+
         image, shrunk = picture
         if self.largest_whole and max(image.shape) > self.largest_whole:
             return [Region(None, fault="no face")]
@@ -100,10 +156,14 @@ class Intake:
         return crops_in(regions)
 
     def whole(self, image: Array) -> Array:
+        from eigenlens.faces._crop import FaceCrop
+
         return _through([step for step in self.steps if not isinstance(step, FaceCrop)], image)
 
     def crops_or_whole(self, pictures: Pictures) -> list[Array]:
         """One for every picture, as scikit-learn expects, even without a face."""
+        from eigenlens.faces._crop import note_used_whole
+
         regions = self.main_regions(pictures)
         note_used_whole([index for index, region in enumerate(regions) if region.crop is None])
         return [

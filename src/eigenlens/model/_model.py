@@ -9,32 +9,67 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import map_parallel
-from eigenlens._progress import first_few, note
+from eigenlens._answer import Answer, Candidate
+from eigenlens._machine import map_parallel
+from eigenlens._messages import InputError, first_few, note
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
-from eigenlens.faces._quality import SMALLEST_SIDE, smallest_side_for
-from eigenlens.faces._region import Region
+from eigenlens.faces._gallery import EmbeddingGallery
+from eigenlens.faces._subjects import find_subjects, read_subjects
 from eigenlens.io._pictures import Pictures, needs_decoding
 from eigenlens.io._read import as_grey
-from eigenlens.model._answer import Answer, Candidate
-from eigenlens.model._intake import Intake, crops_in, report
-from eigenlens.model._routing import routed
+from eigenlens.model._intake import (
+    SMALLEST_SIDE,
+    Intake,
+    Region,
+    crops_in,
+    report,
+    smallest_side_for,
+)
 from eigenlens.model._structure import Steps, chain, own_steps, without
-from eigenlens.model._subjects import find_subjects, read_subjects
-from eigenlens.ops.pixels._batches import stacked
+from eigenlens.ops._arrays import has_bands, stacked
 from eigenlens.steps._base import ImageStep, Step
+from eigenlens.steps._preprocess import Resize
 from eigenlens.steps._validation import check_labels
-from eigenlens.steps.classify._base import Classifier, Gallery
-from eigenlens.steps.classify._borrowed import Borrowed
-from eigenlens.steps.classify._embedding_gallery import EmbeddingGallery
-from eigenlens.steps.preprocess._resize import Resize
+from eigenlens.steps.heads._base import Borrowed, Classifier, Gallery
 
+_NO_ANSWER = {"predict": None, "predict_proba": np.nan}
 _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
 _LARGEST_PATTERN = 128  # pixels; a larger picture without a face is taken for a scene
 _ALIGNED_FACE = 0.58  # the share of an aligned crop's width that is face alone
 _MOST_GRIDS = 3000  # the time to learn them grows with the cube
+
+
+def _for_faces_only(model: Any, name: str, X: Any) -> Array:
+    pictures, intake = Pictures.of_samples(X), model.intake()
+    regions = intake.main_regions(pictures)
+    report(pictures.names, regions, skip_bad=False)
+    shape = (len(regions), len(model.classes_)) if name == "predict_proba" else len(regions)
+    answers = np.full(shape, _NO_ANSWER[name])
+    if crops := crops_in(regions):
+        answers[[r.crop is not None for r in regions]] = getattr(model.head, name)(
+            model.describe(crops)
+        )
+    return answers
+
+
+def routed(name: str) -> Any:
+    """Pipeline's method for any kind of picture, framed as `Model.answer` would frame it."""
+
+    def method(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if self.takes_images and isinstance(self.chain[0][1], ImageStep):
+            X = [X] if has_bands(getattr(X, "shape", ())) else X
+        if name in _NO_ANSWER and "without a face" in self.facts:
+            return _for_faces_only(self, name, X)
+        if not (self.tries_framings or (self.takes_images and needs_decoding(X))):
+            return getattr(Pipeline, name)(self, X, *arguments, **options)
+        intake = self.intake(answering=True)
+        crops = stacked(intake.crops_or_whole(Pictures.of_samples(X)))
+        rest = Pipeline(without(self, intake.steps).steps)
+        return getattr(rest, name)(crops, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
+    return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
 
 
 def require_usable(labels: Array, usable: Array) -> None:

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from eigenlens._types import Array, Images
 from eigenlens.model._model import Model
 from eigenlens.model._structure import own_steps
-from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops._arrays import as_images
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.report._canvas import ACCENT, CONTRAST, chart, picture_grid, plain
 from eigenlens.report._outcome_plots import NotApplicableError

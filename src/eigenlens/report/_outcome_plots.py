@@ -10,21 +10,39 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import clone
 
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._paths import Shortened, place_of
 from eigenlens._settings import is_number, is_whole
 from eigenlens._types import Array
-from eigenlens.evaluation._grid import lines
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.evaluation._tables import NO_FACE, words
+from eigenlens.evaluation._tables import NO_FACE, lines, words
 from eigenlens.evaluation._tables import title as tables_title
 from eigenlens.io._find import natural_order
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._structure import chain, members
+from eigenlens.ops._arrays import spread_sample
 from eigenlens.report._canvas import ACCENT, CONTRAST, WIDTH, Canvas, chart, picture_grid, plain
-from eigenlens.report._examples import answered, crops_of, fitted_on, held_out
 
 _MOST_LABELS, _MOST_COLUMNS = 16, 20
+
+
+def crops_of(result: Evaluation, images: Array, *, tested: bool = True) -> list[Array]:
+    return result.model.intake(answering=tested).crops(Pictures.of(result.data.paths[images]))
+
+
+def answered(result: Evaluation) -> Array:
+    """Which trials got a guess: all but those with no face."""
+    return np.array([guess is not None for guess in result.trials["guess"]])
+
+
+def held_out(result: Evaluation, most: int) -> Array:
+    """Up to ``most`` test images that the result's model was not fitted on."""
+    images = np.setdiff1d(result.trials["image"][answered(result)], result.trained)
+    return np.asarray(images[spread_sample(len(images), most)])
+
+
+def fitted_on(result: Evaluation, most: int) -> Array:
+    return np.asarray(result.trained[spread_sample(len(result.trained), most)])
 
 
 class NotApplicableError(InputError):

@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import eigenlens
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._progress import counted, note, progress
+from eigenlens._messages import InputError, counted, note, progress
 from eigenlens.evaluation import _tables as tables
-from eigenlens.evaluation._grid import grids, is_sweep
 from eigenlens.evaluation._result import Evaluation
+from eigenlens.evaluation._tables import grids, is_sweep
 from eigenlens.model._structure import own_steps
 from eigenlens.report import _model_plots, _outcome_plots
-from eigenlens.report._examples import crops_of, fitted_on, held_out
 from eigenlens.report._html import html_page
-from eigenlens.report._outcome_plots import NotApplicableError
+from eigenlens.report._outcome_plots import NotApplicableError, crops_of, fitted_on, held_out
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
 

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from eigenlens._device import may_use_gpu
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
-from eigenlens.ops._arrays import spread_sample
-from eigenlens.ops.pixels._batches import as_images
+from eigenlens.ops._arrays import as_images, spread_sample
 
 
 def float_bytes(n_samples: int, example: Array) -> int:

@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from eigenlens._device import is_on_gpu, may_use_gpu, to_host
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._types import Array
 from eigenlens.ops._arrays import as_pixels, refuse_masked
 

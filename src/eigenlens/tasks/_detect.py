@@ -5,18 +5,25 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from eigenlens._errors import InputError
 from eigenlens._files import PathLike
-from eigenlens._parallel import count_jobs, map_parallel
+from eigenlens._machine import count_jobs, map_parallel
+from eigenlens._messages import InputError
 from eigenlens._types import Array
-from eigenlens.faces._cutting import ALIGNED, UNMOVED, cutter
-from eigenlens.faces._detection import check_min_face, smallest_face
-from eigenlens.faces._find import SURE_SCORE, detect_faces, squared
-from eigenlens.faces._projection import projection
-from eigenlens.faces._region import Box, box_of
+from eigenlens.faces._embedding import projection
+from eigenlens.faces._finder import (
+    ALIGNED,
+    SURE_SCORE,
+    UNMOVED,
+    check_min_face,
+    cutter,
+    detect_faces,
+    smallest_face,
+    squared,
+)
 from eigenlens.io._media import over_media
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import see
+from eigenlens.model._intake import Box, box_of
 from eigenlens.ops.pixels._depth import as_8_bit
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._progress import first_few, note
+from eigenlens._messages import first_few, note
 from eigenlens._types import Array
+from eigenlens.faces._gallery import N_VALUES, EmbeddingGallery
 from eigenlens.ops.linalg._distances import unit_rows
-from eigenlens.steps.classify._base import Gallery
-from eigenlens.steps.classify._embedding_gallery import N_VALUES, EmbeddingGallery
+from eigenlens.steps.heads._base import Gallery
 
 LIKELY = 0.6
 """The share of the threshold that is enough once the user has said who is in a photo."""

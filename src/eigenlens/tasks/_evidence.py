@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._types import Array
 from eigenlens.model._model import Model
 from eigenlens.ops._arrays import as_image

@@ -10,22 +10,21 @@ import numpy as np
 from numpy.lib import format as npy
 from sklearn.pipeline import Pipeline
 
-from eigenlens._errors import InputError, SettingError
 from eigenlens._files import PathLike, check_writable, write_atomically
+from eigenlens._messages import InputError, SettingError
 from eigenlens._types import Array
-from eigenlens.faces._recall import recalling_faces
-from eigenlens.faces._region import Box
-from eigenlens.io._csv import csv_line
+from eigenlens.faces._finder import recalling_faces
 from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset, text_array
+from eigenlens.io._label_file import csv_line
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import see
-from eigenlens.model._intake import report
+from eigenlens.model._fit import read_all
+from eigenlens.model._intake import Box, report
 from eigenlens.model._model import Model, require_usable
-from eigenlens.model.recipes._blueprint import Blueprint
-from eigenlens.model.recipes._settings import apply_settings
-from eigenlens.model.streams._reading import read_all
-from eigenlens.model.streams._stream import Stream
-from eigenlens.tasks._pile import describe_pile, face_describer
+from eigenlens.model._settings import apply_settings
+from eigenlens.model._stream import Stream
+from eigenlens.recipes._blueprint import Blueprint
+from eigenlens.tasks._sort import describe_pile, face_describer
 
 MAX_CSV_VALUES = 20_000_000
 _BOX = ["x", "y", "width", "height"]

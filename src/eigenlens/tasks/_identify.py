@@ -6,13 +6,13 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from eigenlens._answer import Answer
 from eigenlens._files import PathLike
-from eigenlens._parallel import count_jobs
+from eigenlens._machine import count_jobs
 from eigenlens._settings import check_whole
 from eigenlens.io._media import EVERY, over_media
 from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import see
-from eigenlens.model._answer import Answer
 from eigenlens.model._model import Model
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens.faces._recall import recalling_faces
+from eigenlens.faces._finder import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
+from eigenlens.model._fit import read_all
 from eigenlens.model._model import Model
-from eigenlens.model.recipes._blueprint import Blueprint
-from eigenlens.model.streams._reading import read_all
+from eigenlens.recipes._blueprint import Blueprint
 
 
 @recalling_faces()

@@ -4,13 +4,12 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from eigenlens._errors import InputError
-from eigenlens._parallel import map_parallel
-from eigenlens._progress import note
+from eigenlens._machine import map_parallel
+from eigenlens._messages import InputError, note
 from eigenlens._settings import check_number
-from eigenlens.faces._likeness import pair_scores, pair_thresholds
-from eigenlens.faces._region import Box
+from eigenlens.faces._population import pair_scores, pair_thresholds
 from eigenlens.io._read import see
+from eigenlens.model._intake import Box
 from eigenlens.tasks._detect import find_faces
 
 

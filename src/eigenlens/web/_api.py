@@ -15,8 +15,8 @@ from fastapi.security import HTTPBearer
 from starlette.requests import ClientDisconnect
 
 import eigenlens
-from eigenlens._errors import InputError
-from eigenlens._parallel import count_jobs
+from eigenlens._machine import count_jobs
+from eigenlens._messages import InputError
 from eigenlens.web._guard import Guard
 from eigenlens.web._schema import (
     Changed,

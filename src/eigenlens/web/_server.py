@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import uvicorn
 
-from eigenlens._errors import InputError, SettingError
+from eigenlens._messages import InputError, SettingError
 from eigenlens.web._api import create_app
 from eigenlens.web._guard import is_loopback
 from eigenlens.web._service import Service

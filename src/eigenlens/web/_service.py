@@ -1,5 +1,6 @@
 """What the API does, for a model file that may change under it."""
 
+import base64
 import io
 import re
 import threading
@@ -10,28 +11,79 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from eigenlens._errors import InputError
-from eigenlens._files import file_error, lock_for
+from eigenlens._files import PathLike, file_error, lock_for
+from eigenlens._messages import InputError, Listener, listen
 from eigenlens._paths import without_roots
-from eigenlens._progress import Listener, listen
-from eigenlens.faces._region import Region
-from eigenlens.io._read import see
+from eigenlens._types import Array
+from eigenlens.faces._gallery import N_VALUES
+from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import read_colour, see
+from eigenlens.model._intake import Region
 from eigenlens.model._model import Model
-from eigenlens.model.recipes._settings import with_min_face
-from eigenlens.model.store._builtin import model_file
-from eigenlens.model.store._file import check_model_target, edit, load
+from eigenlens.model._settings import with_min_face
+from eigenlens.ops.pixels._depth import without_stuck_pixels
+from eigenlens.ops.pixels._grey import normalize
+from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, resize_picture
+from eigenlens.recipes._recipes import recipe
+from eigenlens.store._file import check_model_target, edit, load, model_file, save
 from eigenlens.tasks._enrol import WouldBeEmptyError, add, remove
+from eigenlens.tasks._evidence import evidence_colours, evidence_map
 from eigenlens.tasks._identify import identify
-from eigenlens.tasks._start import NOBODY, edit_or_start, empty_gallery
-from eigenlens.web._pictures import evidence_picture, picture_as_seen
 from eigenlens.web._schema import Enrolment, Question, Removal
 
+NOBODY = ""  # which no user's label can be
+_LONGEST = 1024
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
 NO_FILE = "none"
 
 Precondition = Callable[[str], None]
 """Raises unless an edit may go on at this revision. It is called under the file's lock."""
+
+
+def empty_gallery() -> Model:
+    """A gallery needs a row, so this has one of `NOBODY`, which resembles no face."""
+    model = recipe("faces", detect=True)
+    model.fit_intake(Pictures.of([np.zeros((1, 1), np.uint8)]))
+    model.head.fit(np.zeros((1, N_VALUES), np.float32), np.array([NOBODY], object))
+    return model
+
+
+@contextmanager
+def edit_or_start(path: PathLike) -> Iterator[Model]:
+    """As `edit`. If there is no such file, the block must enrol someone, and then there is."""
+    if not Path(path).exists():
+        check_model_target(path)
+        with lock_for(path):
+            if not Path(path).exists():
+                yield (model := empty_gallery())
+                assert model.gallery
+                model.gallery.edit(~model.gallery.rows_of(NOBODY))
+                save(model, path)
+                return
+    with edit(path) as loaded:
+        yield Model.of(loaded)
+
+
+def _data_url(picture: Image.Image, format: str) -> str:
+    picture.info.clear()
+    picture.save(file := io.BytesIO(), format, quality=88)
+    return f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def picture_as_seen(data: bytes) -> str:
+    """Browsers show fewer formats than we read, and do not all turn a picture as we do."""
+    picture = read_colour(io.BytesIO(data), shrink_to=(_LONGEST // 2, _LONGEST // 2))
+    return _data_url(resize_picture(picture, fit_within(picture.size[::-1], _LONGEST)), "jpeg")
+
+
+def evidence_picture(model: Model, crop: Array) -> str:
+    size = fit_within(crop.shape, 256)
+    small = resize(without_stuck_pixels(crop), size)
+    grey = Image.fromarray(cast_pixels(255 * normalize(small[None], "range")[0], "uint8"))
+    overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, crop), size)))
+    return _data_url(Image.alpha_composite(grey.convert("RGBA"), overlay), "png")
 
 
 class DoubtError(Exception):

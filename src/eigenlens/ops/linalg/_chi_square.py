@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from eigenlens._device import to_device, to_host
-from eigenlens._errors import InputError
-from eigenlens._parallel import count_jobs, map_parallel, spans
+from eigenlens._machine import count_jobs, map_parallel, spans
+from eigenlens._messages import InputError
 from eigenlens._types import Array
 from eigenlens.kernels._chi_square import pack_block, sum_terms
 from eigenlens.kernels._compile import readonly

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import clarkson_woodruff_transform
 
-from eigenlens._parallel import spans
+from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import class_members

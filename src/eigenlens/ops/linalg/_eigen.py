@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._device import is_on_gpu, like, namespace, to_host
-from eigenlens._parallel import scipy_threads
+from eigenlens._machine import scipy_threads
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from eigenlens._parallel import spans
-from eigenlens._progress import progress
+from eigenlens._machine import spans
+from eigenlens._messages import progress
 from eigenlens._types import Array
 from eigenlens.ops.linalg._moments import class_members
 

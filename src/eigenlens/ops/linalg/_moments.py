@@ -1,5 +1,6 @@
 """Statistics of rows that can be summarised batch by batch and merged."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -9,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eigenlens._device import is_on_gpu
-from eigenlens._machine import require_memory
-from eigenlens._parallel import spans
+from eigenlens._machine import require_memory, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
 Summary = TypeVar("Summary")
+_Z = 1.959964  # a 95% interval
 
 
 def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
@@ -112,3 +113,10 @@ class ClassMoments:
     def within_scatter(self) -> Array:
         weighted = (self.offsets().T * np.sqrt(self.counts)).T.reshape(-1, self.sums.shape[-1])
         return np.asarray(self.overall.scatter - weighted.T @ weighted)
+
+
+def wilson_interval(share: float, n_trials: float) -> tuple[float, float]:
+    pull = _Z**2 / n_trials
+    middle = (share + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(min(middle - half, share), 0), min(max(middle + half, share), 1)

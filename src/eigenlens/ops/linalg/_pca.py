@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens._device import like, run_on
-from eigenlens._errors import InputError
+from eigenlens._messages import InputError
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.linalg
 
 from eigenlens._device import is_on_gpu, namespace
-from eigenlens._errors import InputError
-from eigenlens._parallel import scipy_threads, spans
+from eigenlens._machine import scipy_threads, spans
+from eigenlens._messages import InputError
 from eigenlens._types import Array
 
 

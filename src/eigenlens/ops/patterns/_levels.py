@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._device import check_device
-from eigenlens._errors import SettingError
+from eigenlens._messages import SettingError
 from eigenlens._settings import (
     check_choice,
     check_flag,
@@ -16,8 +16,7 @@ from eigenlens._settings import (
     is_list,
 )
 from eigenlens._types import Array, Size
-from eigenlens.ops.patterns._lbp import stack_codes
-from eigenlens.ops.patterns._operator import Operator, make_operator
+from eigenlens.ops.patterns._lbp import Operator, make_operator, stack_codes
 from eigenlens.ops.patterns._variants import (
     completed_codes,
     completed_totals,

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._parallel import map_parallel, spans
+from eigenlens._machine import map_parallel, spans
 from eigenlens._settings import check_number
 from eigenlens._types import Array
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._lbp import contrast_kernel
-from eigenlens.kernels._sampling import WEIGHT_SUM
-from eigenlens.kernels._tiling import Tiling
-from eigenlens.ops._arrays import as_stack
-from eigenlens.ops.patterns._lbp import comparison_bars, host_codes, shared_bars
-from eigenlens.ops.patterns._operator import Operator, make_operator
-from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH
+from eigenlens.kernels._sampling import WEIGHT_SUM, Tiling
+from eigenlens.ops._arrays import PIXELS_PER_BATCH, as_stack
+from eigenlens.ops.patterns._lbp import (
+    Operator,
+    comparison_bars,
+    host_codes,
+    make_operator,
+    shared_bars,
+)
 
 WHOLE = (slice(None),) * 3
 

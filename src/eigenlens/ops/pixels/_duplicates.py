@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from eigenlens._parallel import spans
+from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import resize

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from eigenlens._types import Array
-from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._pixels import blur_padded, equalize_bytes
 
 _BAND_BYTES = 1 << 14  # blurred at once, so that both passes stay in the first-level cache
 
 
 def equalize(stack: Array) -> Array:
     """Spread each image's grey levels evenly from black to white; a flat image stays as it is."""
+    from eigenlens.kernels._compile import readonly  # making a picture grey needs no Numba
+    from eigenlens.kernels._pixels import equalize_bytes
+
     if stack.dtype != np.uint8:
         return np.stack([_equalize_by_rank(image) for image in stack])
     out = np.empty(stack.shape, np.uint8)
@@ -78,6 +79,8 @@ def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
     ``exact`` takes float64 and 18-bit weights, with which 16-bit pixels meet no rounding at all:
     ties stay ties, whatever the brightness.
     """
+    from eigenlens.kernels._pixels import blur_padded
+
     if not sigma:
         return stack
     weights, whole = _gaussian(sigma, exact), stack.dtype.kind == "u"

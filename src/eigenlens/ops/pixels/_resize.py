@@ -30,7 +30,7 @@ def resize_picture(picture: Image.Image, size: Size) -> Image.Image:
 @lru_cache(maxsize=512)
 def _taps(length: int, wanted: int) -> Array:
     """For each output pixel, the first source pixel, and then whole weights of a triangle."""
-    from eigenlens.kernels._resample import BITS
+    from eigenlens.kernels._pixels import BITS
 
     reach, centres = max(length / wanted, 1), (np.arange(wanted) + 0.5) * (length / wanted)
     firsts = np.maximum((centres - reach + 0.5).astype(int), 0)
@@ -45,7 +45,7 @@ def _taps(length: int, wanted: int) -> Array:
 def resize_bytes(stack: Array, size: Size) -> Array:
     """`resize` for a stack of uint8, several times as fast as by Pillow."""
     from eigenlens.kernels._compile import readonly  # images of the right size need no Numba
-    from eigenlens.kernels._resample import resample
+    from eigenlens.kernels._pixels import resample
 
     (height, width), out = stack.shape[1:], np.empty((len(stack), *size), np.uint8)
     buffers = np.empty((height, size[1]), np.uint8), np.empty(size[1], np.uint32)

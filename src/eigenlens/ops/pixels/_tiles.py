@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens._device import is_on_gpu, like
-from eigenlens._parallel import run_serially, spans
+from eigenlens._machine import run_serially, spans
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_pixels, check_image_shape
 

@@ -1,25 +1,73 @@
 """Kernel principal component analysis."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._machine import require_memory
-from eigenlens._parallel import spans
+from eigenlens._machine import require_memory, spans
 from eigenlens._settings import check_choice, check_components, check_number, check_whole, is_whole
 from eigenlens._types import Array
-from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops._arrays import spread_sample, working_float
+from eigenlens.ops.linalg._distances import EuclideanIndex, make_index
 from eigenlens.ops.linalg._eigen import fix_signs, leading_eigenpairs
-from eigenlens.ops.linalg._kernel import KERNELS, Kernel
-from eigenlens.ops.linalg._moments import Moments, merged
+from eigenlens.ops.linalg._moments import Moments, centre_rows, merged
 from eigenlens.ops.linalg._pca import check_count
 from eigenlens.steps._base import Mergeable
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows
-from eigenlens.steps.subspace._projection import Projection, shares
+from eigenlens.steps.subspace._pca import Projection, shares
 
+KERNELS = ("linear", "poly", "rbf", "chi2")
 _EXACT_UP_TO = 10_000
 _LANDMARKS = 2_000
 _BATCH = 2048
+
+
+class Kernel:
+    """``gamma`` may be None, for 1 / the landmarks' mean squared distance, chi-square distance or
+    squared length: the argument of the kernel is then about 1, whatever the data's units."""
+
+    def __init__(
+        self, landmarks: Array, name: str, gamma: float | None, degree: int = 3, coef0: float = 1
+    ) -> None:
+        self.landmarks, self.name, self.degree, self.coef0 = landmarks, name, degree, coef0
+        if name == "chi2":
+            self._distances = make_index(landmarks, name).distances
+        else:
+            self._distances = EuclideanIndex(landmarks).squared_distances
+        self.gamma = gamma or 1 / (self._typical_argument() or 1)
+
+    def _typical_argument(self) -> float:
+        rows = self.landmarks[spread_sample(len(self.landmarks), 256)]
+        if self.name == "chi2":
+            return float(make_index(rows, "chi2").distances(rows).mean())
+        if self.name == "poly":
+            return float(np.square(rows, dtype=np.float64).sum(1).mean())
+        centred = centre_rows(rows)[1]
+        return float(2 * np.einsum("ij,ij->i", centred, centred).mean(dtype=np.float64))
+
+    @cached_property
+    def _centred(self) -> tuple[Array, Array]:
+        mean, centred = centre_rows(self.landmarks)
+        return mean.astype(centred.dtype), centred
+
+    def __call__(self, rows: Array) -> Array:
+        """``(n_rows, n_landmarks)`` floats."""
+        dtype = working_float(np.promote_types(rows.dtype, self.landmarks.dtype))
+        if self.name in ("rbf", "chi2"):
+            values = self._distances(rows).astype(dtype, copy=False)
+            values *= -self.gamma
+            return np.asarray(np.exp(values, out=values))
+        if self.name == "linear":  # centring first changes no score, and keeps more digits
+            mean, centred = self._centred
+            return np.asarray((centred if rows is self.landmarks else rows - mean) @ centred.T)
+        values = rows.astype(dtype, copy=False) @ self.landmarks.astype(dtype, copy=False).T
+        values *= self.gamma
+        values += self.coef0
+        powers = values.copy()
+        for _ in range(self.degree - 1):  # several times as fast as np.power
+            powers *= values
+        return np.asarray(powers)
 
 
 class KernelPCA(Projection, Mergeable):

@@ -13,7 +13,7 @@ from eigenlens.ops.linalg._pca import check_count
 from eigenlens.ops.linalg._ridge import one_hot, solve_ridge
 from eigenlens.steps._base import Incremental
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_classes
-from eigenlens.steps.subspace._projection import Projection, project, shares
+from eigenlens.steps.subspace._pca import Projection, project, shares
 
 
 class LDA(Projection, Incremental):

@@ -17,18 +17,17 @@ from eigenlens._device import (
     to_device,
     to_host,
 )
-from eigenlens._errors import InputError
-from eigenlens._parallel import map_parallel, spans
+from eigenlens._machine import map_parallel, spans
+from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_components, check_flag
 from eigenlens._types import Array
-from eigenlens.ops._arrays import working_float
+from eigenlens.ops._arrays import PIXELS_PER_BATCH, as_images, working_float
 from eigenlens.ops.linalg._eigen import Eigenpairs, Wanted, fix_signs, solve_whole
 from eigenlens.ops.linalg._moments import ClassMoments, Moments, class_sums, merged
 from eigenlens.ops.linalg._pca import check_count, without_noise
-from eigenlens.ops.pixels._batches import PIXELS_PER_BATCH, as_images
 from eigenlens.steps._base import Incremental
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels, require_fitted
-from eigenlens.steps.subspace._projection import least_count, shares
+from eigenlens.steps.subspace._pca import least_count, shares
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,103 @@
+"""The commands ``verify`` and ``sort``, which need no model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+import eigenlens as el
+from eigenlens._messages import counted, first_few
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import print_csv, print_json, printable, running
+
+if TYPE_CHECKING:
+    from eigenlens import Verification
+
+Photo = Annotated[str, Argument(metavar="IMAGE", help="A photo with a face.")]
+if TYPE_CHECKING:
+    from eigenlens import SortedFace
+
+
+def verdict(result: "Verification") -> str:
+    said = "The same person" if result.same else "Not the same person"
+    return f"{said}  (similarity {result.score:.3f}; threshold {result.threshold:.3f})"
+
+
+def verify(
+    photo: Photo,
+    other: Photo,
+    false_accept_rate: Annotated[
+        float,
+        Option(metavar="RATE", help="The share of different people that may be called the same."),
+    ] = 0.01,
+    min_face: options.MinFace = None,
+    as_json: options.Json = False,
+    jobs: options.Jobs = None,
+) -> None:
+    """Say whether two photos show the same person. No model is needed."""
+    with running(jobs) as reporter:
+        result = el.verify(photo, other, false_accept_rate=false_accept_rate, min_face=min_face)
+        reporter.clear()
+        if as_json:
+            print_json(asdict(result))
+        else:
+            print(verdict(result))
+
+
+def _print_groups(faces: Sequence["SortedFace"]) -> None:
+    paths = defaultdict(list)
+    for face in faces:
+        paths[face.group, face.reason].append(face.path)
+    others = {None: "Seen once", "no face": "No face", "error": "Not read"}
+    for (group, reason), own in sorted(paths.items(), key=lambda p: (not p[0][0], -len(p[1]))):
+        count = counted(len(own), "photo" if reason else "face")
+        print(printable(f"{group or others[reason]}: {count}  ({first_few(own, 3)})"))
+
+
+def sort(
+    inputs: options.Inputs,
+    model: Annotated[
+        Path | None,
+        Option("--model", metavar="MODEL", readable=False, help="Name the people that it knows."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FOLDER",
+            help="A new folder for copies of each person's photos, and a contact sheet.",
+        ),
+    ] = None,
+    min_face: options.MinFace = None,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+) -> None:
+    """Group the faces in a pile of photos by person. No photo is moved or changed."""
+    form = options.output_form(as_json, as_csv)
+    with running(jobs, cluster) as reporter:
+        if output:
+            from eigenlens.report._albums import check_album_folder
+
+            check_album_folder(output)
+        faces = el.sort_faces(inputs, model and el.load(model), min_face=min_face)
+        if output:
+            reporter.note(f"Wrote {el.write_albums(faces, output)}, and a folder for each person.")
+        reporter.clear()
+        if form == "json":
+            for face in faces:
+                print_json(face.to_json())
+        elif form == "csv":
+            print_csv(["path", "group", "x", "y", "width", "height", "reason", "error"])
+            for f in faces:
+                print_csv([f.path, f.group, *(f.box or [None] * 4), f.reason, f.error])
+        else:
+            _print_groups(faces)
+        for error in (errors := [face.error for face in faces if face.error]):
+            reporter.note(f"Error: {error}")
+    raise Exit(1 if errors else 0)

@@ -1,0 +1,91 @@
+"""The commands that show a model: ``info`` and ``serve``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import eigenlens as el
+from eigenlens._messages import InputError, first_few
+from eigenlens.cli import _options as options
+from eigenlens.cli._console import print_json, print_table, printable, running
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={f'{v:.4g}' if isinstance(v, float) else v}" for key, v in values.items()
+    )
+
+
+def info(model: options.Model, as_json: options.Json = False) -> None:
+    """Say what a model holds, and list its steps and parameters."""
+    with running():
+        from eigenlens.store._file import model_file
+
+        summary = el.summarize(el.load(model))
+        summary["bytes"] = Path(model_file(model)).stat().st_size
+        (print_json if as_json else _print_summary)(summary)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    labels = summary.get("labels", [])
+    facts = {
+        "Recipe": summary["recipe"],
+        "Picked because": summary.get("picked because"),
+        "About": summary.get("about"),
+        "Labels": labels and f"{len(labels):,}: {first_few(labels, 50)}",
+        "Photos": summary.get("n_photos"),
+        "Scores": summary.get("score"),
+        "Strangers": "are answered as unknown"
+        if summary.get("answers_unknown")
+        else "get the best label",
+        "Size": f"{summary['bytes'] / 1e6:,.2f} MB",
+    }
+    for name, value in facts.items():
+        if value:
+            print(printable(f"{name}: {value}"))
+    print(f"{summary['contents']}\n")
+    rows = [
+        (s["name"], s["type"], _pairs(s["settings"]), _pairs(s["learned"]))
+        for s in summary["steps"]
+    ]
+    print_table(["Step", "Type", "Parameters", "Learned"], rows)
+
+
+def serve(
+    model: options.Model,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")
+    ] = 8000,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but a loopback address demands a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None,
+        Option(
+            envvar="EIGENLENS_TOKEN",
+            metavar="TEXT",
+            help="Demand this token. Also EIGENLENS_TOKEN.",
+        ),
+    ] = None,
+    min_face: options.MinFace = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Serve a web page and a JSON API for a model, or for a new, empty gallery."""
+    with running(jobs) as reporter:
+        try:
+            from eigenlens.web._server import run_server
+            from eigenlens.web._service import Service
+        except ModuleNotFoundError:
+            raise InputError("'serve' needs the extra 'web': pip install fastapi uvicorn") from None
+        service = Service(model, min_face)
+
+        def announce(url: str) -> None:
+            if service.is_new():
+                reporter.note(
+                    f"There is no {model} yet. The page offers to start an empty gallery, "
+                    "and the first enrolment saves it there."
+                )
+            reporter.note(f"Open {url}  (Ctrl-C stops)")
+
+        run_server(service, host, port, token, announce)

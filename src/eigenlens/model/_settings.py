@@ -1,0 +1,76 @@
+"""Changes a recipe's parameters by ``STEP.PARAM`` names."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any
+
+from eigenlens._device import check_device, cupy
+from eigenlens._messages import SettingError, note
+from eigenlens._settings import is_list
+from eigenlens.model._model import Model
+from eigenlens.model._structure import all_steps, own_steps
+
+_NO_SMALLEST_FACE = "This model does not look for faces, so it has no smallest face."
+
+
+def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
+    steps = dict(all_steps(model))
+    for key, value in settings.items():
+        name, _, parameter = key.partition(".")
+        if parameter == "false_accept_rate" and not hasattr(steps.get(name), parameter):
+            raise SettingError(
+                "Only the recipe 'faces' answers unknown, and has a false-accept rate."
+            )
+        if key == "detect.min_face" and name not in steps:
+            raise SettingError(_NO_SMALLEST_FACE)
+        if name not in steps:
+            raise SettingError(
+                f"{key}: this recipe has no step {name!r}. Its steps: {', '.join(steps)}."
+            )
+        if parameter not in (known := steps[name].get_params()):
+            raise SettingError(
+                f"{key}: the step {name!r} has no parameter {parameter!r}. "
+                f"Its parameters: {', '.join(known) or 'none'}."
+            )
+        # On a command line, the mapping "none" reads the same as no value.
+        is_word = value is None and isinstance(known[parameter], str)
+        steps[name].set_params(**{parameter: "none" if is_word else value})
+    for name, step in own_steps(model):
+        try:
+            step.check_settings()
+        except SettingError as error:
+            listed = any(k.startswith(f"{name}.") and is_list(v) for k, v in settings.items())
+            hint = " Commas make one value; to sweep in 'evaluate', repeat --set." * listed
+            raise SettingError(f"In the step {name!r}: {error}{hint}") from None
+
+
+def with_min_face(model: Model, min_face: int | None) -> Model:
+    """A model that looks for faces of another size. It shares all else with the first."""
+    if min_face is None:
+        return model
+    other = copy(model)
+    other.steps = [
+        (name, copy(step) if step is model.cropper else step) for name, step in model.chain
+    ]
+    if not other.cropper or other.cropper.framing_ is None:
+        raise SettingError(_NO_SMALLEST_FACE)
+    other.cropper.set_params(min_face=min_face).check_settings()
+    return other
+
+
+def use_device(model: Any, device: str) -> Any:
+    """Run on ``device`` every step of a model that can, and return the model.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.use_device(el.recipe("lbph"), "cpu")["classify"].device
+    'cpu'
+    """
+    check_device(device)
+    keys = [key for key in model.get_params() if key.split("__")[-1] == "device"]
+    if device == "cuda":
+        cupy()
+        able = [name for name, step in own_steps(model) if hasattr(step, "device")]
+        note(f"These steps use the GPU, and any others the CPU: {', '.join(able) or 'none'}.")
+    return model.set_params(**dict.fromkeys(keys, device))

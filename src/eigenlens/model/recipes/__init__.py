@@ -1,1 +1,0 @@
-"""Named pipelines, and their settings."""

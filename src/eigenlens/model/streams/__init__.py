@@ -1,1 +1,0 @@
-"""Fitting on more pictures than memory holds."""

@@ -1,0 +1,1 @@
+"""Estimators that answer: classifiers and galleries."""

@@ -1,1 +1,0 @@
-"""Estimators that turn images into images."""

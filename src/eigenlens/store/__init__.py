@@ -1,0 +1,1 @@
+"""Model files, and the retired steps that old ones hold."""
