@@ -15,6 +15,8 @@ from .evaluation._result import Evaluation as Evaluation
 from .evaluation._splits import Split as Split
 from .faces._crop import FaceCrop as FaceCrop
 from .faces._descriptors import FaceEmbedding as FaceEmbedding
+from .faces._descriptors import HarshLight as HarshLight
+from .faces._descriptors import LandmarkPatterns as LandmarkPatterns
 from .faces._finder import Detection as Detection
 from .faces._gallery import EmbeddingGallery as EmbeddingGallery
 from .io._dataset import Dataset as Dataset
@@ -22,7 +24,6 @@ from .io._dataset import read_dataset as read_dataset
 from .io._read import read_image as read_image
 from .io._read import read_images as read_images
 from .io._runner import use_cluster as use_cluster
-from .model._settings import use_device as use_device
 from .ops.patterns._histograms import histogram_map as histogram_map
 from .ops.patterns._histograms import lbp_histograms as lbp_histograms
 from .ops.patterns._lbp import lbp as lbp
@@ -30,14 +31,18 @@ from .ops.patterns._variants import clbp as clbp
 from .ops.patterns._variants import local_variance as local_variance
 from .ops.patterns._variants import ltp as ltp
 from .recipes._recipes import recipe as recipe
+from .recipes._settings import use_device as use_device
+from .report._albums import write_albums as write_albums
 from .report._page import write_report as write_report
 from .steps._features import LBPHistogram as LBPHistogram
 from .steps._features import TextureDescriptor as TextureDescriptor
 from .steps._preprocess import Equalize as Equalize
+from .steps._preprocess import Grey as Grey
 from .steps._preprocess import NormalizeGrey as NormalizeGrey
 from .steps._preprocess import Resize as Resize
 from .steps._preprocess import TanTriggs as TanTriggs
 from .steps.heads._kernel_ridge import KernelRidge as KernelRidge
+from .steps.heads._linear_ridge import LinearRidge as LinearRidge
 from .steps.heads._nearest import NearestNeighbor as NearestNeighbor
 from .steps.heads._svm import LinearSVM as LinearSVM
 from .steps.subspace._kernel_pca import KernelPCA as KernelPCA
@@ -47,25 +52,19 @@ from .steps.subspace._twodpca import TwoDPCA as TwoDPCA
 from .store._file import edit as edit
 from .store._file import load as load
 from .store._file import save as save
-from .store._retired_faces import FaceDescriptor as FaceDescriptor
-from .store._retired_faces import FaceGallery as FaceGallery
-from .store._retired_patches import PatchDescriptor as PatchDescriptor
+from .tasks._add import add as add
 from .tasks._detect import Face as Face
 from .tasks._detect import find_faces as find_faces
-from .tasks._enrol import add as add
-from .tasks._enrol import remove as remove
 from .tasks._evidence import evidence_map as evidence_map
 from .tasks._features import write_features as write_features
 from .tasks._identify import identify as identify
 from .tasks._identify import predict_files as predict_files
-from .tasks._summary import summarize as summarize
-from .tasks._train import train as train
-
-__version__: str
-from .faces._descriptors import LandmarkPatterns as LandmarkPatterns
-from .report._albums import write_albums as write_albums
-from .steps.heads._linear_ridge import LinearRidge as LinearRidge
+from .tasks._remove import remove as remove
 from .tasks._sort import SortedFace as SortedFace
 from .tasks._sort import sort_faces as sort_faces
+from .tasks._summary import summarize as summarize
+from .tasks._train import train as train
 from .tasks._verify import Verification as Verification
 from .tasks._verify import verify as verify
+
+__version__: str

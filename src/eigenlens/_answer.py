@@ -1,10 +1,16 @@
-"""What a model says about one region."""
+"""What a model says about one region of a picture."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from eigenlens._types import Array
-from eigenlens.model._intake import Box
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
 
 
 class Candidate(NamedTuple):
@@ -15,26 +21,29 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """The answer for one face, or for one image.
+    """The answer for one region, such as a face, or for a whole picture.
 
     Attributes
     ----------
     label : str or None
-        None for a stranger, for no face and for an error; ``reason`` then says which.
+        In the type of the training labels. If it is None, ``reason`` says why.
     candidates : list of (label, score, photo)
         Distinct labels, best first, each with its closest training photo if the model has any.
     box : (x, y, width, height) or None
-        The face in the upright photo, if it was detected.
-    reason : {"stranger", "no face", "too small", "blank", "noise", "error"} or None
+        The region in the upright picture, if it was searched for.
+    reason : str or None
+        "stranger", "not calibrated", "no face", "too small", "blank", "noise" or "error".
     threshold : float or None
         The least score that is named, if the model answers "unknown".
     error, path : str or None
     time : float or None
         Seconds from the start, for a frame of a video.
-    crop : array or None
-        The picture that was classified.
+    crop, features : array or None
+        The picture that was classified; or, from a model without a classifier, its description.
     landmarks : array, shape (41, 2), or None
         As a `Face` has them, if it was detected.
+    score, boxes, map : float, list of boxes, and array; or None
+        From a model that measures and locates, where a classifier chooses among candidates.
 
     Examples
     --------
@@ -44,7 +53,7 @@ class Answer:
     """
 
     label: Any = None
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list, hash=False)
     box: Box | None = None
     reason: str | None = None
     error: str | None = None
@@ -53,17 +62,21 @@ class Answer:
     landmarks: Array | None = field(default=None, repr=False, compare=False)
     threshold: float | None = None
     time: float | None = None
+    score: float | None = None
+    boxes: list[Box] | None = field(default=None, hash=False)
+    map: Array | None = field(default=None, repr=False, compare=False)
+    features: Array | None = field(default=None, repr=False, compare=False)
+
+    def _present(self, *names: str) -> dict[str, Any]:
+        """These attributes as JSON, less those that are None."""
+        values = {name: value for name in names if (value := getattr(self, name)) is not None}
+        values |= {"box": list(values["box"])} if "box" in values else {}
+        return values | ({"boxes": list(map(list, values["boxes"]))} if "boxes" in values else {})
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``predict --json`` prints."""
         candidates = [
             {k: v for k, v in c._asdict().items() if v is not None} for c in self.candidates
         ]
-        optional: dict[str, Any] = {
-            "box": self.box and list(self.box),
-            "reason": self.reason,
-            "error": self.error,
-        }
-        optional |= {"threshold": self.threshold, "time": self.time}
-        always = {"path": self.path, "label": self.label, "candidates": candidates}
-        return always | {key: value for key, value in optional.items() if value is not None}
+        rest = self._present("box", "reason", "error", "score", "boxes", "threshold", "time")
+        return {"path": self.path, "label": self.label, "candidates": candidates} | rest

@@ -1,13 +1,14 @@
 """The command ``demo``."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import eigenlens as el
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_table, running
 from eigenlens.cli._faces import verdict
-from eigenlens.cli._predict import print_answer, print_finding
+from eigenlens.cli._predict import print_answer
 
 _NEXT_STEPS = """
 With your own photos, and no training:
@@ -25,11 +26,10 @@ To learn names or any other labels, put your images in one subfolder for each la
 
 def _show_portraits(root: Path) -> None:
     from eigenlens.io._samples import write_portraits
-    from eigenlens.tasks._detect import Finding
 
     first, copy, other = write_portraits(root / "portraits")
     print("Find the face. The detector, like the next two models, ships trained:")
-    print_finding(Finding(str(first), None, el.find_faces(first)[0]))
+    print_face(replace(el.find_faces(first)[0], path=str(first)))
     print("\nPerceived gender:")
     print_answer(next(el.predict_files(el.load("builtin:gender"), [first])), "probability")
     print(f"\nIs {first.name} the person in {copy.name}, a changed copy? And in {other.name}?")

@@ -152,7 +152,7 @@ def parse_settings(
 def load_model(path: Path, min_face: int | None, device: str) -> Any:
     import eigenlens as el
     from eigenlens.model._model import Model
-    from eigenlens.model._settings import with_min_face
+    from eigenlens.recipes._settings import with_min_face
 
     return with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
 

@@ -13,20 +13,18 @@ from eigenlens.cli._rows import Layout, print_rows
 
 if TYPE_CHECKING:
     from eigenlens import Answer
-if TYPE_CHECKING:
-    from eigenlens.tasks._detect import Finding
 
 _POINTS = [f"{axis}_{index}" for index in range(41) for axis in "xy"]
-_COLUMNS = ["path", "x", "y", "width", "height", "score", "reason", "error", *_POINTS, "time"]
+_BOX, _LAST_COLUMNS = ("x", "y", "width", "height"), ("reason", "error", "threshold", "time")
+_COLUMNS = ["path", *_BOX, "score", "reason", "error", *_POINTS, "time"]
 
 
 def print_answer(answer: "Answer", score_kind: str) -> None:
     where = " at {},{} {}x{}".format(*answer.box) if answer.box else ""
     verdict = answer.label
     if answer.label is None:
-        verdict = {"stranger": "unknown", "no face": "no face found", "error": "error"}.get(
-            str(answer.reason), f"unknown ({answer.reason})"
-        )
+        words = {"stranger": "unknown", "no face": "no face found", "error": "error"}
+        verdict = words.get(str(answer.reason), f"unknown ({answer.reason})")
     candidates = [
         f"{score_kind} {c.score:.4g}{f', closest photo {c.photo}' if c.photo else ''}"
         for c in answer.candidates
@@ -47,48 +45,19 @@ def print_answer(answer: "Answer", score_kind: str) -> None:
 
 
 def _csv_header(top: int) -> list[str]:
-    candidates = [
-        f"{name}_{k}" for k in range(1, top + 1) for name in ("candidate", "score", "photo")
-    ]
-    return [
-        "path",
-        "label",
-        *candidates,
-        "x",
-        "y",
-        "width",
-        "height",
-        "reason",
-        "error",
-        "threshold",
-        "time",
-    ]
+    ranked = [f"{name}_{k}" for k in range(1, top + 1) for name in ("candidate", "score", "photo")]
+    return ["path", "label", *ranked, *_BOX, *_LAST_COLUMNS]
 
 
 def _csv_cells(answer: "Answer", top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
-    box = answer.box or (None,) * 4
-    values = (value for candidate in candidates for value in candidate)
-    return [
-        answer.path,
-        answer.label,
-        *values,
-        *box,
-        answer.reason,
-        answer.error,
-        answer.threshold,
-        answer.time,
-    ]
+    ranked = (value for candidate in candidates for value in candidate)
+    last = (getattr(answer, name) for name in _LAST_COLUMNS)
+    return [answer.path, answer.label, *ranked, *(answer.box or [None] * 4), *last]
 
 
 def _present(answers: list["Answer"]) -> list[str]:
     return ["unknown" if a.label is None else str(a.label) for a in answers if a.candidates]
-
-
-def _mark(answer: "Answer") -> Any:
-    from eigenlens.report._annotate import Mark
-
-    return Mark.of(answer)
 
 
 def predict(
@@ -109,42 +78,34 @@ def predict(
     form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
         loaded = options.load_model(model, min_face, device)
-        from eigenlens.model._settings import apply_settings
+        from eigenlens.recipes._settings import apply_settings
 
         apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
         plainly = partial(print_answer, score_kind=classifier.score_kind)
-        layout = Layout(_csv_header(top), partial(_csv_cells, top=top), plainly, _present, _mark)
+        layout = Layout(_csv_header(top), partial(_csv_cells, top=top), plainly, _present)
         answers = el.predict_files(loaded, inputs, top=top, every=every)
         failed = print_rows(answers, layout, form, every, annotate, reporter)
     raise Exit(1 if failed else 0)
 
 
-def _cells(finding: "Finding") -> list[Any]:
-    row = finding.to_json()
-    points = [value for point in row.get("landmarks", []) for value in point] or [None] * len(
-        _POINTS
-    )
+def _cells(face: "Answer") -> list[Any]:
+    row = face.to_json()
+    points = [value for point in row.get("landmarks", [(None, None)] * 41) for value in point]
     facts = (row.get(key) for key in ("score", "reason", "error"))
-    return [finding.path, *row.get("box", [None] * 4), *facts, *points, finding.time]
+    return [face.path, *row.get("box", [None] * 4), *facts, *points, face.time]
 
 
-def print_finding(finding: "Finding") -> None:
-    said = f": {'error' if finding.error else 'no face found'}"
-    if face := finding.face:
+def print_face(face: "Answer") -> None:
+    said = f": {'error' if face.error else 'no face found'}"
+    if face.box:
         said = " at {},{} {}x{}: face  (score {:.3f})".format(*face.box, face.score)
-    print(printable(finding.path + said))
+    print(printable(f"{face.path}{said}"))
 
 
-def _count_faces(findings: list["Finding"]) -> list[str]:
-    return [counted(len(findings), "face")] if findings[0].face else []
-
-
-def _mark_face(finding: "Finding") -> Any:
-    from eigenlens.report._annotate import Mark
-
-    return (face := finding.face) and Mark(f"{face.score:.2f}", True, face.box, face.landmarks)
+def _count_faces(faces: list["Answer"]) -> list[str]:
+    return [counted(len(faces), "face")] if faces[0].box else []
 
 
 def detect(
@@ -162,7 +123,7 @@ def detect(
     with running(jobs, cluster) as reporter:
         from eigenlens.tasks._detect import detect_files
 
-        layout = Layout(_COLUMNS, _cells, print_finding, _count_faces, _mark_face)
-        findings = detect_files(inputs, min_face, every)
-        failed = print_rows(findings, layout, form, every, annotate, reporter)
+        layout = Layout(_COLUMNS, _cells, print_face, _count_faces)
+        faces = detect_files(inputs, min_face, every)
+        failed = print_rows(faces, layout, form, every, annotate, reporter)
     raise Exit(1 if failed else 0)

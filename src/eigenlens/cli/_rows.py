@@ -57,13 +57,12 @@ class Appearances:
 
 @dataclass(frozen=True)
 class Layout:
-    """How one command shows a result, which has a ``path``, a ``time`` and an ``error``."""
+    """How one command shows an `Answer`."""
 
     header: Sequence[str]
     cells: Callable[[Any], Sequence[Any]]
     print_plainly: Callable[[Any], None]
     present: Callable[[list[Any]], Iterable[str]]  # what a video's summary says of a frame
-    mark: Callable[[Any], Any]
 
 
 def print_rows(
@@ -96,8 +95,7 @@ def print_rows(
             elif annotate and not errors:
                 from eigenlens.report._annotate import write_annotated
 
-                marks = [mark for row in rows if (mark := layout.mark(row))]
-                write_annotated(path, marks, annotate)
+                write_annotated(path, rows, annotate)
         reporter.make_room()
         for line in appearances.lines(path):
             print(printable(line))

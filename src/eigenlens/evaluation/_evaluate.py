@@ -1,7 +1,9 @@
 """Evaluates recipes and saved models."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,15 +26,14 @@ from eigenlens.evaluation._rounds import (
     try_strangers,
 )
 from eigenlens.evaluation._splits import Split
-from eigenlens.faces._finder import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
-from eigenlens.io._pictures import Pictures
 from eigenlens.model._fit import HELD_BYTES, read_all
+from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
-from eigenlens.model._settings import apply_settings
 from eigenlens.model._structure import all_steps
 from eigenlens.recipes._blueprint import Blueprint
 from eigenlens.recipes._recipes import AutoModel
+from eigenlens.recipes._settings import apply_settings
 
 MOST_VALUES = 1000
 
@@ -51,64 +52,77 @@ def _share_settings(drafts: Sequence[Model], settings: Mapping[str, Any]) -> lis
     return shares
 
 
-def _variants(
-    drafts: Sequence[Model], settings: Mapping[str, Any], sweep: Mapping[str, Sequence[Any]]
-) -> list[list[tuple[dict[str, Any], dict[str, Any]]]]:
-    """For each recipe and each value that applies to it: all its settings, and the swept one."""
+def _swept_values(sweep: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Each distinct value as a setting, or one empty setting if nothing is swept."""
     if len(sweep) > 1:
         raise SettingError(
             f"Only one parameter can have several values, got {first_few([*sweep])}."
         )
-    steps: list[dict[str, Any]] = [{}]
     for key, values in sweep.items():
         check_list(f"The sweep of {key}", values, MOST_VALUES)
         plain = (value.item() if isinstance(value, np.generic) else value for value in values)
-        steps = list({repr(value): {key: value} for value in plain}.values())
-    shares = [_share_settings(drafts, {**settings, **step}) for step in steps]
-    variants = []
-    for index in range(len(drafts)):
-        pairs = [(share[index], step) for share, step in zip(shares, steps, strict=True)]
-        variants.append(pairs if sweep.keys() <= pairs[0][0].keys() else [(pairs[0][0], {})])
-    return variants
+        return list({repr(value): {key: value} for value in plain}.values())
+    return [{}]
 
 
-class _FirstReadings:
-    """Reads the set once for each recipe before it is divided, so that all share the copies found.
+@dataclass
+class _Contender:
+    """One recipe of a comparison."""
+
+    name: str
+    variants: list[tuple[Blueprint, dict[str, Any]]]  # each with its swept value, if it has one
+    skip_bad: bool
+    benches: Benches = field(default_factory=dict)  # read before the set was divided
+
+    def read(self, plan: Plan) -> Benches:
+        trained = next(plan.rounds())[0]
+
+        def read_for(blueprint: Blueprint) -> Benches:
+            pick = blueprint.pick(plan.pictures[trained], plan.data.labels[trained])
+            bench = bench_for(blueprint, pick, plan, len(trained), self.skip_bad)
+            return {pick.recipe if pick else None: bench}
+
+        if len(self.variants) > 1:
+            with suppress(InputError):  # a sweep may start at a value that fails
+                return read_for(self.variants[0][0])
+        return read_for(self.variants[-1][0])
+
+    def results(self, splits: Sequence[Split], plans: Sequence[Plan]) -> Iterator[Evaluation]:
+        """A combination that fails is left out with a note, unless all do."""
+        n_failures = 0
+        for split, plan in zip(splits, plans, strict=True):
+            benches, self.benches = self.benches, {}
+            # Not those in which a label chose the face of an image that this plan tests.
+            benches = {k: b for k, b in benches.items() if np.isin(b.chosen, plan.untested).all()}
+            for blueprint, swept in self.variants:
+                varied = ({split.kind: split.count} if len(splits) > 1 else {}) | swept
+                benches = {k: b for k, old in benches.items() if (b := old.with_settings(swept))}
+                try:
+                    result = evaluate_recipe(blueprint, plan, self.skip_bad, benches)
+                except InputError as error:
+                    if (n_failures := n_failures + 1) == len(splits) * len(self.variants):
+                        raise
+                    place = ", ".join(f"{key} {value}" for key, value in varied.items())
+                    note(f"Left out {self.name} at {place}: {error}")
+                else:
+                    yield replace(result, recipe=self.name, varied=varied)
+
+
+def _find_copies(contenders: list[_Contender], plan: Plan) -> Array:
+    """Each recipe reads the set before it is divided, so that all share the copies that any finds.
 
     What fits in memory is kept for the first rounds.
     """
-
-    def __init__(self, blueprints: list[list[Blueprint]], skip_bad: bool) -> None:
-        self._blueprints, self._skip_bad = blueprints, skip_bad
-        self._kept: dict[int, Benches] = {}
-
-    def _read(self, blueprints: list[Blueprint], plan: Plan) -> tuple[str | None, Bench]:
-        trained, first = next(plan.rounds())[0], blueprints[0]
-        try:
-            pick = first.pick(Pictures.of(plan.data.paths[trained]), plan.data.labels[trained])
-            bench = bench_for(first, pick, plan, len(trained), self._skip_bad)
-        except InputError:
-            if len(blueprints) == 1:
-                raise
-            return self._read(blueprints[-1:], plan)  # a sweep may start at a value that fails
-        return pick.recipe if pick else None, bench
-
-    def find_copies(self, plan: Plan) -> Array:
-        self._untested, pairs, room = plan.untested, [], float(HELD_BYTES)
-        for index, blueprints in enumerate(self._blueprints):
-            picked, bench = self._read(blueprints, plan)
-            pairs.append(copies_in(bench.reading))
-            if (size := bench.reading.stream.held_bytes) <= room or not self._kept:
-                self._kept[index], room = {picked: bench}, room - size
-        return np.hstack(pairs)
-
-    def take(self, index: int, plan: Plan) -> Benches:
-        """Nothing if a label chose the face of an image that this plan tests."""
-        benches = self._kept.pop(index, {})
-        return benches if np.isin(self._untested, plan.untested).all() else {}
+    pairs, room = [], float(HELD_BYTES)
+    for contender in contenders:
+        (bench,) = (benches := contender.read(plan)).values()
+        pairs.append(copies_in(bench.reading))
+        if (size := bench.reading.stream.held_bytes) <= room or contender is contenders[0]:
+            contender.benches, room = benches, room - size
+    return np.hstack(pairs)
 
 
-@recalling_faces()
+@caching_searches()
 def evaluate(
     data: Data,
     recipes: Sequence[str | Pipeline] = ("auto",),
@@ -165,44 +179,24 @@ def evaluate(
     recipes = [recipes] if isinstance(recipes, str | Pipeline) else recipes
     if test is not None and split is not None:
         raise SettingError("Give a test set or a way to split the data, not both.")
-    splits = (
-        [split or Split()]
-        if split is None or isinstance(split, Split)
-        else list(dict.fromkeys(split))
-    )
+    splits = list(dict.fromkeys(split)) if isinstance(split, Iterable) else [split or Split()]
     if len({replace(s, count=2) for s in splits}) != 1:
         raise SettingError("Give one or more splits that differ only in their counts.")
     drafts = [Blueprint(recipe, detect=detect).draft() for recipe in recipes]
-    variants = _variants(drafts, settings or {}, sweep or {})
+    values = _swept_values(sweep or {})
+    shares = [_share_settings(drafts, {**(settings or {}), **value}) for value in values]
+    contenders = []
+    for index, name in enumerate(distinct_names([draft.name for draft in drafts])):
+        own = [Blueprint(recipes[index], share[index], detect, device) for share in shares]
+        is_swept = values[0].keys() <= shares[0][index].keys()
+        variants = list(zip(own, values if is_swept else [{}], strict=False))
+        contenders.append(_Contender(name, variants, skip_bad))
     training, testing = read_dataset(data), None if test is None else read_dataset(test)
     for column in (by := as_several(by)):
         (testing or training).column(column)
-    blueprints = [
-        [Blueprint(recipe, changes, detect, device) for changes, _ in own]
-        for recipe, own in zip(recipes, variants, strict=True)
-    ]
-    readings = _FirstReadings(blueprints, skip_bad)
-    plans = make_plans(training, testing, splits, group, strangers, readings.find_copies)
-    results: list[Evaluation] = []
-    for index, name in enumerate(distinct_names([draft.name for draft in drafts])):
-        own = variants[index]
-        failures: list[str] = []
-        for way, plan in zip(splits, plans, strict=True):
-            benches = readings.take(index, plan)
-            for blueprint, (_, swept) in zip(blueprints[index], own, strict=True):
-                varied = ({way.kind: way.count} if len(splits) > 1 else {}) | swept
-                benches = {k: b for k, old in benches.items() if (b := old.with_settings(swept))}
-                try:
-                    result = evaluate_recipe(blueprint, plan, skip_bad, benches)
-                except InputError as error:
-                    failures.append(str(error))
-                    if len(failures) == len(splits) * len(own):
-                        raise
-                    place = ", ".join(f"{key} {value}" for key, value in varied.items())
-                    note(f"Left out {name} at {place}: {error}")
-                else:
-                    results.append(replace(result, recipe=name, columns=by, varied=varied))
-    return results
+    find_copies = partial(_find_copies, contenders)
+    plans = make_plans(training, testing, splits, group, strangers, find_copies)
+    return [replace(r, columns=by) for own in contenders for r in own.results(splits, plans)]
 
 
 def _among(paths: Array, sources: Sequence[str]) -> list[str]:
@@ -229,16 +223,17 @@ def evaluate_model(
     24
     """
     model, testing = Model.of(model), read_dataset(data)
+    if isinstance(model.head.classes_[0], str):  # then 7 means "7", as it would in a file
+        testing = replace(testing, labels=testing.labels.astype(str))
     for column in (by := as_several(by)):
         testing.column(column)
     plan = make_plans(None, testing, [Split()], group, strangers)[0]
     seconds: dict[str, float] = {}
     with timed(seconds, "reading"):
-        bench = Bench(model, read_all(model, plan.data, skip_bad))
+        bench = Bench(model, read_all(model, plan.pictures, plan.data.labels, skip_bad))
     with timed(seconds, "testing"):
         trials = bench.test(model, plan.test_sets[0])
-    count, open_set = model.facts.get("training images", ""), None
-    n_train = int(count) if count.isdecimal() else None
+    n_train, open_set = model.n_train_, None
     if not model.gallery:
         note("This model keeps no list of its training images. Be sure that these are others.")
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from eigenlens.evaluation._splits import Split
 from eigenlens.io._dataset import Dataset, text_array
 from eigenlens.io._find import find_images
 from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import read_image
 from eigenlens.model._fit import Reading
 from eigenlens.model._stream import join
 from eigenlens.ops.linalg._copies import FEWEST_FEATURES, Neighbourhoods, sketch
@@ -24,13 +26,14 @@ from eigenlens.ops.pixels._duplicates import (
     thumbnail,
 )
 
+_DECODED = 6 * THUMBNAIL_SIDE, 6 * THUMBNAIL_SIDE
 _TOLERANCE = 0.02  # distance between thumbnails of unit length; a second JPEG save gives 0.01
 
 
 def _thumbnails(_: None, pictures: Pictures) -> Array:
     def of_picture(index: int) -> Array:
         try:
-            return thumbnail(pictures.decode(index, (6 * THUMBNAIL_SIDE,) * 2))
+            return thumbnail(read_image(pictures.source(index), shrink_to=_DECODED))
         except InputError:  # it is reported when it is read for the model
             return np.full((THUMBNAIL_SIDE,) * 2, np.nan, np.float32)
 
@@ -54,7 +57,7 @@ def copies_in(reading: Reading) -> Array:
     sketches = join(reading.stream.then(_sketches).batches("Looking for copies"), len(images))
     if isinstance(sketches, list) or sketches.shape[1] < FEWEST_FEATURES:
         return np.empty((2, 0), int)
-    codes = np.unique_inverse(reading.data.labels[images])[1]
+    codes = np.unique_inverse(reading.labels[images])[1]
     first, second = links = Neighbourhoods.of(sketches, codes).links()
     # A label whose pictures are all the same to the model, as blank pages are, is that by nature.
     kinds = np.unique(np.c_[codes, merge_groups(len(codes), [first], [second])], axis=0)[:, 0]
@@ -71,6 +74,10 @@ class Plan:
     protocol: str
     n_crossing: int
     sources: dict[str, str]  # where each part was read from
+
+    @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures.of(self.data.paths)
 
     def rounds(self) -> Iterator[tuple[Array, Array]]:
         return ((np.setdiff1d(self.pool, tested), tested) for tested in self.test_sets)
@@ -122,7 +129,8 @@ def make_plans(
     }
     if strangers is not None:
         paths = find_images(strangers)
-        parts.append(Dataset(text_array(paths), text_array([""] * len(paths))))
+        nobody = type(parts[0].labels[0])()  # never compared, but of the labels' own type
+        parts.append(Dataset(text_array(paths), text_array([nobody] * len(paths))))
         sources["Not enrolled"] = ", ".join(map(str, as_several(strangers)))
     data = _join(parts)
     every, labels = np.arange(len(data)), data.labels

@@ -176,7 +176,7 @@ class Evaluation:
     def known_named(self) -> float | None:
         """The share of tests that pass the threshold with the right label, if there is one."""
         named = self.right & self.trials["named"]
-        return float(named.mean()) if self.model.knows_strangers else None
+        return float(named.mean()) if self.model.answers_unknown else None
 
     @property
     def strangers_named(self) -> float | None:

@@ -1,7 +1,7 @@
 """Takes one recipe through the rounds of a plan."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._messages import InputError, first_few, note, progress
+from eigenlens._messages import InputError, first_few, note, option, progress
 from eigenlens._types import Array
 from eigenlens.evaluation._plan import Plan
 from eigenlens.evaluation._result import TRIAL, Evaluation, OpenSet, words_for
 from eigenlens.evaluation._splits import Split
-from eigenlens.io._pictures import Pictures
+from eigenlens.faces._crop import names_people
 from eigenlens.model._fit import Reading, read_all
 from eigenlens.model._model import Model
-from eigenlens.model._settings import apply_settings
 from eigenlens.model._stream import Crops, Stream
 from eigenlens.recipes._auto import Pick
 from eigenlens.recipes._blueprint import Blueprint
+from eigenlens.recipes._settings import apply_settings
 from eigenlens.steps.heads._base import Classifier
 from eigenlens.store._file import stored_bytes
 
@@ -34,20 +34,20 @@ def timed(seconds: dict[str, float], key: str) -> Iterator[None]:
     seconds[key] = seconds.get(key, 0) + perf_counter() - start
 
 
-def _judge(classifier: Classifier, features: Any) -> Array:
+def _decide(head: Classifier, features: Any) -> Array:
     """Each class's raw score, then the best class's reported score and whether it is named."""
-    raw = classifier.raw_scores(features)
-    scores = classifier.calibrate(features, raw)
-    return np.column_stack([raw, scores.max(1), classifier.accepts(features, scores)])
+    decision = head.decide(features)
+    return np.column_stack([decision.raw_scores, decision.scores.max(1), decision.named])
 
 
 @dataclass(frozen=True)
 class Bench:
-    """``model`` has its intake fitted. Every fit takes a copy of it."""
+    """``model`` has its first steps fitted. Every fit takes a copy of it."""
 
     model: Model
     reading: Reading
     seconds: float = 0  # that the reading took
+    chosen: Sequence[int] = ()  # the images in which the label could choose the region
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Bench | None":
         """On the same reading; None if a setting may be for a step that has read already."""
@@ -62,22 +62,17 @@ class Bench:
         self.reading.fit(model.chain, images)
         return model
 
-    def _judged(self, model: Model, images: Array) -> Iterator[tuple[Array, Array]]:
-        """Batches of places in ``images``, with their `_judge`."""
-        # Which framing of a face is best depends on the gallery, so that cannot be read once.
-        again = self.reading.detected[images] & (model is not self.model and model.tries_framings)
-        crops = Crops(
-            Pictures.of(self.reading.data.paths[images[again]]), model.intake(answering=True)
-        )
+    def _decisions(self, model: Model, images: Array) -> Iterator[tuple[Array, Array]]:
+        """Batches of places in ``images``, with what the head makes of them."""
+        # Where the crop depends on the head, it cannot be read once for all rounds.
+        is_refitted = model is not self.model
+        again = self.reading.has_box[images] & (is_refitted and model.crops_depend_on_head)
         held = self.reading.has_crop[images] & ~again
-        for chosen, stream in (
-            (held, self.reading.describe(model, images[held])),
-            (again, Stream(crops, (model.describe,))),
-        ):
-            rows = np.flatnonzero(chosen)
-            for batch in (
-                stream.then(partial(_judge, model.head)).batches("Testing") if len(rows) else ()
-            ):
+        crops = Crops(self.reading.pictures[images[again]], model.intake(answering=True))
+        streams = self.reading.describe(model, images[held]), Stream(crops, (model.describe,))
+        for rows, stream in zip(map(np.flatnonzero, (held, again)), streams, strict=True):
+            decided = stream.then(partial(_decide, model.head))
+            for batch in decided.batches("Testing") if len(rows) else ():
                 yield rows[: len(batch)], batch
                 rows = rows[len(batch) :]
 
@@ -86,11 +81,12 @@ class Bench:
         images = images[self.reading.faults[images] != "error"]
         trials = np.zeros(len(images), TRIAL)
         trials[:] = (0, None, np.inf, -np.inf, 0, False)
-        trials["image"], names = images, model.head.classes_.astype(str)
+        labels, names = self.reading.labels, model.head.classes_
+        trials["image"], names = images, names.astype(str) if isinstance(labels[0], str) else names
         code_of = {name: code for code, name in enumerate(names.tolist())}
-        for here, batch in self._judged(model, images):
+        for here, batch in self._decisions(model, images):
             scores, sound = batch[:, :-2], self.reading.faults[images[here]] == ""
-            truth = np.array([code_of.get(t, -1) for t in self.reading.data.labels[images[here]]])
+            truth = np.array([code_of.get(t, -1) for t in labels[images[here]]])
             own = scores[np.arange(len(batch)), truth][:, None]
             ahead = (scores > own) | ((scores == own) & (np.arange(len(names)) < truth[:, None]))
             trials["guess"][here] = names[scores.argmax(1)].tolist()
@@ -110,7 +106,7 @@ def try_strangers(
     bench: Bench, plan: Plan, model: Model, trained: Array, trials: Array
 ) -> OpenSet | None:
     """Strangers against known people: those given, or else a fifth of the people held out."""
-    has_threshold, words = model.knows_strangers, words_for(model.names_people)
+    has_threshold, words = model.answers_unknown, words_for(names_people(model))
     if len(plan.strangers):
         return OpenSet(trials, bench.test(model, plan.strangers), "the folder given", has_threshold)
     labels, tested = plan.data.labels, trials["image"]
@@ -145,7 +141,7 @@ def conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -
     if not len(trials):
         raise InputError("None of the test images can be read.")
     if len(plan.strangers) and not model.gallery:
-        note(f"{name} keeps no gallery, so it is not tested on --strangers.")
+        note(f"{name} keeps no gallery, so it is not tested on {option('strangers')}.")
     seen = np.array([guess is not None for guess in trials["guess"]])
     if unseen := sorted(set(plan.data.labels[trials["image"][seen & np.isinf(trials["rank"])]])):
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
@@ -163,16 +159,17 @@ def bench_for(
     blueprint: Blueprint, pick: Pick | None, plan: Plan, n_training: int, skip_bad: bool
 ) -> Bench:
     start = perf_counter()
-    model = blueprint.start(Pictures.of(plan.data.paths[plan.pool]), pick)
-    reading = read_all(model, plan.data, skip_bad, model.chain, n_training, plan.untested)
-    return Bench(model, reading, perf_counter() - start)
+    model = blueprint.start(plan.pictures[plan.pool], pick)
+    to_fit = model.chain, n_training, plan.untested
+    reading = read_all(model, plan.pictures, plan.data.labels, skip_bad, *to_fit)
+    return Bench(model, reading, perf_counter() - start, plan.untested.tolist())
 
 
 def evaluate_recipe(
     blueprint: Blueprint, plan: Plan, skip_bad: bool, benches: Benches
 ) -> Evaluation:
     seconds: dict[str, float] = {}
-    name, pictures, rounds, sizes = blueprint.draft().name, Pictures.of(plan.data.paths), [], []
+    name, pictures, rounds, sizes = blueprint.draft().name, plan.pictures, [], []
     used: Benches = {}
     for trained, tested in plan.rounds():
         with timed(seconds, "training"):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eigenlens.evaluation._result import Evaluation, Rate, Words, words_for
+from eigenlens.faces._crop import names_people
 from eigenlens.io._find import natural_order
 
 NO_FACE = "(no face)"
@@ -26,7 +27,7 @@ def title(result: Evaluation) -> str:
 
 
 def words(results: Sequence[Evaluation]) -> Words:
-    return words_for(any(result.model.names_people for result in results))
+    return words_for(any(names_people(result.model) for result in results))
 
 
 def overview(results: Sequence[Evaluation]) -> str:
@@ -162,7 +163,7 @@ def is_sweep(results: Sequence[Evaluation]) -> bool:
 
 
 def _named(result: Evaluation) -> list[str]:
-    return named_shares(result) if result.model.knows_strangers else []
+    return named_shares(result) if result.model.answers_unknown else []
 
 
 def grids(results: Sequence[Evaluation]) -> list[Table]:

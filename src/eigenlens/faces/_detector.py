@@ -4,6 +4,7 @@ A place is two complex numbers: its centre x + iy, and its axis, whose length is
 and whose angle is the clockwise tilt.
 """
 
+import cmath
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,11 +13,12 @@ import numpy as np
 from eigenlens._machine import map_parallel, spans
 from eigenlens._types import Array
 from eigenlens._weights import load_weights
+from eigenlens.faces._finder import SURE_SCORE, Detection
 from eigenlens.kernels._convolve import LANES, convolve
 from eigenlens.ops.pixels._grey import with_border
+from eigenlens.ops.pixels._resize import cast_pixels
 from eigenlens.ops.pixels._views import Pyramid
 
-DETECTOR_WEIGHTS = "scan-1", "check-1", "landmarks-1"
 FACE_PIXELS = {"scan": 18, "check": 28, "landmarks": 48}
 """The side of a face in each network's view."""
 _DARK = 8  # added before the logarithm, which would magnify the noise in black
@@ -77,6 +79,10 @@ _LOGS = as_input(np.arange(256, dtype=np.float32), False)
 _MARGIN = 7  # round each level, so that a face at the edge is found
 _BAND_PIXELS = 1 << 16  # scanned at once, which keeps the layers in cache
 _VIEWS_AT_ONCE = 12
+# Log odds. A search tries thousands of places, so a check of just one can ask for much less.
+_FAINT, _FAINT_AT_ONE_PLACE = -1.0, -2.0
+_USUAL_PLACES = 300
+_SIZE_ERROR = 0.8  # a face of the smallest size may be measured as this share of it
 _BESIDE = np.array([[0], [2], [1], [1]])  # the rows of a cell's four neighbours, in a padded map
 
 
@@ -149,7 +155,7 @@ def _scan(pyramid: Pyramid, turns: int) -> Places:
     return found.take(np.argsort(-found.scores)[: 64 + pyramid.levels[0].size // 400])
 
 
-def look(name: str, pyramid: Pyramid, places: Places, mirrored: bool = True) -> Places:
+def run_network(name: str, pyramid: Pyramid, places: Places, mirrored: bool = True) -> Places:
     """A network's verdict on each place, averaged with that on its mirror image."""
     net = network(name)
 
@@ -173,13 +179,13 @@ def look(name: str, pyramid: Pyramid, places: Places, mirrored: bool = True) -> 
 
 
 def with_landmarks(pyramid: Pyramid, checked: Places) -> Places:
-    marked = look("landmarks", pyramid, checked)
-    return marked._replace(scores=(checked.scores + marked.scores) / 2)
+    refined = run_network("landmarks", pyramid, checked)
+    return refined._replace(scores=(checked.scores + refined.scores) / 2)
 
 
 def _faces_at(pyramid: Pyramid, turns: int) -> Places:
-    places = look("check", pyramid, _scan(pyramid, turns).distinct(0.2, 1.3), False)
-    places = look("check", pyramid, places.above(_CHECKED).distinct(0.25, 1.5))
+    places = run_network("check", pyramid, _scan(pyramid, turns).distinct(0.2, 1.3), False)
+    places = run_network("check", pyramid, places.above(_CHECKED).distinct(0.25, 1.5))
     return with_landmarks(pyramid, places.above(_RECHECKED).distinct(0.3, 1.5))
 
 
@@ -192,3 +198,54 @@ def find_places(image: Array, smallest: float, least: float = FOUND) -> Places:
     if not (found[0].scores >= SURE).any():
         found += [_faces_at(pyramid, turns).above(SURE) for turns in (1, 2, 3)]
     return _join(found).distinct(0.42, 3)
+
+
+@cache
+def _framing() -> dict[str, Array]:
+    arrays = load_weights("framing-1")
+    return {name: array.view(np.complex64) for name, array in arrays.items()}
+
+
+def squared(face: Detection) -> Detection:
+    """The square that framings are measured in: a fifth larger, and set by the landmarks."""
+    assert face.landmarks is not None
+    points = face.landmarks @ [1, 1j]
+    shift, axis = ((points - points.mean()) @ _framing()["square"]).tolist()
+    middle = complex(points.mean()) + shift
+    return face._replace(x=middle.real, y=middle.imag, side=abs(axis), angle=cmath.phase(axis))
+
+
+def detect_faces(image: Array, smallest: float, *, faint: bool = False) -> list[Detection]:
+    """The faces of a uint8 image. The main one, large, central and clear, comes first."""
+    least = _FAINT if faint else FOUND
+    places = find_places(image, smallest, least)
+    sides = np.abs(places.axes)
+    # The more places a picture has for a face of some size, the likelier a false one is.
+    bars = least + np.log(np.maximum(image.size / sides**2 / _USUAL_PLACES, 1)) / 2
+    places = places.take(
+        (sides >= _SIZE_ERROR * smallest) & (places.scores >= np.minimum(bars, SURE))
+    )
+    x, y, axes = places.centres.real, places.centres.imag, places.axes
+    strengths = 1 / (1 + np.exp(-places.scores)) / SURE_SCORE
+    off_centre = (x / image.shape[1] - 0.5) ** 2 + (y / len(image) - 0.5) ** 2
+    prominence = np.abs(axes) ** 2 * np.exp(np.minimum(places.scores - SURE, 0) - 8 * off_centre)
+    rows = np.column_stack([x, y, np.abs(axes), np.angle(axes), strengths]).tolist()
+    points = np.stack([places.landmarks.real, places.landmarks.imag], 2)
+    return [Detection._make([*rows[i], points[i]]) for i in np.argsort(-prominence, kind="stable")]
+
+
+def has_face_at(image: Array, x: float, y: float, side: float, *, faint: bool) -> bool:
+    """Whether a uint8 image has an upright face whose `squared` is about this one."""
+    shift, size = _framing()["typical"].tolist()
+    side /= abs(size)
+    y -= shift.imag * side
+    if (bright := np.percentile(image[:: len(image) // 64 + 1], 98)) < 100:
+        image = cast_pixels(image * np.float32(200 / max(bright, 8)), np.uint8)
+    shrink = max(side / FACE_PIXELS["landmarks"], 1)
+    pyramid = Pyramid(image, shrink, max(min(image.shape) / shrink / 2.5, 1))
+    guess = Places(np.array([complex(x, y)]), np.array([side + 0j]), np.zeros(1), np.zeros((1, 0)))
+    face = run_network("check", pyramid, guess)
+    if face.scores[0] < SURE:
+        face = with_landmarks(pyramid, face)
+    near = abs(face.centres[0] - complex(x, y)) < side / 3 and 0.7 < abs(face.axes[0]) / side < 1.4
+    return bool(near and face.scores[0] >= (_FAINT_AT_ONE_PLACE if faint else FOUND))

@@ -1,7 +1,7 @@
 """From face crops to embeddings: histograms round landmarks, PCA twice, and one linear map."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from eigenlens._machine import map_parallel, spans
 from eigenlens._types import Array, Images
 from eigenlens._weights import load_weights
-from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, look
+from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, run_network
 from eigenlens.faces._patterns import channels, patch_histograms
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.pixels._depth import as_8_bit
@@ -20,7 +20,7 @@ from eigenlens.ops.pixels._views import Pyramid
 _FACE_SHARE = 0.7  # of the crop's side, as `FaceCrop` aligns it
 _LONGEST = 256
 _FAINT = -2.0  # log odds
-_NEAR = 0.1  # in sides of the face; from further off, one look sets the landmarks less well
+_NEAR = 0.1  # in sides of the face; from further off, one pass sets the landmarks less well
 EMBEDDING_WEIGHTS = "embedding-1"
 _COUNTED_AT_ONCE = 8  # the histograms of this many faces stay in cache
 _MAPPED_AT_ONCE = 128  # enough to pay for reading the map from memory
@@ -40,31 +40,31 @@ SCALES = (
 )
 
 
-class Marked(NamedTuple):
+class Landmarked(NamedTuple):
     pyramid: Pyramid
     landmarks: Array  # x + iy
 
 
-def mark(crop: Array, mean_shape: Array) -> Marked:
+def set_landmarks(crop: Array, mean_shape: Array) -> Landmarked:
     """A crop that shows no face gets ``mean_shape``, which is in sides from a face's centre."""
     pixels = resize(as_8_bit(crop), fit_within(crop.shape, _LONGEST))
     pyramid = Pyramid(pixels, math.sqrt(2), max(min(pixels.shape) / 2.1, 1))
     centre, side = pyramid.size / 2, _FACE_SHARE * math.sqrt(pixels.size)
     guess = Places(np.array([centre]), np.array([side + 0j]), np.zeros(1), np.zeros((1, 0)))
-    face = look("landmarks", pyramid, guess)
+    face = run_network("landmarks", pyramid, guess)
     moved = max(abs(face.centres[0] - centre), abs(face.axes[0] - side)) / side
     if moved > _NEAR or face.scores[0] < _FAINT:
-        face = look("landmarks", pyramid, face)
+        face = run_network("landmarks", pyramid, face)
         if face.scores[0] < FOUND:
             found = find_places(pixels, max(side / 3, 12))
             if len(found.scores):
                 face = found.take(np.argsort(np.abs(found.centres - centre)))
             elif face.scores[0] < _FAINT:
-                return Marked(pyramid, centre + side * mean_shape)
-    return Marked(pyramid, face.landmarks[0])
+                return Landmarked(pyramid, centre + side * mean_shape)
+    return Landmarked(pyramid, face.landmarks[0])
 
 
-def upright(faces: Sequence[Marked], scale: Scale, mean_shape: Array) -> tuple[Array, Array]:
+def upright(faces: Sequence[Landmarked], scale: Scale, mean_shape: Array) -> tuple[Array, Array]:
     """Views, and the places in them of the scale's landmarks and of their twins."""
     points, shape = np.array([face.landmarks for face in faces]), mean_shape - mean_shape.mean()
     axes = (points * shape.conj()).sum(1) / np.square(np.abs(shape)).sum()
@@ -79,12 +79,12 @@ def upright(faces: Sequence[Marked], scale: Scale, mean_shape: Array) -> tuple[A
     return np.concatenate(views), places[:, [scale.landmarks, TWINS[scale.landmarks]]]
 
 
-def histograms(faces: Sequence[Marked], mean_shape: Array) -> list[Array]:
+def histograms(faces: Sequence[Landmarked], mean_shape: Array) -> list[Array]:
     """For each scale, an array (face, patch, cell, bin)."""
     return [patch_histograms(*upright(faces, scale, mean_shape), scale.reach) for scale in SCALES]
 
 
-def patches(faces: Sequence[Marked], mean_shape: Array, cell_axes: Array) -> Array:
+def patches(faces: Sequence[Landmarked], mean_shape: Array, cell_axes: Array) -> Array:
     """Shape (face, patch, values). All cells of a scale share their principal axes."""
     cells = [
         (counts.reshape(-1, axes.shape[1]) @ axes.T).reshape(*counts.shape[:3], -1)
@@ -101,39 +101,45 @@ def patch_components(values: Array, means: Array, axes: Array) -> Array:
     )
 
 
-class Projection(NamedTuple):
+class Weights(NamedTuple):
     mean_shape: Array
     cell_axes: Array
     patch_means: Array
     patch_axes: Array
     final_map: Array
 
-    def code_images(self, crop: Array) -> list[tuple[str, Array]]:
-        view, _ = upright([mark(crop, self.mean_shape)], SCALES[1], self.mean_shape)
-        return [picture for channel in channels(view) for picture in channel.pictures()]
-
-    def embed(self, crops: Images) -> Array:
-        return unit_rows(self._mapped(crops, lambda rows: rows @ self.final_map))
-
-    def components(self, crops: Images) -> Array:
-        """Scaled by the roots of their spreads, which suits a linear classifier best."""
-        scales = np.linalg.norm(self.patch_axes, axis=1).ravel() ** -0.5
-        return self._mapped(crops, lambda rows: rows * scales)
-
-    def _mapped(self, crops: Images, finish: Callable[[Array], Array]) -> Array:
-        def describe(part: Images) -> Array:
-            faces = [mark(crop, self.mean_shape) for crop in part]
-            return patches(faces, self.mean_shape, self.cell_axes)
-
-        rows = []
-        for batch in (crops[span] for span in spans(len(crops), _MAPPED_AT_ONCE)):
-            parts = [batch[span] for span in spans(len(batch), _COUNTED_AT_ONCE)]
-            values = np.concatenate(map_parallel(describe, parts, uses_blas=True))
-            rows.append(finish(patch_components(values, self.patch_means, self.patch_axes)))
-        return np.concatenate(rows)
-
 
 @cache
-def projection() -> Projection:
+def embedding_weights() -> Weights:
     arrays = load_weights(EMBEDDING_WEIGHTS)
-    return Projection(**arrays | {"mean_shape": arrays["mean_shape"] @ [1, 1j]})
+    return Weights(**arrays | {"mean_shape": arrays["mean_shape"] @ [1, 1j]})
+
+
+def code_images(crop: Array) -> list[tuple[str, Array]]:
+    """Those of the middle size, with titles."""
+    shape = embedding_weights().mean_shape
+    view, _ = upright([set_landmarks(crop, shape)], SCALES[1], shape)
+    return [picture for channel in channels(view) for picture in channel.pictures()]
+
+
+def _components(crops: Images) -> Iterator[Array]:
+    shape, cell_axes, patch_means, patch_axes, _ = embedding_weights()
+
+    def describe(part: Images) -> Array:
+        return patches([set_landmarks(crop, shape) for crop in part], shape, cell_axes)
+
+    for batch in (crops[span] for span in spans(len(crops), _MAPPED_AT_ONCE)):
+        parts = [batch[span] for span in spans(len(batch), _COUNTED_AT_ONCE)]
+        values = np.concatenate(map_parallel(describe, parts, uses_blas=True))
+        yield patch_components(values, patch_means, patch_axes)
+
+
+def embed(crops: Images) -> Array:
+    final_map = embedding_weights().final_map
+    return unit_rows(np.concatenate([rows @ final_map for rows in _components(crops)]))
+
+
+def scaled_components(crops: Images) -> Array:
+    """Scaled by the roots of their spreads, which suits a linear classifier best."""
+    scales = np.linalg.norm(embedding_weights().patch_axes, axis=1).ravel() ** -0.5
+    return np.concatenate([rows * scales for rows in _components(crops)])

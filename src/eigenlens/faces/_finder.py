@@ -1,38 +1,32 @@
-"""Finds the faces of a picture, and cuts them out upright."""
+"""Finds the faces of a picture, and cuts them out upright.
 
-import cmath
-import hashlib
+The detector is imported where it is used, so a model that finds no faces need not wait for Numba.
+"""
+
 import math
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from eigenlens._answer import Box
+from eigenlens._machine import map_parallel
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
-from eigenlens._weights import load_weights
-from eigenlens.faces._detector import (
-    FACE_PIXELS,
-    FOUND,
-    SURE,
-    Places,
-    find_places,
-    look,
-    with_landmarks,
-)
+from eigenlens.model._intake import Region, cached_search
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels
-from eigenlens.ops.pixels._views import Pyramid
 
-SURE_SCORE = 1 / (1 + math.exp(-SURE))
+DETECTOR_WEIGHTS = "scan-1", "check-1", "landmarks-1"
+SURE_SCORE = 1 / (1 + math.exp(-3))
 """A `Detection`'s strength is its score over this."""
-# Log odds. A search tries thousands of places, so a look at just one can ask for much less.
-_FAINT, _FAINT_AT_ONE_PLACE = -1.0, -2.0
-_USUAL_PLACES = 300
-_SIZE_ERROR = 0.8  # a face of the smallest size may be measured as this share of it
+UNCLEAR = "the face is unclear"
 UNMOVED = np.zeros(4)
+# A cut can be moved across and down and enlarged, by shares of the face's side, and turned.
+_NUDGES = np.diag([0.06, 0.06, 0.08, 0.1])
+_SMALLEST_UNASKED = 18  # pixels; below this, blurred specks begin to pass for faces
 
 
 class Detection(NamedTuple):
@@ -69,67 +63,6 @@ Detector: TypeAlias = Callable[[Array], list[Detection]]
 """Takes a uint8 image, and gives its faces with the main one first."""
 
 
-def check_min_face(min_face: Any) -> None:
-    if min_face is not None:
-        check_whole("min_face", min_face, 12, 100_000)
-
-
-def smallest_face(shape: tuple[int, ...], min_face: int | None, shrunk: int = 1) -> float:
-    """In pixels of an image that is ``shrunk`` times smaller than the user's picture."""
-    return max(min_face / shrunk, 12) if min_face else max(24, min(shape) / 64)
-
-
-@cache
-def _framing() -> dict[str, Array]:
-    arrays = load_weights("framing-1")
-    return {name: array.view(np.complex64) for name, array in arrays.items()}
-
-
-def squared(face: Detection) -> Detection:
-    """The square that framings are measured in: a fifth larger, and set by the landmarks."""
-    assert face.landmarks is not None
-    points = face.landmarks @ [1, 1j]
-    shift, axis = ((points - points.mean()) @ _framing()["square"]).tolist()
-    middle = complex(points.mean()) + shift
-    return face._replace(x=middle.real, y=middle.imag, side=abs(axis), angle=cmath.phase(axis))
-
-
-def detect_faces(image: Array, smallest: float, *, faint: bool = False) -> list[Detection]:
-    """The faces of a uint8 image. The main one, large, central and clear, comes first."""
-    least = _FAINT if faint else FOUND
-    places = find_places(image, smallest, least)
-    sides = np.abs(places.axes)
-    # The more places a picture has for a face of some size, the likelier a false one is.
-    bars = least + np.log(np.maximum(image.size / sides**2 / _USUAL_PLACES, 1)) / 2
-    places = places.take(
-        (sides >= _SIZE_ERROR * smallest) & (places.scores >= np.minimum(bars, SURE))
-    )
-    x, y, axes = places.centres.real, places.centres.imag, places.axes
-    strengths = 1 / (1 + np.exp(-places.scores)) / SURE_SCORE
-    off_centre = (x / image.shape[1] - 0.5) ** 2 + (y / len(image) - 0.5) ** 2
-    prominence = np.abs(axes) ** 2 * np.exp(np.minimum(places.scores - SURE, 0) - 8 * off_centre)
-    rows = np.column_stack([x, y, np.abs(axes), np.angle(axes), strengths]).tolist()
-    points = np.stack([places.landmarks.real, places.landmarks.imag], 2)
-    return [Detection._make([*rows[i], points[i]]) for i in np.argsort(-prominence, kind="stable")]
-
-
-def has_face_at(image: Array, x: float, y: float, side: float, *, faint: bool) -> bool:
-    """Whether a uint8 image has an upright face whose `squared` is about this one."""
-    shift, size = _framing()["typical"].tolist()
-    side /= abs(size)
-    y -= shift.imag * side
-    if (bright := np.percentile(image[:: len(image) // 64 + 1], 98)) < 100:
-        image = cast_pixels(image * np.float32(200 / max(bright, 8)), np.uint8)
-    shrink = max(side / FACE_PIXELS["landmarks"], 1)
-    pyramid = Pyramid(image, shrink, max(min(image.shape) / shrink / 2.5, 1))
-    guess = Places(np.array([complex(x, y)]), np.array([side + 0j]), np.zeros(1), np.zeros((1, 0)))
-    face = look("check", pyramid, guess)
-    if face.scores[0] < SURE:
-        face = with_landmarks(pyramid, face)
-    near = abs(face.centres[0] - complex(x, y)) < side / 3 and 0.7 < abs(face.axes[0]) / side < 1.4
-    return bool(near and face.scores[0] >= (_FAINT_AT_ONE_PLACE if faint else FOUND))
-
-
 class Frame(NamedTuple):
     """A crop's width, height and shift downwards, in sides of the face's square, and its pixels."""
 
@@ -143,41 +76,133 @@ ALIGNED = Frame(1.18, 1.18, 0.04, 160)
 """What `FaceEmbedding` was trained on. The face takes 0.7 of the side."""
 
 
-def cutter(image: Array, square: Detection, frame: Frame) -> Callable[[Array], Array]:
-    """Cuts the face out, nudged as for `Region.recut`."""
+@dataclass(frozen=True, eq=False)
+class AlignedFace(Picture):
+    """A face that was found earlier and cut to `ALIGNED`, given in the place of its photo."""
+
+    box: Box | None
+    landmarks: Array | None
+    score: float | None
+
+
+def check_min_face(min_face: Any) -> None:
+    if min_face is not None:
+        check_whole("min_face", min_face, 12, 100_000)
+
+
+def cutter(picture: Picture, square: Detection, frame: Frame) -> Callable[[Array], Picture]:
+    """A function that cuts the face out, moved by a sum of `_NUDGES`."""
     from eigenlens.ops.pixels._views import Surroundings
 
-    (width, height, down, columns), dtype = frame, image.dtype
+    width, height, down, columns = frame
+    shape, pixels = (round(columns * height / width), columns), picture.pixels
 
     def place(nudge: Array) -> tuple[float, float, float, float]:
         x, y, side, angle = nudge * [square.side, square.side, square.side, 1] + square[:4]
         x, y = x - math.sin(angle) * down * side, y + math.cos(angle) * down * side
         return x, y, width * side / columns, angle
 
-    around = Surroundings(image, *place(UNMOVED)[:3], (round(columns * height / width), columns))
-    return lambda nudge: cast_pixels(around.view(*place(nudge)), dtype)
+    channels = [pixels] if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)
+    parts = [Surroundings(channel, *place(UNMOVED)[:3], shape) for channel in channels]
+
+    def cut(nudge: Array) -> Picture:
+        views = [cast_pixels(part.view(*place(nudge)), pixels.dtype) for part in parts]
+        crop = np.dstack(views) if views[1:] else views[0]
+        return Picture(crop, picture.black_and_white, shape)
+
+    return cut
 
 
-_MOST_PICTURES = 50_000  # at about 2 kB each
-_found: ContextVar[dict[Hashable, list[Detection]] | None] = ContextVar("found", default=None)
+def _best_cut(cut: Callable[[Array], Picture], score: Callable[[list[Picture]], Array]) -> Picture:
+    """Climbs to the best score by a nudge each way on each axis, twice over."""
+    place, crop = (0.0,) * len(_NUDGES), cut(UNMOVED)
+    scores = {place: score([crop])[0]}
+    for nudge in (*_NUDGES, *_NUDGES):
+        beside = (tuple((place + sign * nudge).round(6).tolist()) for sign in (-1, 1))
+        if new := [other for other in beside if other not in scores]:
+            crops = [cut(np.array(other)) for other in new]
+            scores.update(zip(new, score(crops), strict=True))
+            place = max(scores, key=scores.__getitem__)
+            crop = crops[new.index(place)] if place in new else crop
+    return crop
 
 
-@contextmanager
-def recalling_faces() -> Iterator[None]:
-    token = _found.set({})
-    try:
-        yield
-    finally:
-        _found.reset(token)
+def _box(face: Detection, picture: Picture) -> Box:
+    """In pixels of the user's picture, and cut at its edges."""
+    corners = np.add([face.x, face.y], [[-face.side / 2], [face.side / 2]])
+    start, end = np.rint(corners.clip(0, picture.pixels.shape[1::-1]))
+    return Box(*np.rint([start, end - start] * picture.scale).astype(int).ravel().tolist())
 
 
-def recall(pixels: Array, search: Hashable, find: Callable[[], list[Detection]]) -> list[Detection]:
-    """``find()``, or what it gave for the same pixels and ``search`` in this job."""
-    if (found := _found.get()) is None:
-        return find()
-    key = hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape, search
-    if (faces := found.get(key)) is None:
-        faces = find()
-        if len(found) < _MOST_PICTURES:
-            found[key] = faces
-    return faces
+def _remark(faces: list[Detection], index: int) -> str | None:
+    if faces[index].strength < 1:
+        return UNCLEAR
+    if not index and any(other.side > 0.8 * faces[0].side for other in faces[1:]):
+        return f"{len(faces)} faces; took the most prominent"
+    return None
+
+
+@dataclass(frozen=True)
+class FaceFinder:
+    """The search behind `FaceCrop`, `find_faces` and `verify`."""
+
+    min_face: int | None = None
+    frame: Frame = ALIGNED
+    halved: bool = False  # whether the default for ``min_face`` is
+    detector: Detector | None = None
+
+    def smallest(self, picture: Picture) -> float:
+        """The side of the smallest face to look for, in the pixels at hand."""
+        if self.min_face:
+            return max(self.min_face / float(picture.scale.max()), 12)
+        usual = max(24, min(picture.pixels.shape[:2]) / 64)
+        return max(usual / 2, _SMALLEST_UNASKED) if self.halved else usual
+
+    def detect(self, picture: Picture, smallest: float, faint: bool = False) -> list[Detection]:
+        from eigenlens.faces._detector import detect_faces
+
+        pixels = picture.grey().to_depth().pixels
+        if self.detector:
+            return self.detector(pixels)
+        search = partial(detect_faces, pixels, smallest, faint=faint)
+        return cached_search(pixels, (smallest, faint), search)
+
+    def square(self, face: Detection) -> Detection:
+        from eigenlens.faces._detector import squared
+
+        return face if self.detector else squared(face)
+
+    def prepare(self, picture: Picture) -> Picture:
+        return picture.to_depth() if self.frame is ALIGNED else picture.without_stuck_pixels()
+
+    def find(
+        self,
+        picture: Picture,
+        only: int | None = None,
+        score: Callable[[list[Picture]], Array] | None = None,
+    ) -> list[Region]:
+        """As `Finder.find`. With ``score``, each face is framed as suits the model best."""
+        if isinstance(picture, AlignedFace):
+            plain = Picture.of(picture.pixels)
+            found = [] if self.frame is ALIGNED else self.find(plain, 0, score)
+            region = found[0] if found else Region(plain)
+            return [Region(region.picture, picture.box, picture.landmarks, picture.score, 1)]
+        picture = self.prepare(picture)
+        faces = self.detect(picture, self.smallest(picture))
+
+        def region_of(index: int) -> Region:
+            cut = cutter(picture, self.square(face := faces[index]), self.frame)
+            return Region(
+                _best_cut(cut, score) if score else cut(UNMOVED),
+                _box(face, picture),
+                None if face.landmarks is None else face.landmarks * picture.scale,
+                face.strength * SURE_SCORE,
+                len(faces),
+                remark=_remark(faces, index),
+            )
+
+        return map_parallel(region_of, [i for i in range(len(faces)) if only in (None, i)])
+
+    def regions(self, picture: Picture, only: int | None) -> list[Region]:
+        """`find` for an `Intake`."""
+        return self.find(picture, only) or [Region(None, fault="no face")]

@@ -15,7 +15,7 @@ from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.linalg._ridge import one_hot, solve_ridge
 
-_CROWDING = 0.85  # the share of a face's excess likeness to the commonest kinds that is taken off
+_CROWDING = 0.85  # the share of a face's excess likeness to the commonest faces that is taken off
 _SHARED = 0.3  # the same, of the gallery's other people's scores, which overlap with that
 _SAME_MOMENT = 0.8, 0.9  # cosines from which two photos count partly, and wholly, as one
 _MOST_COMPARED = 1000  # photos or people, so that time stays linear
@@ -75,10 +75,10 @@ class Templates(NamedTuple):
 
 
 class Population(NamedTuple):
-    """Faces as a mixture of kinds, such as small children or wearers of sunglasses."""
+    """Faces as a mixture, whose components are such as small children or wearers of sunglasses."""
 
     centres: Array
-    variances: Array  # within a kind, along each value; 1 along a usual face
+    variances: Array  # within a component, along each value; 1 along a usual face
     usual_likeness: Array
     # The mixture says nothing of what is unlike all faces, so that gains no more than a face can.
     least_likeness: Array
@@ -86,8 +86,19 @@ class Population(NamedTuple):
     tail: Array  # the normal distribution that fits look-alike strangers' highest scores
 
     def likeness(self, rows: Array) -> Array:
-        """To the two nearest kinds. Faces near a kind's centre resemble many people."""
+        """To the two nearest components. Faces near the centre of one resemble many people."""
         return np.asarray(np.partition(rows @ self.centres.T, -2, 1)[:, -2:].mean(1))
+
+    def could_have_made(self, rows: Array) -> bool:
+        """Whether unit rows spread their energy over their values as these faces' do.
+
+        Other libraries' features are far from that, even if they have as many values.
+        """
+        if rows.shape[1] != len(self.variances):
+            return False
+        energies = np.square(rows).mean(0).reshape(16, -1).sum(1)
+        ratios = energies / self.variances.reshape(16, -1).sum(1) * self.variances.sum()
+        return bool(((ratios > 0.25) & (ratios < 3)).all())
 
     def crowding(self, rows: Array) -> Array:
         likeness = np.maximum(self.likeness(rows), self.least_likeness)

@@ -1,21 +1,21 @@
 """In photos of several people, finds the one that the label means."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenlens._machine import count_jobs
-from eigenlens._messages import first_few, note
+from eigenlens._messages import first_few, note, option
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop
+from eigenlens.faces._finder import UNCLEAR
 from eigenlens.faces._population import pair_scores, pair_threshold
 from eigenlens.io._file_names import face_number
 from eigenlens.io._pictures import Pictures
-from eigenlens.model._intake import FACE_MISSING, UNCLEAR, Intake, Region, crops_in
+from eigenlens.model._intake import Intake, Region, crops_in
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._picture import luma
 
 _ALIKE, _POSSIBLE = 0.005, 0.05  # the shares of strangers that pass for either
 _MOST_ANCHORS = 256
@@ -54,47 +54,53 @@ def choose_faces(photos: Sequence[Array]) -> Choice:
 
 
 def numbered_faces(pictures: Pictures, regions: Sequence[Region]) -> dict[int, int]:
-    faces = enumerate(map(face_number, pictures.names))
-    return {i: face for i, face in faces if face is not None and regions[i].n_faces}
+    """By index, the face that a picture's name asks for."""
+    faces = ((i, face_number(pictures.names[i])) for i, r in enumerate(regions) if r.n_found)
+    return {index: face for index, face in faces if face is not None}
 
 
-def _embed_batch(intake: Intake, pictures: Pictures) -> list[Array]:
-    from eigenlens.faces._embedding import projection
+def _embed_faces(intake: Intake, pictures: Pictures) -> list[Array]:
+    from eigenlens.faces._embedding import embed
 
     found = [crops_in(regions) for regions in intake.read(pictures)]
-    crops = [crop for own in found for crop in own]
-    rows = projection().embed(crops) if crops else np.empty((0, 0))
+    crops = [luma(crop) for own in found for crop in own]
+    rows = embed(crops) if crops else np.empty((0, 0))
     return np.split(rows, np.cumsum([len(own) for own in found])[:-1])
 
 
-def _embed_all(intake: Intake, pictures: Pictures) -> list[Array]:
-    """Of the faces that the intake finds, in its order, whatever it would do with them."""
-    at = next(i for i, step in enumerate(intake.steps) if isinstance(step, FaceCrop))
-    own = Intake((*intake.steps[:at], intake.steps[at].as_aligned()))
-    if not all(isinstance(item, str) for item in pictures.items):
-        return _embed_batch(own, pictures)
-    batches = pictures.in_batches("Matching faces", _embed_batch, own, 16 * count_jobs())
-    return [rows for batch in batches for rows in batch]
+def take_faces(regions: list[Region], subjects: dict[int, int]) -> Array:
+    """Each picture's face: 0 unless it is among the ``subjects``, whose regions are updated."""
+    faces = np.zeros(len(regions), int)
+    for index, face in subjects.items():
+        if face >= regions[index].n_found:
+            advice = f"{option('min_face')} looks for smaller ones"
+            fault = f"without the face that its name numbers; {advice}"
+            regions[index] = regions[index]._replace(fault=fault)
+        else:
+            faces[index] = face
+            if regions[index].remark != UNCLEAR:  # the user need not check which face it is
+                regions[index] = regions[index]._replace(remark=None)
+    return faces
 
 
-def find_subjects(
-    intake: Intake, pictures: Pictures, labels: Array, regions: Sequence[Region]
-) -> dict[int, int]:
-    """By index, the face to learn of each picture that its main region says has several."""
-    counts = np.array([region.n_faces for region in regions])
+def choose_subjects(
+    intake: Intake, pictures: Pictures, labels: Array, regions: list[Region]
+) -> Array:
+    """`Finder.choose`, with an intake that cuts faces as the embedding needs them."""
+    counts = np.array([region.n_found for region in regions], int)
     subjects = numbered_faces(pictures, regions)
     counts[[index for index, face in subjects.items() if face >= counts[index]]] = 0
-    if not (counts > 1).any():
-        return subjects
-
     classes, codes = np.unique(labels, return_inverse=True)
     groups = []
-    for own in class_members(codes, len(classes)):
+    for own in class_members(codes, len(classes)) if (counts > 1).any() else ():
         alone, several = own[counts[own] == 1], own[counts[own] > 1]
         if set(several) - subjects.keys() and len(alone) + len(several) > 1:
             groups.append(np.r_[alone[spread_sample(len(alone), _REFERENCES)], several])
-    rows = iter(_embed_all(intake, pictures[np.concatenate(groups)]) if groups else ())
-    contested = []
+    if not groups:
+        return take_faces(regions, subjects)
+    compared = pictures[np.concatenate(groups)]
+    batches = compared.in_batches("Matching faces", _embed_faces, intake, 16 * count_jobs())
+    rows, contested = iter([faces for batch in batches for faces in batch]), []
     for group in groups:
         photos = {i: faces for i in group.tolist() if len(faces := next(rows)) == counts[i]}
         photos |= {i: photos[i][[subjects[i]]] for i in photos.keys() & subjects.keys()}
@@ -108,30 +114,4 @@ def find_subjects(
             f"Two people are in nearly all photos of {first_few(contested)}, so the more prominent "
             "was taken. If that is wrong, add a photo of the person alone."
         )
-    return subjects
-
-
-def with_subjects(
-    pictures: Pictures, regions: list[Region], subjects: dict[int, int]
-) -> tuple[Pictures, list[int]]:
-    """Pictures that stand for these faces, and which to read again.
-
-    Which face is no longer in doubt.
-    """
-    faces = np.zeros(len(pictures), int)
-    for index, face in subjects.items():
-        if face < regions[index].n_faces:
-            remark = UNCLEAR if regions[index].remark == UNCLEAR else None
-            faces[index], regions[index] = face, regions[index]._replace(remark=remark)
-        else:
-            regions[index] = regions[index]._replace(fault=FACE_MISSING)
-    return replace(pictures, faces=faces), np.flatnonzero(faces).tolist()
-
-
-def read_subjects(
-    intake: Intake, pictures: Pictures, regions: list[Region], subjects: dict[int, int]
-) -> None:
-    """Put the chosen faces in the place of the main ones."""
-    pictures, moved = with_subjects(pictures, regions, subjects)
-    for index, region in zip(moved, intake.main_regions(pictures[moved]), strict=True):
-        regions[index] = region
+    return take_faces(regions, subjects)

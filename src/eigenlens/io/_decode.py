@@ -11,9 +11,9 @@ from PIL.PpmImagePlugin import PpmImageFile
 
 from eigenlens._messages import note
 from eigenlens._types import Array, Size
-from eigenlens.io._bands import flatten
 from eigenlens.io._jpeg import Jpeg, decode_jpeg
 from eigenlens.io._open import Opened
+from eigenlens.ops.pixels._picture import flatten
 
 Decoded: TypeAlias = Image.Image | Array
 """An array is grey or RGB, of any depth."""
@@ -75,7 +75,7 @@ def _deep_values(picture: Any, opened: Opened) -> Array | None:
 
         codec = imagecodecs.png_decode if picture.format == "PNG" else imagecodecs.jpeg2k_decode
         if (bands := codec(opened.content())).dtype == np.uint16:
-            return flatten(bands, surely_alpha=True)
+            return flatten(bands)
     return None
 
 

@@ -3,92 +3,156 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby, islice, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from eigenlens._messages import InputError
-from eigenlens._types import Array, Size
-from eigenlens.io._read import Seen, read_image, see
-from eigenlens.io._runner import active_runner
+from eigenlens._machine import count_jobs
+from eigenlens._messages import InputError, progress
+from eigenlens._settings import check_number
+from eigenlens._types import Array
+from eigenlens.io._find import find_images
+from eigenlens.io._read import ENCODED, decode_picture
+from eigenlens.io._runner import Runner, active_runner
+from eigenlens.io._video import is_video, sample_frames
 from eigenlens.ops._arrays import as_images
+from eigenlens.ops.pixels._picture import Picture
+
+EVERY = 0.5
+"""Seconds between the frames of a video that are answered, unless the user says otherwise."""
 
 
-def is_one_picture(given: Any) -> bool:
-    if isinstance(given, np.ndarray) and given.dtype.kind in "buif":
-        return given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4)
-    return isinstance(given, str | os.PathLike | Image.Image)
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
 
 
-def needs_decoding(samples: Any) -> bool:
-    """Whether several pictures are anything but grey arrays."""
-    if isinstance(samples, str | os.PathLike | Image.Image):
+def _needs_decoding(given: Any) -> bool:
+    return isinstance(given, ENCODED) or hasattr(given, "picture")
+
+
+def gather(inputs: Any, *, videos: bool = False) -> list[Any]:
+    """One picture or several as a list, with the files of each folder in its place."""
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "buif":
+        is_one = inputs.ndim <= 2 or (inputs.ndim == 3 and inputs.shape[2] <= 4)
+    else:
+        is_one = _needs_decoding(inputs) or not isinstance(inputs, Iterable)
+    pictures: list[Any] = []
+    for are_paths, run in groupby([inputs] if is_one else inputs, _is_path):
+        given = list(run)
+        pictures += find_images(given, videos=videos) if are_paths else given
+    return pictures
+
+
+def holds_pictures(X: Any) -> bool:
+    """Whether a model was given pictures, and not rows or an array of another library."""
+    if _needs_decoding(X):
         raise InputError("Expected several pictures, got one. Put it in a list.")
-    kind = getattr(getattr(samples, "dtype", None), "kind", "")
-    if not (isinstance(samples, list | tuple) or kind in ("O", "U")):
-        return isinstance(samples, np.ndarray) and samples.ndim == 4
-    held = str, os.PathLike, Image.Image
-    return any(isinstance(item, held) or getattr(item, "ndim", 2) == 3 for item in samples)
+    if isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1:
+        return any(_needs_decoding(item) or np.ndim(item) > 1 for item in islice(X, 1))
+    return isinstance(X, np.ndarray) and X.ndim > 2
 
 
 @dataclass(frozen=True)
 class Pictures:
-    items: Array  # paths as text, images, or the error that reading one gave
+    items: Array  # a stack of grey images; or objects: paths as text, images, or a reading's error
     names: Array  # for messages
     folder: Path = field(default_factory=Path.cwd)  # what relative paths start from, on workers too
-    faces: Array | None = None  # which face of each stands for it, if not the main one
+    chosen: Array | None = None  # which region of each stands for it, if not the main one
     times: Array | None = None  # of frames, in seconds
 
     @classmethod
     def of(cls, given: Iterable[Any]) -> "Pictures":
-        items = np.fromiter(
-            (str(os.fspath(g)) if isinstance(g, str | os.PathLike) else g for g in given), object
-        )
+        if isinstance(given, np.ndarray) and given.ndim == 3:
+            stack = np.asarray(as_images(given))
+            return cls(stack, np.array([f"image {i}" for i in range(len(stack))], object))
+        items = np.fromiter((str(os.fspath(g)) if _is_path(g) else g for g in given), object)
         names = (item if isinstance(item, str) else f"image {i}" for i, item in enumerate(items))
         return cls(items, np.fromiter(names, object))
-
-    @classmethod
-    def of_samples(cls, X: Any) -> "Pictures":
-        """What a model's ``fit`` or ``predict`` was given."""
-        return cls.of(X if needs_decoding(X) else as_images(X))
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, indices: Any) -> "Pictures":
-        columns = {key: getattr(self, key) for key in ("items", "names", "faces", "times")}
+        columns = {key: getattr(self, key) for key in ("items", "names", "chosen", "times")}
         return replace(self, **{key: c[indices] for key, c in columns.items() if c is not None})
 
-    def face(self, index: int) -> int:
-        return 0 if self.faces is None else int(self.faces[index])
+    @property
+    def is_stack(self) -> bool:
+        return self.items.ndim == 3
 
-    def time(self, index: int) -> float | None:
-        return None if self.times is None else self.times[index]
+    @cached_property
+    def paths(self) -> list[str]:
+        """Empty for each picture that is no file."""
+        return [i if isinstance(i, str) else "" for i in self.items]
+
+    @property
+    def runner(self) -> Runner:
+        """Workers read files themselves. What is in memory stays here."""
+        return active_runner.get() if all(self.paths) else Runner()
 
     @cached_property
     def _is_elsewhere(self) -> bool:
         return self.folder != Path.cwd()
 
-    def _source(self, index: int) -> Any:
+    def source(self, index: int) -> Any:
         if isinstance(item := self.items[index], InputError):
             raise item
         return self.folder / item if isinstance(item, str) and self._is_elsewhere else item
 
-    def see(self, index: int) -> Seen:
-        return see(self._source(index))
-
-    def decode(self, index: int, shrink_to: Size | None = None) -> Array:
-        """A JPEG that is decoded smaller has other pixels, so no answer may use ``shrink_to``."""
-        if shrink_to and isinstance(self.items[index], str):
-            return read_image(self._source(index), shrink_to=shrink_to)
-        return self.see(index).pixels
+    def decode(self, index: int, colour: bool = False) -> Picture:
+        return decode_picture(self.source(index), colour)
 
     def in_batches(
         self, task: str, work: Callable[..., Any], shared: Any, length: int
     ) -> Iterator[Any]:
-        """``work(shared, batch)`` for each batch of files, here or on the cluster in use."""
-        active_runner.get().check_paths(self.items.tolist())
-        return active_runner.get().in_batches(task, work, shared, length, self)
+        """``work(shared, batch)`` for each batch, here or on the cluster in use."""
+        self.runner.check_paths(self.paths)
+        return self.runner.in_batches(task, work, shared, length, self)
+
+
+def _frames_then_error(path: str, every: float, colour: bool) -> Iterator[tuple[float | None, Any]]:
+    try:
+        yield from sample_frames(path, every, colour)
+    except InputError as error:
+        yield None, error
+
+
+def _over_video(
+    work: Callable[[Pictures], list[Any]], path: str, every: float, colour: bool
+) -> Iterator[Any]:
+    """A frame that is held is worked on once, and its answers are given for each of its times."""
+    samples = groupby(_frames_then_error(path, every, colour), lambda sample: id(sample[1]))
+    frames = (list(same) for _, same in samples)
+    while batch := list(islice(frames, 4 * count_jobs())):
+        progress("Reading video")
+        times = {same[0][0]: [time for time, _ in same] for same in batch}
+        firsts, images = zip(*(same[0] for same in batch), strict=True)
+        names = np.full(len(batch), path, object)
+        pictures = replace(Pictures.of(images), names=names, times=np.array(firsts, object))
+        for first, answers in groupby(work(pictures), lambda answer: answer.time):
+            yield from (replace(a, time=time) for time, a in product(times[first], answers))
+
+
+def over_media(
+    task: str,
+    work: Callable[[Any, Pictures], list[Any]],
+    shared: Any,
+    length: int,
+    inputs: Any,
+    every: float,
+    colour: bool = False,
+) -> Iterator[Any]:
+    """The answers of ``work(shared, batch)``. Videos are decoded here, even with a cluster."""
+    check_number("every", every)
+    pictures = Pictures.of(gather(inputs, videos=True))
+    for are_videos, run in groupby(range(len(pictures)), lambda i: is_video(pictures.paths[i])):
+        part = pictures[list(run)]
+        if are_videos:
+            for path in part.paths:
+                yield from _over_video(partial(work, shared), path, max(every, 1e-4), colour)
+        else:
+            for answers in part.in_batches(task, work, shared, length):
+                yield from answers

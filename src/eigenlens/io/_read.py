@@ -4,7 +4,8 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -14,64 +15,63 @@ from eigenlens._machine import map_parallel, spans
 from eigenlens._messages import note
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
-from eigenlens.io._bands import flatten, luma
 from eigenlens.io._decode import Decoded, decode, orientation_of, upright
 from eigenlens.io._limits import MAX_PIXELS
 from eigenlens.io._open import Opened, naming_errors, open_picture
-from eigenlens.ops._arrays import as_image, as_pixels
-from eigenlens.ops.pixels._depth import as_8_bit, as_16_bit, grey_range, to_depth
+from eigenlens.ops.pixels._depth import as_16_bit, grey_range, to_depth
+from eigenlens.ops.pixels._picture import Picture, flatten
 from eigenlens.ops.pixels._resize import MAX_SIDE, resize, resize_picture
 
-
-class Seen(NamedTuple):
-    pixels: Array
-    shrunk: int = 1  # the side of one of these, in pixels of the picture itself
-
-    @property
-    def size(self) -> Size:
-        """The picture's own width and height."""
-        return self.shrunk * self.pixels.shape[1], self.shrunk * len(self.pixels)
+ENCODED: Any = str, os.PathLike, bytes, bytearray, memoryview, io.IOBase, Image.Image, Picture
+"""All that stands for a picture, but an array."""
 
 
-def _is_deep(picture: Image.Image) -> bool:
-    return picture.mode[0] in "IF"
-
-
-def _opaque(picture: Image.Image) -> Image.Image:
-    if picture.mode == "LAB":
-        return picture.getchannel("L")
-    if not picture.has_transparency_data:
-        return picture
-    own = picture.convert("LA") if picture.mode == "La" else picture
-    return Image.alpha_composite(Image.new("RGBA", own.size, "white"), own.convert("RGBA"))
-
-
-def _grey(decoded: Decoded) -> Array:
+def _pixels(decoded: Decoded, colour: bool) -> Array:
     """With the file's own values: to scale each alone would part the files of one camera."""
-    if isinstance(decoded, Image.Image) and not _is_deep(decoded):
-        picture = _opaque(decoded)
-        return np.array(picture if picture.mode == "L" else picture.convert("L"))
+    if isinstance(decoded, Image.Image) and decoded.mode[0] not in "IF":
+        if decoded.mode == "LAB":
+            return np.array(decoded.getchannel("L"))
+        is_grey = Image.getmodebase(decoded.mode) == "L"
+        if decoded.has_transparency_data:
+            return flatten(np.array(decoded.convert("LA" if is_grey else "RGBA")))
+        mode = "RGB" if colour and not is_grey else "L"
+        return np.array(decoded if decoded.mode == mode else decoded.convert(mode))
     values = np.array(decoded) if isinstance(decoded, Image.Image) else decoded
     if values.dtype.kind == "i" and values.itemsize <= 2 and values.min() >= 0:
-        values = values.astype(np.uint16)
-    return as_image(luma(values))
+        return values.astype(np.uint16)
+    return values
 
 
-def _whole(grey: Array) -> Array:
+def _unsigned(picture: Picture) -> Array:
+    grey = picture.grey().pixels
     return grey if grey.dtype.kind == "u" else as_16_bit(grey)
 
 
-def _least(size: Size | None) -> Size | None:
-    """The longer side counts for both, since EXIF may yet swap them."""
-    return size and (max(size), max(size))
-
-
-def _see(opened: Opened, shrink_to: Size | None = None) -> Seen:
+def _decode_file(opened: Opened, colour: bool, shrink_to: Size | None = None) -> Picture:
     width, height = opened.picture.size if opened.picture else (0, 0)
-    if width * height <= MAX_PIXELS or (shrink_to and 2 * max(shrink_to) <= min(width, height)):
-        return Seen(_grey(decode(opened, "L", _least(shrink_to))))
-    note(f"{opened.name}: has over {MAX_PIXELS:,} pixels; read it at half its size.")
-    return Seen(_grey(decode(opened, "L", (width // 2, height // 2))), 2)
+    # The longer side counts for both, since EXIF may yet swap them.
+    least = shrink_to and (max(shrink_to), max(shrink_to))
+    halved = width * height > MAX_PIXELS and not (least and 2 * least[0] <= min(width, height))
+    if halved:
+        note(f"{opened.name}: has over {MAX_PIXELS:,} pixels; read it at half its size.")
+        least = width // 2, height // 2
+    picture = Picture.of(_pixels(decode(opened, None if colour else "L", least), colour))
+    return replace(picture, size=(2 * picture.size[0], 2 * picture.size[1])) if halved else picture
+
+
+def decode_picture(given: Any, colour: bool = False) -> Picture:
+    """A file, its bytes, a PIL image or an array as an upright picture.
+
+    Without ``colour`` it is grey, which a JPEG gives much faster.
+    """
+    given = getattr(given, "picture", given)  # a region that was found earlier
+    if isinstance(given, Image.Image):
+        with naming_errors(getattr(given, "filename", "") or "The image"):
+            given = _pixels(upright(given, orientation_of(given)), colour)
+    elif isinstance(given, ENCODED) and not isinstance(given, Picture):
+        with open_picture(given) as opened:
+            given = _decode_file(opened, colour)
+    return Picture.of(given) if colour else Picture.of(given).grey()
 
 
 def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
@@ -81,20 +81,17 @@ def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
         with naming_errors(opened.name), ExitStack() as pixels_held:
             if opened.picture:
                 pixels_held.callback(opened.picture.close)
-            decoded = decode(opened, "L", _least(size))
-            if (
-                isinstance(decoded, Image.Image)
-                and decoded.mode == "L"
-                and _opaque(decoded) is decoded
-            ):
+            decoded = decode(opened, "L", (max(size), max(size)))
+            is_plain = getattr(decoded, "mode", "") == "L"
+            if is_plain and isinstance(decoded, Image.Image) and not decoded.has_transparency_data:
                 return np.asarray(resize_picture(decoded, size))  # spares two large copies
-            return resize(_whole(_grey(decoded)), size)
+            return resize(_unsigned(Picture.of(_pixels(decoded, False))), size)
 
     with ExitStack() as stack:
         return map_parallel(read, [stack.enter_context(open_picture(path)) for path in paths])
 
 
-def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> Array:
+def read_image(path: PathLike | BinaryIO | bytes, *, shrink_to: Size | None = None) -> Array:
     """Read an image file as upright grey pixels.
 
     The format comes from the content, not the name: JPEG, PNG, TIFF, GIF, WebP, BMP, PNM, AVIF,
@@ -104,7 +101,7 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
 
     Parameters
     ----------
-    path : path or binary file
+    path : path, binary file or bytes
     shrink_to : (height, width), optional
         The least size that the caller needs. A JPEG is then decoded at a half, a quarter or an
         eighth of its size, which is faster, as long as this much remains.
@@ -116,45 +113,24 @@ def read_image(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> A
 
     Raises
     ------
-    InputError
-        If the file is missing, empty, cut short, a camera's raw file, or too large.
+    MissingFileError, DamagedFileError, InputError
+        If the file is missing; empty or cut short; a camera's raw file, or too large.
 
     Examples
     --------
-    >>> import io, eigenlens as el
-    >>> el.read_image(io.BytesIO(b"P2 2 1 255 0 200"))
+    >>> import eigenlens as el
+    >>> el.read_image(b"P2 2 1 255 0 200")
     array([[  0, 200]], dtype=uint8)
     """
     with open_picture(path) as opened:
-        return _whole(_see(opened, shrink_to).pixels)
+        return _unsigned(_decode_file(opened, False, shrink_to))
 
 
-def see(photo: Any) -> Seen:
-    """A path, a PIL image, or an array with or without channels, as upright grey pixels."""
-    if isinstance(photo, Seen):
-        return photo
-    if isinstance(photo, str | os.PathLike | io.BytesIO):
-        with open_picture(photo) as opened:
-            return _see(opened)
-    if isinstance(photo, Image.Image):
-        with naming_errors(getattr(photo, "filename", "") or "The image"):
-            return Seen(_grey(upright(photo, orientation_of(photo))))
-    pixels = as_pixels(photo)
-    has_bands = pixels.ndim == 3 and pixels.shape[2] <= 4 and pixels.size
-    return Seen(as_image(luma(flatten(pixels)) if has_bands else pixels))
-
-
-def as_grey(photo: Any) -> Array:
-    return see(photo).pixels
-
-
-def read_colour(path: PathLike | BinaryIO, *, shrink_to: Size | None = None) -> Image.Image:
+def read_colour(path: PathLike | BinaryIO | bytes, *, shrink_to: Size | None = None) -> Image.Image:
     """The upright picture in RGB, for showing to people."""
     with open_picture(path) as opened:
-        decoded = decode(opened, None, _least(shrink_to))
-        if isinstance(decoded, Image.Image) and not _is_deep(decoded):
-            return _opaque(decoded).convert("RGB")
-        return Image.fromarray(as_8_bit(as_pixels(decoded))).convert("RGB")
+        decoded = decode(opened, None, shrink_to and (max(shrink_to), max(shrink_to)))
+        return Image.fromarray(Picture.of(_pixels(decoded, True)).to_depth().pixels).convert("RGB")
 
 
 def read_images(paths: PathLike | Iterable[PathLike], size: int | Size) -> Array:

@@ -13,10 +13,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 from eigenlens._machine import count_jobs
 from eigenlens._messages import InputError, note
 from eigenlens._types import Array
-from eigenlens.io._bands import flatten
 from eigenlens.io._limits import check_size, own_size_limit
 from eigenlens.io._open import Opened
 from eigenlens.ops.pixels._depth import grey_range
+from eigenlens.ops.pixels._picture import flatten
 from eigenlens.ops.pixels._resize import cast_pixels
 
 _RAW_SUFFIXES = re.compile(r"\.(dng|cr2|nef|nrw|arw|sr[2fw]|pef|3fr|iiq|erf|kdc|dcr|mos)$", re.I)
@@ -160,10 +160,8 @@ def _by_tifffile(page: Any, name: object) -> Array:
     if not alpha:
         return flatten(colours)
     premultiplied = extras[alpha[0]] == EXTRASAMPLE.ASSOCALPHA
-    # Unless told otherwise, tifffile and GDAL tag any band after RGB as alpha, even near-infrared.
-    surely_alpha = premultiplied or n_colours == 1
     bands = bands if colours is stored else np.dstack([colours, bands[..., -1]])
-    return flatten(bands, surely_alpha=surely_alpha, premultiplied=premultiplied)
+    return flatten(bands, premultiplied=premultiplied)
 
 
 def decode_tiff(opened: Opened) -> tuple[Image.Image | Array, int, Any]:

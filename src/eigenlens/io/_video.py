@@ -111,17 +111,19 @@ def is_only_sound(path: str) -> bool:
     return False
 
 
-def _upright(frame: Any, stream: Any) -> Array:
+def _upright(frame: Any, stream: Any, colour: bool) -> Array:
     width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
     if width * frame.height > MAX_PIXELS:
         raise ValueError(f"a frame has more than {MAX_PIXELS:,} pixels")
-    grey = frame.to_ndarray(format="gray", width=width, height=frame.height)
+    pixels = frame.to_ndarray(
+        format="rgb24" if colour else "gray", width=width, height=frame.height
+    )
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         # It takes the pixel (x, y) to (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
-        grey, across, down = (grey.T, c, b) if abs(b) > abs(a) else (grey, a, d)
-        grey = grey[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
-    return np.ascontiguousarray(grey)
+        pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
+        pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return np.ascontiguousarray(pixels)
 
 
 @contextmanager
@@ -317,20 +319,20 @@ def _shift(packet: Any, ticks: int) -> None:
     packet.pts, packet.dts = (t if t is None else t + ticks for t in (packet.pts, packet.dts))
 
 
-def _sample(playback: _Playback, every: float) -> Iterator[tuple[float, Array]]:
+def _sample(playback: _Playback, every: float, colour: bool) -> Iterator[tuple[float, Array]]:
     # A small `every` asks for each frame, not for the same one many times.
     least, due = playback.period if 0.1 < playback.period <= 1 else 0.1, 0.0
     for start, end, frame in playback:
         time, picture = max(start, due), None
         while time < start + 1e-6 or time + min(least, _SLACK) < end + 1e-6:
-            picture = _upright(frame, playback.stream) if picture is None else picture
+            picture = _upright(frame, playback.stream, colour) if picture is None else picture
             yield round(time, 3), picture
             due = (math.floor((time + 1e-6) / every) + 1) * every
             time = max(due, time + least)
 
 
-def sample_frames(path: str, every: float) -> Iterator[tuple[float, Array]]:
-    """A grey frame for every ``every`` seconds, with its time. A held one is the same array."""
+def sample_frames(path: str, every: float, colour: bool = False) -> Iterator[tuple[float, Array]]:
+    """A frame for every ``every`` seconds, with its time. A held one is the same array."""
     if not can_read_video():
         raise InputError(f"{path}: {NEEDS_EXTRA}")
     import av
@@ -339,7 +341,7 @@ def sample_frames(path: str, every: float) -> Iterator[tuple[float, Array]]:
     try:
         with _open(path) as container:
             playback = _Playback(path, container)
-            for time, picture in _sample(playback, every):
+            for time, picture in _sample(playback, every, colour):
                 yield time, picture
         if time is None:
             raise EOFError("it has no whole frame")

@@ -1,26 +1,28 @@
-"""The first pass over the files: it finds every bad one, and keeps what is worth keeping."""
+"""Fitting: one pass over the pictures finds every bad one, and the steps are fitted on a stream."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.pipeline import FeatureUnion
+from sklearn.utils.validation import check_memory
 
 from eigenlens._machine import count_jobs, require_memory, spans
+from eigenlens._messages import InputError, first_few, note
 from eigenlens._types import Array
-from eigenlens.faces._subjects import find_subjects, with_subjects
-from eigenlens.io._dataset import Dataset
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._runner import active_runner
 from eigenlens.model._intake import Intake, Region, crops_in, report
-from eigenlens.model._model import Model, require_usable
 from eigenlens.model._stream import Crops, Stream, apply_all, batch_length, bytes_each, join
 from eigenlens.model._structure import Steps, chain, learns, members
 from eigenlens.ops._arrays import stacked
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.steps._base import ImageStep, Mergeable, Step, float_bytes
-from eigenlens.steps.heads._base import Gallery
+from eigenlens.steps.heads._gallery import Gallery
+
+if TYPE_CHECKING:
+    from eigenlens.model._model import Model
 
 HELD_BYTES = 1 << 29
 """The most that is kept in memory only to save computing it again."""
@@ -44,11 +46,11 @@ def _is_streamed(step: Any, n_samples: int, example: Array) -> bool:
     return streamed
 
 
-def check_memory(steps: Steps, n_samples: int, example: Array) -> Array:
+def _require_room(steps: Steps, n_samples: int, example: Array) -> Array:
     """Refuse now what could not be fitted later. Gives the least that can come out for a sample."""
     for _, step in steps:
         if isinstance(step, FeatureUnion):
-            parts = [check_memory(chain(*member), n_samples, example) for member in members(step)]
+            parts = [_require_room(chain(*member), n_samples, example) for member in members(step)]
             example = np.concatenate([part.ravel() for part in parts])
             continue
         if not isinstance(step, ImageStep):
@@ -57,109 +59,139 @@ def check_memory(steps: Steps, n_samples: int, example: Array) -> Array:
     return example
 
 
-def fit_steps(steps: Steps, stream: Stream, labels: Array, sources: Sequence[str]) -> Stream:
-    """Fit each step on the output of those before it, and return the output of the last."""
+def fit_steps(
+    steps: Steps,
+    stream: Stream,
+    labels: Array,
+    sources: Sequence[str] = (),
+    params: Mapping[str, Any] | None = None,
+) -> Stream:
+    """Fit each step on the output of those before it, and return the output of the last.
+
+    ``params`` are for the steps' ``fit``, by scikit-learn's ``step__parameter``.
+    """
     for name, step in steps:
+        task = f"Fitting {name}"
+        paths = ((key.split("__"), value) for key, value in (params or {}).items())
+        own = {path[-1]: value for path, value in paths if path[-2:-1] == [name]}
         if isinstance(step, FeatureUnion):
             for member in members(step):
-                fit_steps(chain(*member), stream, labels, sources)
-        elif learns(step):
-            stream = _fit_step(f"Fitting {name}", step, stream, labels, sources)
+                fit_steps(chain(*member), stream, labels, sources, params)
+        elif not learns(step):
+            pass
+        elif isinstance(step, ImageStep):
+            sample = stream.take(step.choose_sample(labels[: len(stream)]))
+            step.fit_sample(sample.collect(task), len(labels))
+        elif not own and _is_streamed(step, len(stream), stream.example):
+            chosen = step.choose_sample(labels)
+            step.prepare(stream.take(chosen).collect(task), labels[chosen], labels)
+            step.solve(stream.summarise(step, labels, task))
+        else:
+            stream = Stream(stream.collect(task))
+            named = {"sources": sources} if isinstance(step, Gallery) else {}
+            step.fit(stream.source, labels, **named | own)
         if hasattr(step, "transform"):
             stream = stream.then(step.transform)
     return stream
 
 
-def _fit_step(
-    task: str, step: Any, stream: Stream, labels: Array, sources: Sequence[str]
-) -> Stream:
-    """Returns the step's input, which is in memory if it had to be."""
-    if isinstance(step, ImageStep):
-        step.fit(stream.take(step.choose_sample(labels)).collect(task))
-    elif _is_streamed(step, len(stream), stream.example):
-        chosen = step.choose_sample(labels)
-        step.prepare(stream.take(chosen).collect(task), labels[chosen], labels)
-        step.solve(stream.summarise(step, labels, task))
-    else:
-        stream = Stream(stream.collect(task))
-        step.fit(
-            stream.source, labels, **({"sources": sources} if isinstance(step, Gallery) else {})
-        )
-    return stream
-
-
 @dataclass(frozen=True)
 class Reading:
-    """A data set's main regions. Images are chosen by their indices in ``data``."""
+    """The main regions of some pictures, which are chosen by their indices."""
 
-    data: Dataset
+    pictures: Pictures
+    labels: Array
     faults: Array  # as `Region.fault`, or ""
     has_crop: Array
-    detected: Array  # whether the crop was cut from a larger picture
+    has_box: Array  # whether the crop was cut from a larger picture
     n_steps: int  # of the model's chain, which the stream has been through
-    stream: Stream  # the images that have a crop
+    stream: Stream  # the pictures that have a crop
 
     def usable(self, images: Array) -> Array:
         """Those that may be learned."""
         return np.asarray(images[self.faults[images] == ""])
 
+    def require_usable(self, images: Array) -> Array:
+        if not len(used := self.usable(images)):
+            raise InputError("None of the training images can be used.")
+        if len(used) < len(images) and (lost := set(self.labels[images]) - set(self.labels[used])):
+            note(f"No usable image is left of: {first_few(sorted(lost))}")
+        return used
+
     def _samples(self, images: Array) -> Stream:
         return self.stream.take(np.cumsum(self.has_crop)[images] - 1)
 
-    def describe(self, model: Model, images: Array) -> Stream:
+    def describe(self, model: "Model", images: Array) -> Stream:
         """What a fitted model's head is given for these images, which must have a crop."""
         rest = model.describers[self.n_steps - model.n_intake :]
         return self._samples(images).then(*(step.transform for _, step in rest))
 
-    def fit(self, steps: Steps, images: Array) -> Stream:
+    def fit(self, steps: Steps, images: Array, params: Mapping[str, Any] | None = None) -> Stream:
         """Fit the rest of a model's chain on the usable ones of these images."""
-        require_usable(self.data.labels[images], self.faults[images] == "")
-        used = self.usable(images)
-        labels, paths = self.data.labels[used].astype(str), self.data.paths[used].tolist()
-        return fit_steps(steps[self.n_steps :], self._samples(used), labels, paths)
+        used = self.require_usable(images)
+        labels = self.labels[used]
+        labels = np.array(labels.tolist()) if labels.dtype == object else labels
+        own = {  # such as a weight or a source for each sample
+            key: np.asarray(value)[used] if np.shape(value)[:1] == self.labels.shape else value
+            for key, value in (params or {}).items()
+        }
+        sources = self.pictures[used].paths
+        return fit_steps(steps[self.n_steps :], self._samples(used), labels, sources, own)
+
+
+def _transform(step: Any, images: Any) -> Any:
+    return step.transform(images)
 
 
 def _read_batch(
     shared: tuple[Intake, Sequence[Any] | None], pictures: Pictures
 ) -> tuple[Any, list[Region]]:
+    """What is kept of the crops, and the regions without their pixels."""
     intake, transforms = shared
     regions = intake.main_regions(pictures)
     crops = crops_in(regions)
     kept = apply_all(transforms, crops) if crops and transforms is not None else []
-    return kept, [region._replace(crop=None, landmarks=None) for region in regions]
+    empty = Picture(np.empty((0, 0)), (0, 1), (0, 0))
+    return kept, [r._replace(picture=r.picture and empty, landmarks=None) for r in regions]
 
 
 def read_all(
-    model: Model,
-    data: Dataset,
+    model: "Model",
+    pictures: Pictures,
+    labels: Array,
     skip_bad: bool,
     to_fit: Steps = (),
     n_training: int = 0,
     learned: Array | None = None,
 ) -> Reading:
-    """Read through the fitted intake, and on through the steps that learn nothing.
+    """Read through the steps that `Model.fit_sample` has fitted.
 
     ``to_fit`` is the part of the model's chain that will be fitted, on ``n_training`` images.
     Without any, the model is fitted already, and the pictures are read as for an answer.
-    In the images ``learned``, which must never be tested, the label may choose among the faces.
+    In the images ``learned``, which must never be tested, the label may choose among the regions.
     """
-    pictures, runner = Pictures.of(data.paths), active_runner.get()
-    intake = model.intake(answering=not to_fit)
-    fixed = list(takewhile(lambda link: not learns(link[1]), model.describers))
-    transforms = [stacked, *(step.transform for _, step in fixed)]
-    stages: list[Any] = [intake.sample(pictures, 2 * count_jobs())]
-    for transform in transforms:
-        stages.append(transform(stages[-1]))
-    n_steps = model.n_intake + len(fixed)
-    check_memory(to_fit[n_steps:], n_training, stages[-1][0])
+    intake, fixed = model.intake(answering=not to_fit), model.fixed_describers
+    transform = check_memory(model.memory).cache(_transform) if model.memory else _transform
+    transforms: list[Any] = [stacked, *(partial(transform, step) for _, step in fixed)]
+    n_steps, everywhere = model.n_intake + len(fixed), np.ones(len(pictures), bool)
+    if intake.takes_at_once(pictures):
+        stream = Stream(intake.crops(pictures), tuple(transforms[1:]))
+        faults = np.full(len(pictures), "", object)
+        return Reading(pictures, labels, faults, everywhere, ~everywhere, n_steps, stream)
+    stages: list[Any] = [[p.pixels for p in model.sample(pictures, intake, 2 * count_jobs())]]
+    for stage_after in transforms:
+        stages.append(stage_after(stages[-1]))
+    _require_room(to_fit[n_steps:], n_training, stages[-1][0])
     # Keep the furthest stage that fits. A cluster keeps no images: its workers describe them.
-    small = [len(data) * bytes_each(stage) <= HELD_BYTES for stage in stages]
     fitting = [
-        i for i, s in enumerate(stages) if small[i] and (s[0].ndim == 1 or not runner.remote)
+        index
+        for index, stage in enumerate(stages)
+        if len(pictures) * bytes_each(stage) <= HELD_BYTES
+        and (stage[0].ndim == 1 or not pictures.runner.remote)
     ]
     depth = max(fitting, default=0)
-    length = batch_length(max(map(bytes_each, stages)), len(data), runner)
-    if model.cropper and model.cropper.detect_:
+    length = batch_length(max(map(bytes_each, stages)), len(pictures), pictures.runner)
+    if model.finder and model.finder.searches:
         length = min(length, 16 * count_jobs())  # slow, so show progress
     shared, regions = (intake, transforms[:depth] if fitting else None), []
 
@@ -168,26 +200,23 @@ def read_all(
             regions.extend(found)
             yield kept
 
-    held = join(batches(), len(data))
-    if learned is not None and model.gallery:
-        found = find_subjects(
-            intake, pictures[learned], data.labels[learned], [regions[i] for i in learned]
-        )
-        pictures, moved = with_subjects(
-            pictures, regions, {learned[i]: f for i, f in found.items()}
-        )
-        rows = np.cumsum([region.fault not in ("error", "no face") for region in regions]) - 1
+    held = join(batches(), len(pictures))
+    has_crop = np.array([bool(region.picture) for region in regions])
+    if learned is not None and model.gallery and model.finder:
+        chosen, own = np.zeros(len(pictures), int), [regions[index] for index in learned]
+        chosen[learned] = model.finder.choose(intake, pictures[learned], labels[learned], own)
+        for index, region in zip(learned, own, strict=True):
+            regions[index] = region
+        pictures, moved = replace(pictures, chosen=chosen), np.flatnonzero(chosen)
         for part in (moved[span] for span in spans(len(moved), length)):
             kept, again = _read_batch(shared, pictures[part])
-            for index, sample, region in zip(part, kept if fitting else part, again, strict=True):
+            for index, region in zip(part, again, strict=True):
                 regions[index] = region
-                if fitting:
-                    held[rows[index]] = sample
+            for row, sample in zip(np.cumsum(has_crop)[part] - 1, kept, strict=False):
+                held[row] = sample
     report(pictures.names, regions, skip_bad)
     faults = np.array([region.fault or "" for region in regions], object)
-    has_crop = (faults != "error") & (faults != "no face")
-    stream = Stream(
-        held if fitting else Crops(pictures[has_crop], intake), tuple(transforms[depth:])
-    )
-    detected = np.array([region.box is not None for region in regions])
-    return Reading(data, faults, has_crop, detected, n_steps, stream)
+    has_box = np.array([region.box is not None for region in regions])
+    source = held if fitting else Crops(pictures[has_crop], intake)
+    stream = Stream(source, tuple(transforms[depth:]))
+    return Reading(pictures, labels, faults, has_crop, has_box, n_steps, stream)

@@ -1,7 +1,9 @@
-"""The route: an intake finds regions, the steps after it describe them, and a head answers."""
+"""The route: a finder turns a picture into regions, steps describe them, and a head answers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -9,78 +11,64 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from eigenlens._answer import Answer, Candidate
-from eigenlens._machine import map_parallel
-from eigenlens._messages import InputError, first_few, note
+from eigenlens._answer import Answer
+from eigenlens._machine import count_jobs, map_parallel
+from eigenlens._messages import InputError
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop
-from eigenlens.faces._gallery import EmbeddingGallery
-from eigenlens.faces._subjects import find_subjects, read_subjects
-from eigenlens.io._pictures import Pictures, needs_decoding
-from eigenlens.io._read import as_grey
+from eigenlens.io._pictures import Pictures, holds_pictures
+from eigenlens.io._read import decode_picture
+from eigenlens.model._finder import Finder
+from eigenlens.model._fit import fit_steps, read_all
 from eigenlens.model._intake import (
     SMALLEST_SIDE,
     Intake,
     Region,
+    apply_steps,
+    caching_searches,
     crops_in,
     report,
-    smallest_side_for,
 )
-from eigenlens.model._structure import Steps, chain, own_steps, without
-from eigenlens.ops._arrays import has_bands, stacked
-from eigenlens.steps._base import ImageStep, Step
+from eigenlens.model._stream import Stream
+from eigenlens.model._structure import Steps, chain, is_image_step, learns, own_steps, uses_colour
+from eigenlens.ops._arrays import as_images, has_bands, stacked
+from eigenlens.ops.pixels._picture import Picture
+from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._preprocess import Resize
 from eigenlens.steps._validation import check_labels
-from eigenlens.steps.heads._base import Borrowed, Classifier, Gallery
+from eigenlens.steps.heads._base import Borrowed, Classifier
+from eigenlens.steps.heads._gallery import Gallery
 
-_NO_ANSWER = {"predict": None, "predict_proba": np.nan}
+_SAMPLE = 12
 _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
-_LARGEST_PATTERN = 128  # pixels; a larger picture without a face is taken for a scene
-_ALIGNED_FACE = 0.58  # the share of an aligned crop's width that is face alone
-_MOST_GRIDS = 3000  # the time to learn them grows with the cube
+_NO_ANSWER = {"predict": None, "predict_proba": np.nan}
 
 
-def _for_faces_only(model: Any, name: str, X: Any) -> Array:
-    pictures, intake = Pictures.of_samples(X), model.intake()
-    regions = intake.main_regions(pictures)
-    report(pictures.names, regions, skip_bad=False)
-    shape = (len(regions), len(model.classes_)) if name == "predict_proba" else len(regions)
-    answers = np.full(shape, _NO_ANSWER[name])
-    if crops := crops_in(regions):
-        answers[[r.crop is not None for r in regions]] = getattr(model.head, name)(
-            model.describe(crops)
-        )
-    return answers
+def _routed(name: str) -> Any:
+    """A method of `Pipeline` for any kind of picture, each of which counts by its main region."""
 
-
-def routed(name: str) -> Any:
-    """Pipeline's method for any kind of picture, framed as `Model.answer` would frame it."""
-
-    def method(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if self.takes_images and isinstance(self.chain[0][1], ImageStep):
-            X = [X] if has_bands(getattr(X, "shape", ())) else X
-        if name in _NO_ANSWER and "without a face" in self.facts:
-            return _for_faces_only(self, name, X)
-        if not (self.tries_framings or (self.takes_images and needs_decoding(X))):
+    def method(self: "Model", X: Any, *arguments: Any, **options: Any) -> Any:
+        if not holds_pictures(X) or not self.chain:
             return getattr(Pipeline, name)(self, X, *arguments, **options)
-        intake = self.intake(answering=True)
-        crops = stacked(intake.crops_or_whole(Pictures.of_samples(X)))
-        rest = Pipeline(without(self, intake.steps).steps)
-        return getattr(rest, name)(crops, *arguments, **options)
+        crops, found = self.main_crops(X, may_skip=name in _NO_ANSWER)
+        if not found.all():
+            shape = (len(found), len(self.classes_)) if name == "predict_proba" else len(found)
+            answers = np.full(shape, _NO_ANSWER[name])
+            if found.any():
+                answers[found] = getattr(self.chain[-1][1], name)(self.describe(crops))
+            return answers
+        rest = self.chain[self.n_intake :]
+        return getattr(Pipeline(rest), name)(crops, *arguments, **options) if rest else crops
 
     method.__name__, method.__doc__ = name, getattr(Pipeline, name).__doc__
     return available_if(lambda self: hasattr(self.steps[-1][1], name))(method)
 
 
-def require_usable(labels: Array, usable: Array) -> None:
-    if not usable.any():
-        raise InputError("None of the training images can be used.")
-    if lost := sorted(set(labels) - set(labels[usable])):
-        note(f"No usable image is left of: {first_few(lost)}")
-
-
 class Model(Pipeline):
     """A scikit-learn pipeline that knows its recipe, and what each of its steps is for."""
+
+    steps: Any
+    smallest_side_: int | None = None  # that may be named, if the training pictures are all tiny
+    n_train_: int | None = None  # a gallery counts its own, through edits
 
     def __init__(
         self,
@@ -93,7 +81,7 @@ class Model(Pipeline):
     ) -> None:
         super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
         self.recipe = recipe
-        self.facts: dict[str, str] = {}  # what training found, which a model file keeps
+        self.facts: dict[str, str] = {}  # sentences for people, which no code reads
 
     @staticmethod
     def of(model: Any) -> "Model":
@@ -115,32 +103,24 @@ class Model(Pipeline):
         return chain("", self)
 
     @property
+    def finder(self) -> Finder | None:
+        return next((step for _, step in self.chain if isinstance(step, Finder)), None)
+
+    @property
     def n_intake(self) -> int:
-        """How many of `chain` run on each picture alone: up to detection, and resizing after it."""
-        steps, cropper = [step for _, step in self.chain], self.cropper
-        count = steps.index(cropper) + 1 if cropper else 0
-        while count < len(steps) and isinstance(steps[count], Resize):
-            count += 1
-        return count
-
-    @property
-    def cropper(self) -> FaceCrop | None:
-        return next((step for _, step in self.chain if isinstance(step, FaceCrop)), None)
-
-    @property
-    def takes_images(self) -> bool:
-        return bool(self.chain) and isinstance(self.chain[0][1], Step)
-
-    @property
-    def resizes(self) -> bool:
-        """Whether every crop comes out small."""
-        if (cropper := self.cropper) and cropper.aligned and cropper.framing_ is not None:
-            return True
-        return any(isinstance(step, Resize) for _, step in self.chain[: self.n_intake])
+        """How many of `chain` run on each picture alone: to the finder, and any resizing after."""
+        steps, finder = [step for _, step in self.chain], self.finder
+        count = steps.index(finder) + 1 if finder else 0
+        return count + len(list(takewhile(lambda s: isinstance(s, PictureStep), steps[count:])))
 
     @property
     def describers(self) -> Steps:
         return self.chain[self.n_intake : -1 if self.has_head else None]
+
+    @property
+    def fixed_describers(self) -> Steps:
+        """The first ones, which a sample fits, so that their output can be kept."""
+        return list(takewhile(lambda link: is_image_step(link[1]), self.describers))
 
     @property
     def has_head(self) -> bool:
@@ -159,24 +139,22 @@ class Model(Pipeline):
         return head if self.has_head and isinstance(head := self.head, Gallery) else None
 
     @property
-    def knows_strangers(self) -> bool:
-        return self.has_head and self.head.knows_strangers
+    def answers_unknown(self) -> bool:
+        return self.has_head and self.head.answers_unknown
 
     @property
-    def tries_framings(self) -> bool:
-        """No one framing matches crops that were cut by other means, so a gallery tries several."""
-        return bool(self.gallery and self.cropper and self.cropper.imitates_crops)
+    def has_small_crops(self) -> bool:
+        resizes = any(isinstance(step, Resize) for _, step in self.chain[: self.n_intake])
+        return resizes or bool(self.finder and self.finder.has_small_crops)
 
     @property
-    def saw_no_faces(self) -> bool:
-        """Whether pictures are used whole for that reason, and not because the user said so."""
-        return self.cropper.saw_no_faces if self.cropper else "detection" in self.facts
+    def batch_length(self) -> int:
+        """How many pictures' crops to hold at once."""
+        return (32 if self.has_small_crops else 4) * count_jobs()
 
     @property
-    def names_people(self) -> bool:
-        """Whether its labels are known to be people, and not traits or things."""
-        of_faces = not self.cropper.saw_no_faces if self.cropper else self.knows_strangers
-        return bool(self.gallery) and of_faces
+    def crops_depend_on_head(self) -> bool:
+        return bool(self.gallery and self.finder and self.finder.uses_scores)
 
     @property
     def learned_bases(self) -> list[str]:
@@ -184,112 +162,116 @@ class Model(Pipeline):
         head = self.head if self.has_head else None
         return [name for name, step in own_steps(self) if step.keeps and step is not head]
 
+    def _intake_of(self, count: int, score: bool = False) -> Intake:
+        """Of the first steps of the chain."""
+        steps, finder = tuple(step for _, step in self.chain[:count]), self.finder
+        if finder not in steps or finder is None:
+            return Intake(steps, colour=uses_colour(self.chain))
+        before, after = steps[: steps.index(finder)], steps[steps.index(finder) + 1 :]
+        scorer = partial(self._best_scores, after) if score else None
+        find = partial(finder.regions, open_set=self.answers_unknown, score=scorer)
+        return Intake(before, find, after, uses_colour(self.chain))
+
+    def _best_scores(self, steps: Sequence[Any], crops: list[Picture]) -> Array:
+        features = self.describe([apply_steps(steps, crop).pixels for crop in crops])
+        return np.asarray(self.head.raw_scores(features).max(1))
+
     def intake(self, *, answering: bool = False) -> Intake:
         """Only an answer may depend on who is enrolled: a crop that is learned must not."""
-        smallest = int(self.facts.get("smallest side", SMALLEST_SIDE))
-        patterns = self.knows_strangers and self.cropper and self.saw_no_faces
-        return Intake(
-            tuple(step for _, step in self.chain[: self.n_intake]),
-            smallest if self.knows_strangers else None,
-            self._best_scores if answering and self.tries_framings else None,
-            2 * _LARGEST_PATTERN if patterns else None,
-        )
+        intake = self._intake_of(self.n_intake, answering and self.crops_depend_on_head)
+        smallest_side = self.smallest_side_ or SMALLEST_SIDE
+        return replace(intake, smallest_side=smallest_side) if self.answers_unknown else intake
 
-    def _best_scores(self, crops: list[Array]) -> Array:
-        return np.asarray(self.head.raw_scores(self.describe(crops)).max(1))
-
-    def describe(self, crops: Sequence[Array]) -> Any:
+    def describe(self, crops: Any) -> Any:
         """What the head is given."""
         samples: Any = stacked(crops)
         for _, step in self.describers:
             samples = step.transform(samples)
         return samples
 
-    def answer(self, found: Sequence[Sequence[Region]], top: int) -> list[Answer]:
-        """For the regions of each picture, end to end."""
-        regions, answers = [region for own in found for region in own], []
-        crops = crops_in(regions)
-        pictures = np.repeat(np.arange(len(found)), [len(crops_in(own)) for own in found])
-        matches = iter(self.head.match(self.describe(crops), top, pictures) if crops else ())
-        for region in regions:
-            answer = Answer(
-                box=region.box, reason=region.fault, crop=region.crop, landmarks=region.landmarks
-            )
-            if region.crop is None:
-                answers.append(replace(answer, error=region.remark))
-                continue
-            labels, scores, photos, accepted, threshold = next(matches)
-            reason = region.fault or (None if accepted else "stranger")
-            label, candidates = (
-                None if reason else labels[0],
-                map(Candidate, labels, scores, photos),
-            )
-            answer = replace(answer, threshold=threshold)
-            answers.append(replace(answer, label=label, candidates=list(candidates), reason=reason))
-        return answers
+    def answer(self, found: Sequence[Sequence[Region]], top: int = 1) -> list[Answer]:
+        """For the regions of each picture, end to end. Without a head, each has its features."""
+        regions = [region for own in found for region in own]
+        if not (crops := crops_in(regions)):
+            return [region.place(Answer()) for region in regions]
+        features = self.describe(crops)
+        if self.has_head:
+            pictures = np.repeat(np.arange(len(found)), [len(crops_in(own)) for own in found])
+            answers = iter(self.head.answer(features, top, pictures))
+        else:
+            answers = (Answer(features=row) for row in features)
+        return [region.place(next(answers) if region.picture else Answer()) for region in regions]
 
-    def fit_intake(self, pictures: Pictures) -> None:
-        """Fit each step of the intake on a sample. No label has a say."""
-        steps = self.intake().steps
-        if self.knows_strangers and not steps:
-            self._set_smallest_side(Intake(longest=_SAMPLE_SIDE).sample(pictures, 12))
-        for index, step in enumerate(steps):
-            size = getattr(step, "sample_size", Resize.sample_size)
-            longest = None if step is self.cropper else _SAMPLE_SIDE  # shrinking would hide faces
-            sample = Intake(steps[:index], longest=longest).sample(pictures, size)
-            step.fit(sample)
-            if self.knows_strangers and not index:
-                self._set_smallest_side(sample)
-        self._set_grid(len(pictures))
-        off = self.cropper if self.saw_no_faces else None
-        scenes = off and self.knows_strangers and max(off.crop_size_ or ()) > _LARGEST_PATTERN
-        if scenes or (off and off.mixed_):
-            raise InputError(
-                f"Found too few faces in a sample of {first_few(pictures.names.tolist(), 3)}, and "
-                "the background must not decide who someone is. --detect learns the faces there "
-                "are, --min-face finds very small ones, and --no-detect learns the pictures whole."
-            )
+    def pictures_of(self, X: Any) -> Pictures:
+        """An array with a few channels last is one picture, and not a stack of slivers."""
+        if not holds_pictures(X):
+            as_images(X)  # says what it is instead
+        is_one = isinstance(self.chain[0][1], ImageStep) and has_bands(getattr(X, "shape", ()))
+        return Pictures.of([X] if is_one else X)
 
-    def _set_smallest_side(self, sample: list[Array]) -> None:
-        if side := smallest_side_for(sample):
-            self.facts["smallest side"] = str(side)
+    def main_crops(self, X: Any, may_skip: bool = False) -> tuple[Any, Array]:
+        """The crops, and which pictures have one. By default all do, as scikit-learn expects."""
+        pictures, finder = self.pictures_of(X), self.finder
+        intake = replace(self.intake(answering=True), smallest_side=None)
+        if intake.takes_at_once(pictures):
+            return intake.crops(pictures), np.ones(len(pictures), bool)
+        regions = intake.main_regions(pictures)
+        if error := next((region.error for region in regions if region.error), None):
+            raise error
+        missing = [index for index, region in enumerate(regions) if not region.picture]
+        if finder and finder.required and may_skip:
+            report(pictures.names[missing], [regions[index] for index in missing], False)
+        elif finder:
+            finder.note_used_whole(missing)
+            for index in missing:
+                regions[index] = Region(intake.whole(pictures.decode(index, intake.colour)))
+        return stacked(crops_in(regions)), np.array([bool(region.picture) for region in regions])
 
-    def _set_grid(self, n_pictures: int) -> None:
-        """Crops may be in any light, since no detector had to find their faces."""
-        if len(self.describers) == 1 and hasattr(step := self.describers[0][1], "grid_share_"):
-            cropper, share = self.cropper, 1.0
-            if cropper and cropper.framing_ is not None:
-                share = 0.0 if cropper.detect_ else _ALIGNED_FACE if cropper.aligned else 1.0
-            wanted = isinstance(self.chain[-1][1], EmbeddingGallery) and n_pictures <= _MOST_GRIDS
-            step.grid_share_ = share * wanted
+    def sample(self, pictures: Pictures, intake: Intake, size: int) -> list[Picture]:
+        if sample := intake.sample(pictures, size):
+            return sample
+        assert self.finder
+        raise self.finder.none_found(pictures.names.tolist())
 
+    def fit_sample(self, pictures: Pictures) -> None:
+        """The first half of fitting: the leading image steps, each on a sample, without labels."""
+        self.smallest_side_ = None
+        for _, step in own_steps(self):  # an earlier fit must not decide what the steps are shown
+            step.forget_colour()
+        if self.answers_unknown:
+            sides = [min(p.size) for p in Intake(longest=1).sample(pictures, _SAMPLE)]
+            if (typical := int(np.median(sides))) < SMALLEST_SIDE:  # as in some textbooks' sets
+                self.smallest_side_ = max(2 * typical // 3, 1)
+        for index, (_, step) in enumerate(self.chain[: self.n_intake]):
+            if learns(step):
+                # Shrinking would hide small regions from the finder.
+                longest = None if step is self.finder else _SAMPLE_SIDE
+                intake = replace(self._intake_of(index), longest=longest)
+                sample = self.sample(pictures, intake, getattr(step, "sample_size", 32))
+                step.fit(sample if isinstance(step, PictureStep) else [p.pixels for p in sample])
+            if isinstance(step, Finder):
+                step.check_fit(pictures.names.tolist(), self.answers_unknown)
+        if any(learns(step) for _, step in self.fixed_describers):
+            intake = replace(self._intake_of(self.n_intake), longest=_SAMPLE_SIDE)
+            crops = [crop.pixels for crop in self.sample(pictures, intake, _SAMPLE)]
+            fit_steps(self.fixed_describers, Stream(stacked(crops)), np.zeros(len(pictures)))
+
+    def fit_rest(self, pictures: Pictures, labels: Array, skip_bad: bool, **params: Any) -> None:
+        """The second half: every picture is read, and all later steps are fitted."""
+        every = np.arange(len(pictures))
+        reading = read_all(self, pictures, labels, skip_bad, self.chain, len(pictures), every)
+        reading.fit(self.chain, every, params)
+        self.n_train_ = None if self.gallery else len(reading.usable(every))
+
+    @caching_searches()
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """As `Pipeline.fit`. Pictures that `train` would leave out are left out, with a note."""
+        """As `Pipeline.fit`, and just as `train` fits: faulty pictures are left out with a note."""
         self.facts = {}
-        on_route = self.has_head and (self.n_intake or isinstance(self.chain[0][1], ImageStep))
-        if not (on_route and (self.cropper or self.knows_strangers)):
+        if not (self.has_head and holds_pictures(X)):
             return super().fit(self._decoded(X), y, **params)  # type: ignore[no-any-return]
-        pictures = Pictures.of_samples(X)
-        labels = check_labels(y, len(pictures))
-        self.fit_intake(pictures)
-        regions = (intake := self.intake()).main_regions(pictures)
-        if self.gallery:
-            read_subjects(
-                intake, pictures, regions, find_subjects(intake, pictures, labels, regions)
-            )
-        report(pictures.names, regions, skip_bad=False)
-        require_usable(labels, usable := np.array([region.fault is None for region in regions]))
-        for key, value in params.items():  # such as a weight or a source for each sample
-            if np.shape(value)[:1] == usable.shape:
-                params[key] = np.asarray(value)[usable]
-        crops = crops_in([region for region in regions if region.fault is None])
-        rest = Pipeline(without(self, intake.steps).steps, verbose=self.verbose)
-        flat = len(self.chain) == len(self.steps)
-        rest.set_params(memory=self.memory if flat else None).fit(
-            stacked(crops), labels[usable], **params
-        )
-        if flat:  # with a cache, copies were fitted
-            self.steps: Any = [*self.steps[: self.n_intake], *rest.steps[self.n_intake :]]
+        labels = check_labels(y, len(pictures := self.pictures_of(X)))
+        self.fit_sample(pictures)
+        self.fit_rest(pictures, labels, False, **params)
         return self
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "transform"))  # type: ignore[untyped-decorator]
@@ -298,9 +280,11 @@ class Model(Pipeline):
         return super().fit_transform(self._decoded(X), y, **params)
 
     def _decoded(self, X: Any) -> Any:
-        held = self.takes_images and needs_decoding(X)
-        return stacked(map_parallel(as_grey, list(X))) if held else X
+        if not holds_pictures(X) or getattr(X, "ndim", 0) == 3:
+            return X
+        decode = partial(decode_picture, colour=uses_colour(self.chain))
+        return stacked([picture.pixels for picture in map_parallel(decode, list(X))])
 
-    predict, score = routed("predict"), routed("score")
-    decision_function, predict_proba = routed("decision_function"), routed("predict_proba")
-    transform = routed("transform")
+    predict, score = _routed("predict"), _routed("score")
+    decision_function, predict_proba = _routed("decision_function"), _routed("predict_proba")
+    transform = _routed("transform")

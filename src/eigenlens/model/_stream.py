@@ -11,7 +11,7 @@ from eigenlens._machine import count_jobs, spans
 from eigenlens._messages import progress
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._runner import Runner, active_runner
+from eigenlens.io._runner import Runner
 from eigenlens.model._intake import Intake
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import merged
@@ -116,7 +116,7 @@ class Stream:
 
     @property
     def _runner(self) -> Runner:
-        return active_runner.get() if isinstance(self.source, Crops) else Runner()
+        return self.source.pictures.runner if isinstance(self.source, Crops) else Runner()
 
     @cached_property
     def _trial(self) -> tuple[Any, float]:

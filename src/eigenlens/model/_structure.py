@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from eigenlens.steps._base import Step
+from eigenlens.steps._base import ImageStep, Step
 
 Steps = Sequence[tuple[str, Any]]
 
@@ -38,17 +38,19 @@ def own_steps(model: Any, kinds: Any = Step) -> Steps:
 
 def learns(step: Any) -> bool:
     """Our steps say whether they do. Those of other libraries are always fitted."""
-    if isinstance(step, FeatureUnion):
-        return any(learns(link) for member in members(step) for _, link in chain(*member))
-    return not isinstance(step, Step) or step.learns
+    return any(not isinstance(own, Step) or own.learns for _, own in all_steps(step))
 
 
-def without(step: Any, gone: Sequence[Any]) -> Any:
-    """A pipeline of the same shape, sharing its steps, in which some are passed through."""
-    if not any(link is other for _, link in chain("", step) for other in gone):
-        return step
-    return (
-        Pipeline([(n, without(s, gone)) for n, s in step.steps])
-        if isinstance(step, Pipeline)
-        else "passthrough"
-    )
+def is_image_step(step: Any) -> bool:
+    """Whether it is one, or a union of them, and so needs no more than a sample to be fitted."""
+    return all(isinstance(own, ImageStep) for _, own in all_steps(step))
+
+
+def uses_colour(steps: Steps) -> bool:
+    """Not if one of our steps makes the pictures grey before any other library's sees them."""
+    for _, step in steps:
+        if isinstance(step, FeatureUnion):
+            return any(uses_colour(chain(*member)) for member in members(step))
+        if not (isinstance(step, Step) and step.uses_colour):
+            return not isinstance(step, Step)
+    return True

@@ -1,6 +1,6 @@
 """Checks that turn what a caller passed into images, and batches of those that fit the cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
 
 _NATIVE = tuple(np.dtype(name) for name in ("uint8", "uint16", "float32", "float64"))
-_COLOUR_HINT = " If this is colour, make it grey first; eigenlens.read_image does so."
+_COLOUR_HINT = " If this is colour, make it grey first, as eigenlens.Grey and read_image do."
 PIXELS_PER_BATCH = 1 << 18
 
 
@@ -101,7 +101,7 @@ def as_images(images: Any, *, keep_on_gpu: bool = False) -> Images:
     else:
         checked = as_pixels(images)
         if checked.ndim != 3 or 0 in checked.shape[1:]:
-            hint = {2: " Put a single image in a list.", 4: " Make colour images grey first."}
+            hint = {2: " Put a single image in a list.", 4: _COLOUR_HINT}
             raise InputError(
                 "Expected a stack (n_images, height, width) or a list of grey images, "
                 f"got shape {checked.shape}.{hint.get(checked.ndim, '')}"
@@ -112,8 +112,10 @@ def as_images(images: Any, *, keep_on_gpu: bool = False) -> Images:
     return checked
 
 
-def stacked(images: Sequence[Array]) -> Images:
+def stacked(images: Images) -> Images:
     """A stack if the images are alike, else a list."""
+    if isinstance(images, np.ndarray):
+        return images
     if len({(image.shape, image.dtype) for image in images}) != 1:
         return list(images)
     return images[0][None] if len(images) == 1 else np.stack(images)

@@ -1,6 +1,7 @@
 """Picks a recipe from a small sample of the training images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.faces._descriptors import FaceEmbedding
 from eigenlens.faces._population import pair_scores, pair_threshold
-from eigenlens.faces._subjects import find_subjects, read_subjects
+from eigenlens.faces._subjects import choose_subjects
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import Intake, crops_in, report
 from eigenlens.ops._arrays import spread_sample
@@ -34,7 +35,7 @@ class Verdict(NamedTuple):
 
 
 def judge_labels(embeddings: Array, codes: Array) -> Verdict:
-    """Doubt counts for people, since only `faces` can answer "unknown"."""
+    """If it is unsure, it takes them for people, since only `faces` can answer "unknown"."""
     n_labels = len(set(codes.tolist()))
     if n_labels in (1, len(codes)):
         return Verdict(True, "with one label or one image a label")
@@ -83,7 +84,8 @@ def shared_layout(images: Sequence[Array], codes: Array) -> float:
 def _crops(intake: Intake, pictures: Pictures, labels: Array) -> tuple[list[Array], Array]:
     """The crops of the pictures that have one, and their labels as codes."""
     regions = intake.main_regions(pictures)
-    read_subjects(intake, pictures, regions, find_subjects(intake, pictures, labels, regions))
+    if (chosen := choose_subjects(intake, pictures, labels, regions)).any():
+        regions = intake.main_regions(replace(pictures, chosen=chosen))
     return crops_in(regions), np.unique_inverse(labels)[1][[r.crop is not None for r in regions]]
 
 
@@ -113,7 +115,7 @@ def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool)
         if cropper.mixed_ and not whole:
             return Pick("faces", "some of the images show faces.")
         return _without_faces(pictures[chosen], classes, codes[chosen])
-    crops, shown = _crops(Intake((cropper,)), pictures[chosen], labels[chosen])
+    crops, shown = _crops(Intake(find=cropper.regions), pictures[chosen], labels[chosen])
     if not crops:
         return Pick("faces", "the images show faces, but only faint ones.")
     are_people, reason = judge_labels(FaceEmbedding().transform(crops), shown)

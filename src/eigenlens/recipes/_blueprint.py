@@ -13,9 +13,10 @@ from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
-from eigenlens.model._settings import apply_settings, use_device
+from eigenlens.model._structure import own_steps
 from eigenlens.recipes._auto import Pick
 from eigenlens.recipes._recipes import AutoModel, recipe
+from eigenlens.recipes._settings import apply_settings, use_device
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Blueprint:
         model.recipe = model.recipe or model.name
         if self.detect is not None and isinstance(model, AutoModel):
             model.find_faces = self.detect
-        elif self.detect is not None and model.cropper:
-            model.cropper.detect = self.detect
+        elif self.detect is not None and model.finder:
+            model.finder.set_params(detect=self.detect)
         elif self.detect:
-            aligned = isinstance(model.chain[0][1], el.FaceEmbedding | el.LandmarkPatterns)
+            aligned = bool(own_steps(model, el.FaceEmbedding | el.LandmarkPatterns))
             model.steps = [("detect", FaceCrop(True, aligned=aligned)), *model.steps]
         return model
 
@@ -46,19 +47,19 @@ class Blueprint:
         model = self.draft()
         if not isinstance(model, AutoModel):
             return None
-        if model.cropper and (min_face := (self.settings or {}).get("detect.min_face")):
-            model.cropper.min_face = min_face
+        if model.finder and (min_face := (self.settings or {}).get("detect.min_face")):
+            model.finder.set_params(min_face=min_face)
         return model.pick(pictures, labels)
 
     def start(self, pictures: Pictures, pick: Pick | None) -> Model:
-        """A model with its settings applied, and its intake fitted on a sample of the pictures."""
+        """A model with its settings applied, and its first steps fitted on a sample."""
         model = self.draft()
         model = model.build(pick) if isinstance(model, AutoModel) and pick else model
-        apply_settings(
-            use_device(model, self.device) if self.device else model, self.settings or {}
-        )
+        if self.device:
+            use_device(model, self.device)
+        apply_settings(model, self.settings or {})
         progress("Looking at a sample")
-        model.fit_intake(pictures)
-        if (cropper := model.cropper) and cropper.detect == "auto":
-            note(cropper.describe_choice())
+        model.fit_sample(pictures)
+        if isinstance(model.finder, FaceCrop) and model.finder.detect == "auto":
+            note(model.finder.describe_choice())
         return model

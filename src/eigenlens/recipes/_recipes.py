@@ -11,6 +11,7 @@ from eigenlens._messages import SettingError, note, progress
 from eigenlens._settings import check_choice
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
+from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
 from eigenlens.steps._validation import check_labels
 
@@ -43,7 +44,9 @@ def _nearest(metric: str, **steps: Any) -> Steps:
 
 
 def _faces() -> Steps:
-    return {"describe": el.FaceEmbedding(), "classify": el.EmbeddingGallery()}
+    describe = FeatureUnion([("embedding", el.FaceEmbedding()), ("harsh_light", el.HarshLight())])
+    classifier = el.EmbeddingGallery(shipped_statistics=True, harsh_light=True)
+    return {"describe": describe, "classify": classifier}
 
 
 def _attribute() -> Steps:
@@ -104,40 +107,39 @@ class AutoModel(Model):
         from eigenlens.recipes._auto import choose_recipe
 
         progress("Choosing a recipe")
-        min_face = self.cropper and self.cropper.min_face
+        min_face = getattr(self.finder, "min_face", None)
         return choose_recipe(pictures, labels, min_face, self.find_faces is False)
 
     def build(self, pick: "Pick") -> Model:
         note(f"Picked the recipe {pick.recipe}: {pick.reason}")
         model = recipe(pick.recipe, detect=self.find_faces)
-        if type(self.steps[-2][1]) is type(
-            model.steps[-2][1]
-        ):  # keep changes to the steps themselves
+        if type(self.steps[-2][1]) is type(model.steps[-2][1]):  # keep changes to the steps
             own = dict(clone(self.steps, safe=False))
             model.steps = [(name, own.get(name, step)) for name, step in model.steps]
-        if model.cropper and self.find_faces:
-            model.cropper.detect = self.find_faces
+        if model.finder and self.find_faces:
+            model.finder.set_params(detect=self.find_faces)
         changes = clone(self.changes or {}, safe=False)
-        changes = {k: v for k, v in changes.items() if model.cropper or not k.startswith("detect")}
+        changes = {k: v for k, v in changes.items() if model.finder or not k.startswith("detect")}
         if foreign := changes.keys() - model.get_params().keys():
             raise SettingError(f"auto picked {pick.recipe}, which has no parameter {min(foreign)}.")
         model.set_params(**changes).facts["picked because"] = pick.reason
         return model
 
+    @caching_searches()
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        pictures = Pictures.of_samples(X)
+        pictures = self.pictures_of(X)
         model = self.build(self.pick(pictures, check_labels(y, len(pictures))))
-        about = model.about
-        self.steps: Any = model.fit(X, y, **params).steps
-        self.facts = about | model.facts
+        self.steps, about = model.steps, model.about
+        super().fit(X, y, **params)
+        self.facts = about
         return self
 
 
 def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     """Build an unfitted model: a scikit-learn pipeline.
 
-    It takes a stack ``(n_images, height, width)`` or a list of pictures of any sizes: paths, PIL
-    images, or grey, RGB or RGBA arrays.
+    It takes a stack ``(n_images, height, width)`` or a list of pictures of any sizes: paths,
+    bytes, PIL images, or grey, RGB or RGBA arrays.
 
     Parameters
     ----------
@@ -152,7 +154,7 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     --------
     >>> import eigenlens as el
     >>> list(el.recipe("2dpca").named_steps)
-    ['resize', 'twodpca', 'classify']
+    ['grey', 'resize', 'twodpca', 'classify']
     """
     check_choice("The recipe", name, ("auto", *RECIPES))
     check_choice("detect", detect, (None, "auto", True, False))
@@ -161,4 +163,10 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     on_landmarks = name in ("faces", "attribute")
     detect = on_landmarks and "auto" if detect is None else detect
     cropping = {"detect": el.FaceCrop(detect, aligned=on_landmarks)} if detect else {}
-    return Model(list((cropping | RECIPES[name]()).items()), recipe=name)
+    return Model(list(({"grey": el.Grey()} | cropping | RECIPES[name]()).items()), recipe=name)
+
+
+def face_describer(describer: Any, min_face: int | None = None) -> Model:
+    """A model without a head that finds every face and describes it. It needs no training."""
+    finder = el.FaceCrop(True, min_face=min_face, aligned=True).fit([[[0]]])
+    return Model([("grey", el.Grey()), ("detect", finder), ("describe", describer)])

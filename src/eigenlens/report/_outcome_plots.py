@@ -104,8 +104,8 @@ def confusion(result: Evaluation) -> Figure:
 def _look_alike(result: Evaluation, path: str, crop: Array, guess: str) -> str | None:
     """The closest training photo of the guessed label, or else any example of it."""
     model = result.model
-    (match,) = model.head.match(model.describe([crop]), len(model.head.classes_))
-    photo = dict(zip(map(str, match.labels), match.photos, strict=True)).get(guess)
+    (answer,) = model.head.answer(model.describe([crop]), len(model.head.classes_))
+    photo = {str(c.label): c.photo for c in answer.candidates}.get(str(guess))
     examples = [other for other in result.data.paths[result.data.labels == guess] if other != path]
     if isinstance(photo, Shortened):  # no path, but it can tell which of these it is
         photo = next((other for other in examples if place_of(other) == photo.place), None)

@@ -12,6 +12,7 @@ from eigenlens._messages import InputError, counted, note, progress
 from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.evaluation._tables import grids, is_sweep
+from eigenlens.faces._crop import names_people
 from eigenlens.model._structure import own_steps
 from eigenlens.report import _model_plots, _outcome_plots
 from eigenlens.report._html import html_page
@@ -59,7 +60,7 @@ def _figures(result: Evaluation) -> Iterator[tuple[str, str, Callable[[], Any]]]
         "a blue one speaks for the runner-up.",
         lambda: _model_plots.evidence(model, crops),
     )
-    others = "Strangers" if result.model.names_people else "Telling new labels from known ones"
+    others = "Strangers" if names_people(result.model) else "Telling new labels from known ones"
     yield others, "What each threshold would cost.", lambda: _outcome_plots.trade_off(result)
     if crops:
         yield (

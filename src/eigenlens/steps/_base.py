@@ -7,9 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from eigenlens._device import may_use_gpu
+from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
-from eigenlens.ops._arrays import as_images, spread_sample
+from eigenlens.ops._arrays import as_images, spread_sample, stacked
+from eigenlens.ops.pixels._picture import Picture, as_pictures
 
 
 def float_bytes(n_samples: int, example: Array) -> int:
@@ -37,6 +39,16 @@ class Step(BaseEstimator):
     def shipped_weights(self) -> tuple[str, ...]:
         """The names of the package's weight files that this fitted step's answers depend on."""
         return ()
+
+    @property
+    def uses_colour(self) -> bool:
+        """Whether colour can change its output. If not, pictures are decoded straight to grey."""
+        shape = getattr(self, "image_shape_", None)
+        return getattr(self, "colour_", shape is None or len(shape) == 3)
+
+    def forget_colour(self) -> None:
+        for name in ("colour_", "image_shape_"):
+            self.__dict__.pop(name, None)
 
     def __sklearn_clone__(self) -> Any:
         twin = super().__sklearn_clone__()
@@ -66,14 +78,22 @@ class Step(BaseEstimator):
 
 
 class ImageStep(TransformerMixin, Step):
-    """A transformer of single images. Most learn nothing."""
+    """A transformer of single images. Most learn nothing, and none learns from labels."""
 
     learns = False
+
+    @property
+    def uses_colour(self) -> bool:
+        return False
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
         self.check_settings()
         return self
+
+    def fit_sample(self, sample: Any, n_images: int) -> None:
+        """`fit` for a set of ``n_images``, of which only a sample has been read."""
+        self.fit(sample)
 
     @may_use_gpu
     def transform(self, X: Images) -> Any:
@@ -96,6 +116,18 @@ class ImageStep(TransformerMixin, Step):
         tags.requires_fit = self.learns
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+class PictureStep(ImageStep):
+    """A step that a model runs on each picture as soon as it is decoded, in grey or in colour."""
+
+    def apply(self, picture: Picture) -> Picture:
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> Any:
+        """Apply the step to a stack or a list of images, with or without channels."""
+        self.check_settings()
+        return stacked([picture.pixels for picture in map_parallel(self.apply, as_pictures(X))])
 
 
 class Mergeable(Step):

@@ -1,6 +1,8 @@
 """Steps that turn images into images. Each treats every image on its own."""
 
 from collections import Counter
+from dataclasses import replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,22 +11,39 @@ from eigenlens._machine import require_memory
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_number, check_pair, check_whole
 from eigenlens._types import Array, Images, Size
-from eigenlens.ops._arrays import as_images, map_images
+from eigenlens.ops._arrays import as_images, map_images, spread_sample
 from eigenlens.ops.pixels._depth import (
+    grey_step,
     is_signed,
     levels,
-    to_depth,
-    white_above,
-    without_stuck_pixels,
 )
 from eigenlens.ops.pixels._grey import equalize, normalize, tan_triggs
+from eigenlens.ops.pixels._picture import Picture, as_pictures
 from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
-from eigenlens.steps._base import ImageStep
+from eigenlens.steps._base import ImageStep, PictureStep, Step
 from eigenlens.steps._validation import require_fitted
 
 
-class Resize(ImageStep):
-    """Bring images to one size, and to the bit depth of the training images.
+class Grey(PictureStep):
+    """Make colour images grey, with the weights of ITU-R 601. What is transparent becomes white.
+
+    Examples
+    --------
+    >>> import numpy as np, eigenlens as el
+    >>> el.Grey().transform(np.array([[[[255, 0, 0], [0, 255, 0]]]], np.uint8))
+    array([[[ 76, 150]]], dtype=uint8)
+    """
+
+    def apply(self, picture: Picture) -> Picture:
+        return picture.grey()
+
+    def transform(self, X: Any) -> Any:
+        """Apply the step to a stack or a list of images. A grey stack is passed on as it is."""
+        return X if getattr(X, "ndim", 0) == 3 else super().transform(X)
+
+
+class Resize(PictureStep):
+    """Bring images to one size, and to the bit depth and the channels of the training images.
 
     Parameters
     ----------
@@ -38,11 +57,13 @@ class Resize(ImageStep):
     size_ : (height, width)
     dtype_ : str
         That of the output. Other depths convert so that white stays white.
+    colour_ : bool
+        Whether the output is RGB, as it is if any training image was.
     white_ : int
         The value of white in the output.
     dimmest_, brightest_ : float
-        An image whose highlights lie between these is taken to be
-        on their scale. So a dark picture from the same camera stays dark.
+        An image whose highlights lie between these is taken to be on the training images' scale.
+        So a dark picture from the same camera stays dark.
 
     Examples
     --------
@@ -55,6 +76,7 @@ class Resize(ImageStep):
     stored: ClassVar = {
         "size_": "shape",
         "dtype_": "dtype",
+        "colour_": "flag",
         "white_": "number",
         "dimmest_": "number",
         "brightest_": "number",
@@ -74,49 +96,40 @@ class Resize(ImageStep):
         if not 0 < self.white_ <= 2**64:
             raise InputError(f"white_ is {self.white_}")
 
-    def fit(self, X: Images, y: Any = None) -> Self:
-        """Choose the size and the depth."""
+    uses_colour = Step.uses_colour
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the size, the depth and the channels, from up to 32 of the images."""
         self.check_settings()
-        images = as_images(X)
-        parts = [images] if isinstance(images, np.ndarray) else images
-        self.dtype_: str = np.result_type(*{part.dtype for part in parts}).name
-        alike = [part for part in parts if part.dtype == self.dtype_] or parts
-        self._fit_depth(alike[0] if isinstance(images, np.ndarray) else alike)
+        every = as_pictures(X)
+        pictures = [every[index] for index in spread_sample(len(every), self.sample_size)]
+        self.dtype_: str = np.result_type(*{picture.pixels.dtype for picture in pictures}).name
+        self.colour_ = any(picture.pixels.ndim == 3 for picture in pictures)
+        self._fit_depth([p for p in pictures if p.pixels.dtype == self.dtype_] or pictures)
         if self.size is not None:
             self.size_: Size = check_pair("size", self.size)
         else:
-            shapes = [part.shape[-2:] for part in parts]
+            shapes = [picture.pixels.shape[:2] for picture in pictures]
             ((shape, count),) = Counter(shapes).most_common(1)
             typical = shape if 2 * count > len(shapes) else tuple(np.median(shapes, 0).tolist())
             self.size_ = fit_within(typical, self.max_side)
         return self
 
-    def _fit_depth(self, images: Any) -> None:
+    def _fit_depth(self, pictures: list[Picture]) -> None:
         self.white_: float = 255
-        self.dimmest_, self.brightest_ = 0.0, 255.0
-        if self.dtype_ != "uint8":
-            every = [levels(image)[1] for image in images]
-            usual = np.quantile(every, 0.9, method="higher")
-            highlights = [
-                level for level in every if level <= 3 * usual
-            ] or every  # less a few deeper files
-            self.white_ = white_above(max(highlights), self.dtype_)
-            self.dimmest_, self.brightest_ = min(highlights) / 2, 2 * max(highlights)
-
-    def _apply(self, images: Images) -> Images:
-        require_fitted(self, "size_")
-        if isinstance(images, np.ndarray) and self._fits(images):
-            return images
-        require_memory(
-            2 * len(images) * self.size_[0] * self.size_[1] * np.dtype(self.dtype_).itemsize,
-            f"{len(images):,} images of {self.size_[0]} x {self.size_[1]}",
-            "Choose a smaller size.",
-        )
-        return map_images(self._resize_stack, images)
-
-    def _fits(self, stack: Array) -> bool:
-        """Other types never do, since their scale may differ."""
-        return stack.shape[1:] == self.size_ and stack.dtype.name == self.dtype_ == "uint8"
+        self.dimmest_ = self.brightest_ = 0.0
+        if self.dtype_ == "uint8":
+            return
+        highlights = np.array([levels(picture.pixels)[1] for picture in pictures])
+        # A few deeper files among the others do not set the scale.
+        usual = highlights <= 3 * abs(np.quantile(highlights, 0.9, method="higher"))
+        self.white_ = max(p.black_and_white[1] for p in compress(pictures, usual))
+        self.white_ = self.white_ if self.white_ > 0 else 1
+        # Images that were widened from 8 bits show their white, however dark they are.
+        whites = {p.black_and_white[1] if grey_step(p.pixels) > 1.5 else None for p in pictures}
+        if whites != {self.white_}:
+            self.dimmest_ = float(highlights[usual].min()) / 2
+            self.brightest_ = 2 * float(highlights[usual].max())
 
     def _is_on_scale(self, image: Array) -> bool:
         if self.dtype_ == "uint8" or image.dtype == np.uint8:
@@ -128,19 +141,33 @@ class Resize(ImageStep):
         # In another type, low values are more likely 8 bits than a dark picture.
         return self.dimmest_ < high <= self.brightest_ and (alike or high > 510)
 
-    def _resize_stack(self, stack: Array) -> Array:
-        if self._fits(stack):
-            return stack
-        if stack.dtype.name == self.dtype_ == "uint8":
-            return resize_bytes(stack, self.size_)
-        return np.stack([self.resize_image(image) for image in stack])
-
-    def resize_image(self, image: Array) -> Array:
-        """`transform` for one image that needs no checking."""
+    def apply(self, picture: Picture) -> Picture:
         require_fitted(self, "size_")
-        if self._is_on_scale(image):
-            return resize(cast_pixels(without_stuck_pixels(image), self.dtype_), self.size_)
-        return resize(to_depth(image, self.dtype_, self.white_), self.size_)
+        picture = picture if self.colour_ else picture.grey()
+        if self._is_on_scale(picture.pixels):
+            pixels = cast_pixels(picture.without_stuck_pixels().pixels, self.dtype_)
+        else:
+            pixels = picture.to_depth(self.dtype_, self.white_).pixels
+        pixels = resize(pixels, self.size_)
+        if self.colour_ and pixels.ndim == 2:
+            pixels = np.dstack([pixels] * 3)
+        return replace(picture, pixels=pixels, black_and_white=(0, self.white_))
+
+    def transform(self, X: Any) -> Any:
+        """Apply the step to a stack or a list of images, with or without channels."""
+        require_fitted(self, "size_")
+        is_plain = getattr(X, "ndim", 0) == 3 and X.dtype == self.dtype_ == "uint8"
+        if is_plain and not self.colour_ and X.shape[1:] == self.size_:
+            return as_images(X)
+        n_values = len(X) * self.size_[0] * self.size_[1] * (3 if self.colour_ else 1)
+        require_memory(
+            2 * n_values * np.dtype(self.dtype_).itemsize,
+            f"{len(X):,} images of {self.size_[0]} x {self.size_[1]}",
+            "Choose a smaller size.",
+        )
+        if is_plain and not self.colour_:
+            return map_images(lambda stack: resize_bytes(stack, self.size_), as_images(X))
+        return super().transform(X)
 
 
 class Equalize(ImageStep):

@@ -46,14 +46,12 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
         if len({np.shape(sample) for sample in X}) > 1:
             raise InputError("Expected images of one size, got several. Resize them first.")
         X = np.asarray(X)
-    shape = X.shape[1:] if isinstance(X, np.ndarray) and X.ndim == 3 else None
+    shape = X.shape[1:] if isinstance(X, np.ndarray) and X.ndim in (3, 4) else None
     if shape is not None:
         expected = shape if reset else step.image_shape_ or shape
         if shape != expected:
-            raise InputError(
-                f"Expected {expected[0]} x {expected[1]} images, got {shape[0]} x {shape[1]}. "
-                "Resize them first."
-            )
+            wanted, got = (" x ".join(map(str, sides)) for sides in (expected, shape))
+            raise InputError(f"Expected {wanted} images, got {got}. Resize them first.")
         X = X.reshape(len(X), math.prod(shape))
     try:
         rows = validate_data(step, X, reset=reset)

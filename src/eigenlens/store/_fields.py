@@ -9,7 +9,7 @@ A field is described by its kind and the names of its dimensions, such as ``"flo
 ``labels``, ``text``, ``paths``
     An array of distinct labels; a list of strings; the same, saved without absolute paths.
 ``count``, ``shape``
-    A whole number; a pair of them or None. The number, or the pair's product, is the dimension.
+    A whole number; an image's sides or None. The number, or the sides' product, is the dimension.
 ``number``, ``flag``, ``dtype``
     A finite number; true or false; the name of a pixel type.
 """
@@ -23,7 +23,7 @@ import numpy as np
 from eigenlens._machine import spans
 from eigenlens._messages import InputError
 from eigenlens._paths import Shortened, without_roots
-from eigenlens._settings import check_choice, check_flag, check_pair, check_whole, is_number
+from eigenlens._settings import check_choice, check_flag, check_whole, is_number
 from eigenlens._types import Array
 
 _LABEL_TYPES = {"str": str, "object": object, "int": np.int64, "float": float, "bool": bool}
@@ -38,11 +38,8 @@ class Arrays:
 
     def encode(self, value: Any, name: str) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "buif":
-            if (
-                value.dtype.kind == "u"
-                and value.ndim == 2
-                and 2 * np.count_nonzero(value) < value.size
-            ):
+            are_counts = value.dtype.kind == "u" and value.ndim == 2
+            if are_counts and 2 * np.count_nonzero(value) < value.size:
                 present = value != 0  # most bins of a gallery of histograms are empty
                 parts = {"present": np.packbits(present, 1), "values": value[present]}
                 return {"columns": value.shape[1]} | {
@@ -65,21 +62,17 @@ class Arrays:
             return value
         if "columns" in value:
             bits = self.decode(value["present"]).reshape(-1, -(-value["columns"] // 8))
-            present, values = (
-                np.unpackbits(bits, 1, value["columns"]).view(bool),
-                self.decode(value["values"]),
-            )
+            present = np.unpackbits(bits, 1, value["columns"]).view(bool)
+            values = self.decode(value["values"])
             dense = np.zeros(present.shape, values.dtype)
             for part in spans(len(dense), 16):
                 places = np.flatnonzero(present[part])
-                dense[part].reshape(-1)[places], values = (
-                    values[: len(places)],
-                    values[len(places) :],
-                )
+                dense[part].reshape(-1)[places] = values[: len(places)]
+                values = values[len(places) :]
             return dense
-        return (
-            tuple(self.decode(value["tuple"])) if "tuple" in value else self.by_name[value["array"]]
-        )
+        if "tuple" in value:
+            return tuple(self.decode(value["tuple"]))
+        return self.by_name[value["array"]]
 
 
 def encode_field(spec: str, value: Any, name: str, arrays: Arrays) -> Any:
@@ -121,17 +114,17 @@ def _decode_field(kind: str, stored: Any, name: str, arrays: Arrays) -> tuple[An
             texts = json.loads(value.tobytes())
             if kind == "paths" and isinstance(texts, list):
                 texts = [Shortened.of(*map(str, t)) if isinstance(t, list) else t for t in texts]
-            _require(
-                isinstance(texts, list) and all(isinstance(t, str) for t in texts),
-                f"{name} is not text",
-            )
+            is_text = isinstance(texts, list) and all(isinstance(t, str) for t in texts)
+            _require(is_text, f"{name} is not text")
             return texts, (len(texts),)
         case "count":
             check_whole(name, value, 1, 2**31)
             return value, (value,)
         case "shape":
-            pair = check_pair(name, value, 2**31)
-            return pair, (math.prod(pair),)
+            _require(len(value) in (2, 3), f"{name} is not a shape")
+            for side in value:
+                check_whole(name, side, 1, 2**31)
+            return tuple(value), (math.prod(value),)
         case "number":
             _require(is_number(value), f"{name} is not a number")
         case "flag":
@@ -140,10 +133,8 @@ def _decode_field(kind: str, stored: Any, name: str, arrays: Arrays) -> tuple[An
             check_choice(name, value, ("uint8", "uint16", "float32", "float64"))
         case _:
             allowed = "i" if kind.startswith("index") else "uif" if kind == "values" else "f"
-            _require(
-                isinstance(value, np.ndarray) and value.dtype.kind in allowed,
-                f"{name} has the wrong type",
-            )
+            is_array = isinstance(value, np.ndarray) and value.dtype.kind in allowed
+            _require(is_array, f"{name} has the wrong type")
             _require(value.dtype.kind != "f" or np.isfinite(value).all(), f"{name} is not finite")
             return value, value.shape
     return value, None

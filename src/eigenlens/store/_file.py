@@ -20,7 +20,7 @@ from eigenlens._files import (
     unfinished_files,
     write_atomically,
 )
-from eigenlens._messages import InputError
+from eigenlens._messages import InputError, MissingFileError, ModelFileError
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
 from eigenlens._weights import WEIGHTS, fingerprint, weights_file
@@ -35,14 +35,8 @@ _PREFIX = "builtin:"
 _FILES = {"gender": "gender-2"}
 FORMAT_VERSION = 3
 _KEY = "eigenlens"
-_SIGNS_OF_DAMAGE = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-)
+_COUNTS = {"smallest_side_": SMALLEST_SIDE, "n_train_": 2**31}  # of a `Model`, with their limits
+_SIGNS_OF_DAMAGE = ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError
 
 
 def is_builtin(model: PathLike) -> bool:
@@ -55,17 +49,13 @@ def model_file(model: PathLike) -> PathLike:
         return model
     if (name := os.fspath(model).removeprefix(_PREFIX)) not in _FILES:
         known = ", ".join(_PREFIX + key for key in _FILES)
-        raise InputError(f"{model}: there is no such built-in model. Choose from: {known}.")
+        raise MissingFileError(f"{model}: there is no such built-in model. Choose from: {known}.")
     return weights_file(_FILES[name])
 
 
 def refuse_builtin(model: PathLike) -> None:
     if is_builtin(model):
         raise InputError(f"{model}: a built-in model cannot be changed. Train one of your own.")
-
-
-class _UnsupportedError(Exception):
-    """A sound file that this installation cannot answer from."""
 
 
 def _weights_of(model: Any) -> dict[str, str]:
@@ -77,11 +67,11 @@ def _check_weights(needed: dict[str, str]) -> None:
     shipped = {file.stem for file in WEIGHTS.glob("*.safetensors")}
     for name, digest in needed.items():
         if name not in shipped:
-            raise _UnsupportedError(
+            raise ModelFileError(
                 f"needs the weights {name!r}, which this eigenlens lacks. Upgrade eigenlens."
             )
         if fingerprint(name) != digest:
-            raise _UnsupportedError(
+            raise ModelFileError(
                 f"was trained with other weights than this installation's {name!r}. "
                 "Install eigenlens again, or train the model again."
             )
@@ -149,13 +139,13 @@ def save(model: Any, path: PathLike) -> None:
     arrays = Arrays()
     content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
     content["weights"] = _weights_of(model)
+    content["fitted"] = {name: n for name in _COUNTS if (n := getattr(model, name, None))}
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
     data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
     replacing = Path(path).exists() and Path(path).stat().st_size > 0
     with lock_for(path) if replacing else nullcontext():
-        for leftover in (
-            unfinished_files(path) if replacing else ()
-        ):  # they may hold a removed person
+        # They may hold a removed person.
+        for leftover in unfinished_files(path) if replacing else ():
             leftover.unlink(missing_ok=True)
         with write_atomically(path, keep_access=replacing) as file:
             file.write(data)
@@ -166,7 +156,7 @@ def _read(path: PathLike) -> Any:
         content = json.loads(file.metadata()[_KEY])
         version = content.pop("format_version")
         if version > FORMAT_VERSION:
-            raise _UnsupportedError(
+            raise ModelFileError(
                 f"was saved by a newer eigenlens, in format {version}; this one reads up to "
                 f"{FORMAT_VERSION}. Upgrade eigenlens."
             )
@@ -177,11 +167,14 @@ def _read(path: PathLike) -> Any:
         migrate(content)
     _check_weights(content["weights"])
     model = plan_step(content["model"], Arrays(arrays))()
-    if isinstance(model, Pipeline) and content["about"]:  # a plain pipeline stays one
-        facts = {key: str(text) for key, text in content["about"].items()}
-        check_whole("the smallest side", int(facts.get("smallest side", 1)), 1, SMALLEST_SIDE)
-        model = Model(model.steps, recipe=facts.pop("recipe", None))
-        model.facts = facts
+    if not (isinstance(model, Pipeline) and (content["about"] or content["fitted"])):
+        return model  # a plain pipeline stays one
+    facts = {key: str(text) for key, text in content["about"].items()}
+    model = Model(model.steps, recipe=facts.pop("recipe", None))
+    model.facts = facts
+    for name, count in content["fitted"].items():
+        check_whole(name, count, 1, _COUNTS[name])
+        setattr(model, name, count)
     return model
 
 
@@ -193,9 +186,10 @@ def load(path: PathLike) -> Any:
 
     Raises
     ------
-    InputError
-        If the file is missing, cut short, damaged, not a model or from a newer eigenlens, or if
-        the weights that it was trained with are not those installed.
+    MissingFileError
+    ModelFileError
+        If the file is cut short, damaged, not a model or from a newer eigenlens, or if the weights
+        that it was trained with are not those installed.
 
     Examples
     --------
@@ -206,16 +200,16 @@ def load(path: PathLike) -> Any:
     """
     if not _begins_as_model(path := model_file(path)):
         cause = "is not an eigenlens model" if Path(path).stat().st_size else "is empty"
-        raise InputError(f"{path}: {cause}. 'eigenlens train' makes a model.")
+        raise ModelFileError(f"{path}: {cause}. 'eigenlens train' makes a model.")
     try:
         return _read(path)
-    except _UnsupportedError as error:
-        raise InputError(f"{path}: {error}") from None
+    except ModelFileError as error:  # a sound file that this installation cannot answer from
+        raise ModelFileError(f"{path}: {error}") from None
     except SafetensorError as error:
-        raise InputError(f"{path}: the model is cut short or damaged ({error}).") from None
+        raise ModelFileError(f"{path}: the model is cut short or damaged ({error}).") from None
     except _SIGNS_OF_DAMAGE as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{path}: the model is damaged ({cause.rstrip('.')}).") from None
+        raise ModelFileError(f"{path}: the model is damaged ({cause.rstrip('.')}).") from None
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from eigenlens._messages import InputError
+from eigenlens._messages import InputError, distinct_names
 
 
 def _steps_of(kind: str, step: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -39,11 +39,66 @@ def from_format_1(content: dict[str, Any]) -> None:
         content["about"]["detection"] = "off, perhaps because no face was found"
 
 
+def _add(step: dict[str, Any], part: str, **values: Any) -> None:
+    if step[part].keys() & values.keys():
+        raise InputError(f"its {step['type']} is not one of format 2")
+    step[part] |= values
+
+
+def _step(kind: str, settings: Any = (), fitted: Any = ()) -> dict[str, Any]:
+    return {"type": kind, "settings": dict(settings), "fitted": dict(fitted)}
+
+
+def _end(step: dict[str, Any], which: int) -> dict[str, Any]:
+    """A pipeline's first or last step."""
+    parts = [part for _, part in step.get("steps", []) if part["type"] != "passthrough"]
+    return _end(parts[which], which) if parts else step
+
+
+def _put_first(pipeline: dict[str, Any], name: str, step: dict[str, Any]) -> None:
+    (name,) = distinct_names([name], [key for key, _ in pipeline["steps"]])
+    pipeline["steps"].insert(0, [name, step])
+
+
+def _state_harsh_light(model: dict[str, Any]) -> None:
+    """`FaceEmbedding` had the grid within it, and the gallery told so by the width of its rows."""
+    for step in list(_steps_of("FaceEmbedding", model)):
+        if share := step["fitted"].pop("grid_share_"):
+            grid = _step("HarshLight", {"use": "auto"}, {"share_": share})
+            parts = [["embedding", dict(step)], ["harsh_light", grid]]
+            step |= {"type": "FeatureUnion", "steps": parts, "weights": {}}
+    for step in _steps_of("EmbeddingGallery", model):
+        has_grid = step["fitted"]["grid_weights_"] is not None
+        _add(step, "settings", shipped_statistics=True, harsh_light=has_grid)
+        _add(step, "fitted", shipped_statistics_=True, strangers_=None)
+
+
 def from_format_2(content: dict[str, Any]) -> None:
-    for step in _steps_of("LinearRidge", content["model"]):
-        if "confidence_coef_" in step["fitted"]:
-            raise InputError("its LinearRidge is not one of format 2")
-        step["fitted"] |= {"confidence_coef_": None, "confidence_intercept_": 0.0}
+    """What was told by a sentence in ``about`` becomes a setting, a field or a step."""
+    model, about = content["model"], content["about"]
+    numbers = {"smallest_side_": "smallest side", "n_train_": "training images"}
+    content["fitted"] = {name: int(about.pop(key)) for name, key in numbers.items() if key in about}
+    _state_harsh_light(model)
+    for step in _steps_of("LinearRidge", model):
+        _add(step, "fitted", confidence_coef_=None, confidence_intercept_=0.0)
+    for step in _steps_of("Resize", model):
+        _add(step, "fitted", colour_=False)
+    for step in _steps_of("FaceCrop", model):
+        _add(step, "settings", required="without a face" in about)
+    for step in _steps_of("KernelRidge", model):
+        if step["settings"]["mirrored"]:
+            step["type"] = "MirroredKernelRidge"
+        else:
+            del step["settings"]["mirrored"], step["fitted"]["n_even_"]
+    if model["type"] != "Pipeline":
+        return
+    # `add` must know of a gallery that may have been trained without its faces being found.
+    if "detection" in about and _end(model, -1)["type"] == "NearestNeighbor":
+        off = {"detect_": False, "framing_": None, "crop_size_": None, "small_faces_": False}
+        _put_first(model, "detect", _step("FaceCrop", {"detect": "auto"}, off))
+    # A step that takes rows too remembers whether it was fitted on grey images.
+    if "n_features_in_" not in _end(model, 0).get("fitted", {}):
+        _put_first(model, "grey", _step("Grey"))
 
 
 MIGRATIONS = from_format_1, from_format_2

@@ -1,6 +1,6 @@
-"""The patch descriptor, as an estimator."""
+"""The steps of format 1's ``attribute``. They load and answer, and nothing fits them."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -8,15 +8,12 @@ from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
 from eigenlens.kernels._compile import fused_kernel
-from eigenlens.ops._arrays import as_images, spread_sample
-from eigenlens.ops.linalg._eigen import solve_whole
-from eigenlens.ops.linalg._moments import Moments
 from eigenlens.ops.pixels._cells import pool_softly
 from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import resize
 from eigenlens.steps._base import ImageStep
-from eigenlens.steps._validation import require_fitted
+from eigenlens.store._steps import Retired
 
 SIDE = 5
 AREA = SIDE * SIDE
@@ -100,32 +97,6 @@ def _cells(image: Array, scale: Scale, filters: Array) -> Array:
     )
 
 
-def learn_scale(sample: list[Array], scale: Scale) -> tuple[Array, Array, Array]:
-    """Filters, and the mean and the projection that all cells share.
-
-    The filters are random training patches, whitened (Coates, Lee and Ng 2011).
-    """
-    rng = np.random.default_rng(0)
-    per_image = -(-50_000 // len(sample))
-    picks = (
-        rng.choice(_half_patches(image, scale).reshape(-1, AREA), per_image) for image in sample
-    )
-    patches = np.concatenate(list(picks), dtype=np.float64)
-    values, vectors = solve_whole(patches.T @ patches / len(patches), None)
-    whitener = (vectors.T / np.sqrt(values + 0.3)) @ vectors
-    examples = rng.choice(patches, N_FILTERS) @ whitener
-    filters = whitener @ (examples / (np.linalg.norm(examples, axis=1, keepdims=True) + 1e-9)).T
-    filters = np.ascontiguousarray(filters / ((patches @ filters).std() + 1e-9), np.float32)
-
-    cells = map_parallel(lambda image: _cells(image, scale, filters), sample, uses_blas=True)
-    moments = Moments.of(np.concatenate(cells))
-    variances, axes = solve_whole(moments.scatter.astype(np.float64) / moments.count, N_CHANNELS)
-    # Partly whiten, then give every scale the same total variance.
-    variances = np.maximum(variances, 1e-8)
-    gains = variances**-0.15 / np.sqrt((variances**0.7).sum() * len(cells[0]) / 2)
-    return filters, moments.mean.astype(np.float32), (axes.T * gains).astype(np.float32)
-
-
 def patch_features(image: Array, filters: Array, means: Array, projections: Array) -> Array:
     """The sum of the two halves' features, then their difference, which a mirror negates."""
     reduced = [
@@ -138,22 +109,13 @@ def patch_features(image: Array, filters: Array, means: Array, projections: Arra
 _WIDTH = N_CHANNELS * sum(scale.grid**2 for scale in SCALES)
 
 
-class PatchDescriptor(ImageStep):
-    """Describe aligned pictures by their responses to filters made from training patches.
+class PatchDescriptor(Retired, ImageStep):
+    """Responses to filters that were made from training patches (Coates, Lee and Ng 2011).
 
-    Filters and a PCA of the responses are learned, without labels, from at most 256 images. Each
-    picture gives 21,888 float32. A mirror leaves the first half of them alone and negates the
-    second, which is what ``KernelRidge(mirrored=True)`` expects.
-
-    Examples
-    --------
-    >>> import numpy as np, eigenlens as el
-    >>> el.PatchDescriptor().fit_transform(np.random.default_rng(0).random((3, 112, 112))).shape
-    (3, 21888)
+    A mirror leaves the first half of the 21,888 values alone, and negates the second.
     """
 
     learns = True
-    sample_size = 256
     keeps: ClassVar = (
         "256 patches of 5 x 5 pixels at each of three sizes,"
         " whitened, and their responses' mean and axes"
@@ -164,24 +126,12 @@ class PatchDescriptor(ImageStep):
         "projections_": "float s r k",
     }
 
-    def least_output(self, n_samples: int, example: Array) -> Array:
-        return np.zeros(_WIDTH, np.float32)
-
     def restore(self) -> None:
         shapes = (len(SCALES), AREA, N_FILTERS), (len(SCALES), 2 * N_FILTERS, N_CHANNELS)
         if (self.filters_.shape, self.projections_.shape) != shapes:
             raise InputError("the patch filters have the wrong shape")
 
-    def fit(self, X: Images, y: Any = None) -> Self:
-        """Learn the filters and their projection."""
-        images = as_images(X)
-        sample = [images[index] for index in spread_sample(len(images), self.sample_size)]
-        learned = zip(*(learn_scale(sample, scale) for scale in SCALES), strict=True)
-        self.filters_, self.means_, self.projections_ = (np.stack(parts) for parts in learned)
-        return self
-
     def _apply(self, images: Images) -> Array:
-        require_fitted(self, "filters_")
         out = np.empty((len(images), _WIDTH), np.float32)
 
         def fill(index: int) -> None:

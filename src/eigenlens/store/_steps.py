@@ -1,6 +1,7 @@
 """Estimators as JSON descriptions. A file can name only the steps listed here."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,16 @@ from eigenlens.steps._validation import mark_fitted, require_fitted
 from eigenlens.store._fields import Arrays, decode_fields, encode_field
 
 STEP_NAMES = (
+    "Grey",
     "FaceCrop",
     "Resize",
     "Equalize",
     "NormalizeGrey",
     "TanTriggs",
     "LBPHistogram",
-    "FaceDescriptor",
     "FaceEmbedding",
     "LandmarkPatterns",
-    "PatchDescriptor",
+    "HarshLight",
     "TextureDescriptor",
     "PCA",
     "TwoDPCA",
@@ -31,13 +32,35 @@ STEP_NAMES = (
     "LDA",
     "NearestNeighbor",
     "LinearSVM",
-    "FaceGallery",
     "EmbeddingGallery",
     "LinearRidge",
     "KernelRidge",
 )
+_RETIRED = {
+    "FaceDescriptor": "_retired_faces",
+    "FaceGallery": "_retired_faces",
+    "PatchDescriptor": "_retired_patches",
+    "MirroredKernelRidge": "_retired_patches",
+}
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}
 _PLACEHOLDERS = ("passthrough", "drop")
+
+
+class Retired:
+    """A step that old model files hold. It loads and answers, and that is all."""
+
+    def fit(self, *_: Any, **__: Any) -> Any:
+        raise InputError(
+            f"{type(self).__name__} is from an earlier eigenlens, and can no longer be fitted. "
+            "Train a new model from a recipe."
+        )
+
+
+def _step_type(kind: str) -> Any:
+    """None for an unknown one. Each is imported only when a model needs it."""
+    if kind in _RETIRED:
+        return getattr(import_module(f"eigenlens.store.{_RETIRED[kind]}"), kind)
+    return getattr(eigenlens, kind) if kind in STEP_NAMES else None
 
 
 def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
@@ -50,7 +73,7 @@ def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
         weights = getattr(step, "transformer_weights", None) or {}
         parts = [[key, describe_step(part, f"{name}.{key}", arrays)] for key, part in members(step)]
         return {"type": kind, "steps": parts, "weights": {k: float(w) for k, w in weights.items()}}
-    if kind not in STEP_NAMES or type(step) is not getattr(eigenlens, kind):
+    if type(step) is not _step_type(kind):
         raise InputError(f"A model file holds only eigenlens's own steps, and {kind} is not one.")
     try:
         for field in step.stored:
@@ -83,17 +106,15 @@ def plan_step(description: dict[str, Any], arrays: Arrays) -> Callable[[], Any]:
         if not plans:
             raise InputError(f"a {kind} has no steps")
         return lambda: _GROUPS[kind]([(key, plan()) for key, plan in plans], **options)
-    if kind not in STEP_NAMES:
+    if not (step_type := _step_type(kind)):
         raise InputError(f"it has an unknown step, {kind!r}")
-    step_type = getattr(eigenlens, kind)  # lazily, so that a model loads only what it uses
     settings = {key: arrays.decode(value) for key, value in description["settings"].items()}
     if "device" in settings:
         raise InputError("it names a device")
     fields = decode_fields(step_type.stored, description["fitted"], arrays)
     if "columns" in description:
-        (names,) = decode_fields(
-            {"columns": "text"}, {"columns": description["columns"]}, arrays
-        ).values()
+        stored = {"columns": description["columns"]}
+        names = decode_fields({"columns": "text"}, stored, arrays)["columns"]
         if len(names) != fields["n_features_in_"]:
             raise InputError("the column names do not match the features")
         fields["feature_names_in_"] = np.array(names, object)

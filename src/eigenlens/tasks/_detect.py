@@ -1,35 +1,25 @@
 """Where the faces in a photo are."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from eigenlens._files import PathLike
-from eigenlens._machine import count_jobs, map_parallel
-from eigenlens._messages import InputError
+from eigenlens._answer import Answer
+from eigenlens._machine import count_jobs
 from eigenlens._types import Array
-from eigenlens.faces._embedding import projection
-from eigenlens.faces._finder import (
-    ALIGNED,
-    SURE_SCORE,
-    UNMOVED,
-    check_min_face,
-    cutter,
-    detect_faces,
-    smallest_face,
-    squared,
-)
-from eigenlens.io._media import over_media
-from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import see
-from eigenlens.model._intake import Box, box_of
-from eigenlens.ops.pixels._depth import as_8_bit
+from eigenlens.faces._embedding import embed
+from eigenlens.faces._finder import AlignedFace, FaceFinder, check_min_face
+from eigenlens.io._pictures import Pictures, over_media
+from eigenlens.io._read import decode_picture
+from eigenlens.model._intake import Intake, Region, with_sources
 
 
 @dataclass(frozen=True)
-class Face:
+class Face(Answer):
     """A face that `find_faces` found, in pixels of the upright photo.
+
+    It is an `Answer` without a label. `identify`, `verify` and `add` take it in place of a photo.
 
     Attributes
     ----------
@@ -50,19 +40,31 @@ class Face:
     ['box', 'landmarks', 'score']
     """
 
-    box: Box
-    score: float
-    landmarks: Array = field(repr=False, compare=False)
-    _crop: Array = field(repr=False, compare=False)
+    @classmethod
+    def of(cls, region: Region) -> "Face":
+        return region.place(cls(score=region.score))
 
     @cached_property
     def embedding(self) -> Array:
-        return projection().embed([self._crop]).ravel()
+        return embed([self.picture.pixels]).ravel()
+
+    @property
+    def picture(self) -> AlignedFace:
+        assert self.crop is not None
+        size = len(self.crop), self.crop.shape[1]
+        return AlignedFace(self.crop, (0, 255), size, self.box, self.landmarks, self.score)
 
     def to_json(self) -> dict[str, Any]:
-        """What ``detect --json`` prints, but for the path."""
-        points = self.landmarks.round(1).tolist()
-        return {"box": list(self.box), "score": round(self.score, 4), "landmarks": points}
+        """The object that ``detect --json`` prints."""
+        found = self._present("path", "box")
+        if self.score is not None and self.landmarks is not None:
+            found |= {"score": round(self.score, 4), "landmarks": self.landmarks.round(1).tolist()}
+        return found | self._present("reason", "error", "time")
+
+
+def face_intake(min_face: int | None) -> Intake:
+    check_min_face(min_face)
+    return Intake(find=FaceFinder(min_face).regions)
 
 
 def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
@@ -72,7 +74,7 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
 
     Parameters
     ----------
-    photo : path, PIL image or array
+    photo : path, bytes, PIL image or array
         An array is grey ``(height, width)``, or has 1, 3 (RGB) or 4 (RGBA) channels last.
     min_face : int, optional
         The side of the smallest face to look for, from 12 pixels. The default is 24, or 1/64 of
@@ -89,50 +91,16 @@ def find_faces(photo: Any, *, min_face: int | None = None) -> list[Face]:
     >>> face.score > 0.95, face.landmarks.shape
     (True, (41, 2))
     """
-    check_min_face(min_face)
-    pixels, shrunk = see(photo)
-    image = as_8_bit(pixels)
-    return [
-        Face(
-            Box(*(shrunk * value for value in box_of(face, image.shape))),
-            face.strength * SURE_SCORE,
-            shrunk * face.landmarks,
-            cutter(image, squared(face), ALIGNED)(UNMOVED),
-        )
-        for face in detect_faces(image, smallest_face(image.shape, min_face, shrunk))
-        if face.landmarks is not None
-    ]
+    regions = face_intake(min_face).regions(decode_picture(photo))
+    return [Face.of(region) for region in regions if region.picture]
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A face, or a picture without one."""
-
-    path: str
-    time: float | None
-    face: Face | None = None
-    error: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        failure = {"reason": "error", "error": self.error} if self.error else {"reason": "no face"}
-        when = {} if self.time is None else {"time": self.time}
-        return {"path": self.path} | (self.face.to_json() if self.face else failure) | when
+def _detect_batch(intake: Intake, pictures: Pictures) -> list[Face]:
+    found = intake.read(pictures)
+    return with_sources([Face.of(region) for own in found for region in own], found, pictures)
 
 
-def _detect_batch(min_face: int | None, pictures: Pictures) -> list[Finding]:
-    def detect(index: int) -> list[Finding]:
-        empty = Finding(pictures.names[index], pictures.time(index))
-        try:
-            faces = find_faces(pictures.see(index), min_face=min_face)
-        except InputError as error:
-            return [replace(empty, error=str(error))]
-        return [replace(empty, face=face) for face in faces] or [empty]
-
-    return [finding for own in map_parallel(detect, range(len(pictures))) for finding in own]
-
-
-def detect_files(
-    inputs: Iterable[PathLike], min_face: int | None, every: float
-) -> Iterator[Finding]:
-    """`find_faces` for image files, videos and folders of them, in batches."""
-    return over_media("Finding faces", _detect_batch, min_face, 16 * count_jobs(), inputs, every)
+def detect_files(inputs: Any, min_face: int | None, every: float) -> Iterator[Face]:
+    """`find_faces` for image files, videos and folders. A picture without any gives its reason."""
+    intake = face_intake(min_face)
+    return over_media("Finding faces", _detect_batch, intake, 16 * count_jobs(), inputs, every)

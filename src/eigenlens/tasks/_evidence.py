@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 from eigenlens._messages import InputError
 from eigenlens._types import Array
 from eigenlens.model._model import Model
-from eigenlens.ops._arrays import as_image
 from eigenlens.ops.pixels._grey import smooth
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
 
 _GRID = 7
@@ -24,14 +24,14 @@ def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
     Parameters
     ----------
     model : Pipeline
-    crop : array, shape (height, width)
+    crop : array
         The picture that was classified: an `Answer`'s ``crop``.
     label : str, optional
         The default is the best candidate.
 
     Returns
     -------
-    float array, the shape of ``crop``
+    float array, the height and width of ``crop``
         How far the label's lead over its closest rival falls when the region is blurred.
         Negative values speak for the rival.
 
@@ -43,16 +43,18 @@ def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
     >>> el.evidence_map(model, answer.crop).shape == answer.crop.shape
     True
     """
-    model, image = Model.of(model), as_image(crop)
-    shape = image.shape
-    if not model.resizes:
+    model, image = Model.of(model), Picture.of(crop).pixels
+    shape = image.shape[:2]
+    if not model.has_small_crops:
         image = resize(image, fit_within(shape, _LARGEST))  # a texture may be of any size
     # Windows with soft edges add no false contours, and sum to 1 at every pixel.
-    offsets = (np.linspace(0, _GRID - 1, n) - np.arange(_GRID)[:, None] for n in image.shape)
+    offsets = (np.linspace(0, _GRID - 1, n) - np.arange(_GRID)[:, None] for n in image.shape[:2])
     rows, columns = (np.maximum(1 - np.abs(offset), 0).astype(np.float32) for offset in offsets)
-    lost = smooth(image[None], max(image.shape) / _GRID)[0] - image
+    channels = np.moveaxis(np.atleast_3d(image), 2, 0)
+    lost = smooth(channels, max(image.shape) / _GRID) - channels
     windows = (np.minimum(2 * np.outer(row, column), 1) for row in rows for column in columns)
-    hidden = [cast_pixels(image + window * lost, image.dtype) for window in windows]
+    hidden = [np.dstack(tuple(channels + window * lost)).reshape(image.shape) for window in windows]
+    hidden = [cast_pixels(blurred, image.dtype) for blurred in hidden]
     scores = model.head.raw_scores(model.describe([image, *hidden]))
     classes = model.head.classes_.tolist()
     if label is not None and label not in classes:

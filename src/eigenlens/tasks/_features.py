@@ -10,21 +10,22 @@ import numpy as np
 from numpy.lib import format as npy
 from sklearn.pipeline import Pipeline
 
+import eigenlens as el
+from eigenlens._answer import Answer, Box
 from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._messages import InputError, SettingError
+from eigenlens._messages import InputError, NoFaceError, SettingError
 from eigenlens._types import Array
-from eigenlens.faces._finder import recalling_faces
-from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset, text_array
+from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset
 from eigenlens.io._label_file import csv_line
 from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import see
 from eigenlens.model._fit import read_all
-from eigenlens.model._intake import Box, report
-from eigenlens.model._model import Model, require_usable
-from eigenlens.model._settings import apply_settings
+from eigenlens.model._intake import Region, caching_searches, report, with_sources
+from eigenlens.model._model import Model
 from eigenlens.model._stream import Stream
 from eigenlens.recipes._blueprint import Blueprint
-from eigenlens.tasks._sort import describe_pile, face_describer
+from eigenlens.recipes._recipes import face_describer
+from eigenlens.recipes._settings import apply_settings
+from eigenlens.tasks._sort import distinct_pictures
 
 MAX_CSV_VALUES = 20_000_000
 _BOX = ["x", "y", "width", "height"]
@@ -84,7 +85,7 @@ def _write(target: Path, index: Index, stream: Stream) -> None:
                     _write_matrix(member, stream)
                 for key, column in index.items():
                     with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, column if key == "boxes" else column.astype(str))
+                        npy.write_array(member, column)
 
 
 def _check_outputs(target: Path, source: Path | None) -> None:
@@ -107,19 +108,19 @@ def _check_outputs(target: Path, source: Path | None) -> None:
             )
 
 
-@recalling_faces()
+@caching_searches()
 def _of_images(data: Dataset, blueprint: Blueprint, skip_bad: bool) -> tuple[Index, Stream]:
     pictures, every = Pictures.of(data.paths), np.arange(len(data))
     if isinstance(blueprint.recipe, str):
         model = blueprint.start(pictures, blueprint.pick(pictures, data.labels))
-        reading = read_all(model, data, skip_bad, model.chain[:-1], len(data), every)
-        stream = reading.fit(model.chain[:-1], every)
+        steps = model.chain[:-1]
+        reading = read_all(model, pictures, data.labels, skip_bad, steps, len(data), every)
+        stream = reading.fit(steps, every)
     else:
-        reading = read_all(model := Model.of(blueprint.recipe), data, skip_bad)
-        require_usable(data.labels, reading.faults == "")
-        stream = reading.describe(model, reading.usable(every))
+        reading = read_all(model := Model.of(blueprint.recipe), pictures, data.labels, skip_bad)
+        stream = reading.describe(model, reading.require_usable(every))
     data = data.take(reading.usable(every))
-    return {"paths": data.paths, "labels": data.labels}, stream
+    return {"paths": data.paths.astype(str), "labels": np.array(data.labels.tolist())}, stream
 
 
 def _face_describer(blueprint: Blueprint) -> Model:
@@ -130,21 +131,30 @@ def _face_describer(blueprint: Blueprint) -> Model:
             "Images without labels get the features of their faces: use the recipe faces or "
             "attribute, with detection, or a saved model. Or put them in a subfolder, as one label."
         )
-    model = face_describer(None, "attribute" if blueprint.recipe == "attribute" else "faces")
-    apply_settings(model, blueprint.settings or {})
+    step = el.LandmarkPatterns() if blueprint.recipe == "attribute" else el.FaceEmbedding()
+    apply_settings(model := face_describer(step), blueprint.settings or {})
     return model
 
 
-def _of_faces(folder: PathLike, describer: Model, skip_bad: bool) -> tuple[Index, Stream]:
-    pile = list(describe_pile([folder], describer))
-    failed = [seen for seen in pile if seen.row is None]
-    report(text_array(s.path for s in failed), [s.region for s in failed], skip_bad)
-    if not (faces := [seen for seen in pile if seen.row is not None]):
-        raise InputError(f"{folder}: no face was found.")
-    whole = (Box(0, 0, *see(s.path).size) for s in faces if not s.region.box)
-    boxes = np.array([seen.region.box or next(whole) for seen in faces])
-    index = {"paths": text_array(seen.path for seen in faces), "boxes": boxes}
-    return index, Stream([seen.row for seen in faces])
+def _describe_batch(model: Model, pictures: Pictures) -> tuple[list[Answer], list[Region]]:
+    """An answer for each region, and each picture's region if that is empty."""
+    found = model.intake().read(pictures)
+    for regions in found:
+        if (whole := regions[0].picture) and not regions[0].box:
+            regions[0] = regions[0]._replace(box=Box(0, 0, *whole.size[::-1]))
+    answers = Model(model.chain[:-1] if model.has_head else model.chain).answer(found)
+    empty = [Region(None) if regions[0].picture else regions[0] for regions in found]
+    return with_sources(answers, found, pictures), empty
+
+
+def _of_faces(folder: PathLike, model: Model, skip_bad: bool) -> tuple[Index, Stream]:
+    pictures, length = distinct_pictures(folder), model.batch_length
+    batches = list(pictures.in_batches("Finding faces", _describe_batch, model, length))
+    report(pictures.names, [region for _, own in batches for region in own], skip_bad)
+    if not (faces := [answer for own, _ in batches for answer in own if answer.box]):
+        raise NoFaceError(f"{folder}: no face was found.")
+    index = {"paths": np.array([f.path for f in faces]), "boxes": np.array([f.box for f in faces])}
+    return index, Stream([face.features for face in faces])
 
 
 def write_features(

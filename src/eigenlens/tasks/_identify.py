@@ -1,18 +1,16 @@
 """What a model says about a photo: for each face, a name or "unknown"."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 
 from eigenlens._answer import Answer
 from eigenlens._files import PathLike
-from eigenlens._machine import count_jobs
 from eigenlens._settings import check_whole
-from eigenlens.io._media import EVERY, over_media
-from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import see
+from eigenlens.io._pictures import EVERY, Pictures, over_media
+from eigenlens.io._read import decode_picture
+from eigenlens.model._intake import with_sources
 from eigenlens.model._model import Model
 
 
@@ -25,8 +23,8 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     Parameters
     ----------
     model : Pipeline
-    image : path, PIL image or array
-        As for `find_faces`.
+    image : path, bytes, PIL image, array or Face
+        As for `find_faces`, or one of its results.
     top : int, default 1
         How many candidates to list.
 
@@ -43,19 +41,14 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     'brick'
     """
     check_whole("top", top, 1)
-    own = Model.of(model)
-    return own.answer([own.intake(answering=True).regions(see(image))], top)
+    intake = (own := Model.of(model)).intake(answering=True)
+    return own.answer([intake.regions(decode_picture(image, intake.colour))], top)
 
 
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
     model, top = shared
     found = model.intake(answering=True).read(pictures)
-    owners = [index for index, regions in enumerate(found) for _ in regions]
-    answers = model.answer(found, top)
-    return [
-        replace(answer, path=pictures.names[index], time=pictures.time(index), crop=None)
-        for index, answer in zip(owners, answers, strict=True)
-    ]
+    return with_sources(model.answer(found, top), found, pictures)
 
 
 def predict_files(
@@ -76,5 +69,5 @@ def predict_files(
     """
     check_whole("top", top, 1)
     model = Model.of(model)
-    length = (32 if model.resizes else 4) * count_jobs()
-    yield from over_media("Predicting", _answer_batch, (model, top), length, inputs, every)
+    length, colour = model.batch_length, model.intake().colour
+    yield from over_media("Predicting", _answer_batch, (model, top), length, inputs, every, colour)

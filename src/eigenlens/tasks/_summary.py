@@ -15,6 +15,7 @@ _FINDINGS = (
     "n_components_",
     "n_row_components_",
     "gamma_",
+    "share_",
     "threshold_",
 )
 
@@ -46,9 +47,10 @@ def summarize(model: Pipeline) -> dict[str, Any]:
     """
     model = Model.of(model) if isinstance(model, Pipeline) else Model([("model", model)])
     summary: dict[str, Any] = {"recipe": None, **model.about}
+    summary |= {"training images": str(model.n_train_)} if model.n_train_ else {}
     if model.has_head:
         summary |= {"labels": model.head.classes_.tolist(), "score": model.head.score_kind}
-        summary["answers_unknown"] = model.knows_strangers
+        summary["answers_unknown"] = model.answers_unknown
     if model.gallery:
         counts = np.bincount(model.gallery.gallery_classes_).tolist()
         summary["n_photos"] = sum(counts)

@@ -3,18 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens.faces._finder import recalling_faces
 from eigenlens.io._dataset import Data, read_dataset
 from eigenlens.io._pictures import Pictures
-from eigenlens.model._fit import read_all
+from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
 from eigenlens.recipes._blueprint import Blueprint
 
 
-@recalling_faces()
+@caching_searches()
 def train(
     data: Data,
     recipe: str | Pipeline = "auto",
@@ -52,10 +50,7 @@ def train(
     ['brick', 'grass', 'gravel']
     """
     dataset, blueprint = read_dataset(data), Blueprint(recipe, settings, detect, device)
-    pictures, every = Pictures.of(dataset.paths), np.arange(len(dataset))
+    pictures = Pictures.of(dataset.paths)
     model = blueprint.start(pictures, blueprint.pick(pictures, dataset.labels))
-    reading = read_all(model, dataset, skip_bad, model.chain, len(dataset), every)
-    reading.fit(model.chain, every)
-    if not model.gallery:  # a gallery counts its own, through edits
-        model.facts["training images"] = str(len(reading.usable(every)))
+    model.fit_rest(pictures, dataset.labels, skip_bad)
     return model

@@ -4,12 +4,11 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from eigenlens._answer import Box
 from eigenlens._machine import map_parallel
-from eigenlens._messages import InputError, note
+from eigenlens._messages import NoFaceError, note
 from eigenlens._settings import check_number
 from eigenlens.faces._population import pair_scores, pair_thresholds
-from eigenlens.io._read import see
-from eigenlens.model._intake import Box
 from eigenlens.tasks._detect import find_faces
 
 
@@ -53,7 +52,7 @@ def verify(
 
     Parameters
     ----------
-    photo, other : path, PIL image or array
+    photo, other : path, bytes, PIL image, array or Face
     false_accept_rate : float, default 0.01
         The share of different people that may be called the same.
     min_face : int, optional
@@ -61,8 +60,8 @@ def verify(
 
     Raises
     ------
-    InputError
-        If either photo cannot be read, or has no face.
+    MissingFileError, DamagedFileError, NoFaceError
+        For either photo. Each is an `InputError`.
 
     Examples
     --------
@@ -71,17 +70,16 @@ def verify(
     True
     """
     check_number("false_accept_rate", false_accept_rate, 0.99)
-    seen = map_parallel(see, [photo, other])
-    found = map_parallel(lambda picture: find_faces(picture, min_face=min_face), seen)
+    found = map_parallel(lambda given: find_faces(given, min_face=min_face), [photo, other])
     for given, faces, place in zip((photo, other), found, ("first", "second"), strict=True):
         name = given if isinstance(given, str | os.PathLike) else f"The {place} photo"
         if not faces:
-            raise InputError(f"{name}: no face was found.")
+            raise NoFaceError(f"{name}: no face was found.")
         if len(faces) > 1:
-            where = "at {},{} {}x{}".format(*faces[0].box)
+            where = "at {},{} {}x{}".format(*faces[0].box or ())
             note(f"{name}: has {len(faces)} faces; compared the most prominent, {where}.")
     first, second = (faces[0].embedding[None] for faces in found)
     score = pair_scores(first, second).item()
     threshold = pair_thresholds(first, second, false_accept_rate).item()
-    boxes = tuple(faces[0].box for faces in found)
+    boxes = tuple(faces[0].box for faces in found if faces[0].box)
     return Verification(score >= threshold, score, threshold, boxes, tuple(map(len, found)))

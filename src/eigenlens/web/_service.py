@@ -13,24 +13,26 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+import eigenlens as el
 from eigenlens._files import PathLike, file_error, lock_for
 from eigenlens._messages import InputError, Listener, listen
 from eigenlens._paths import without_roots
 from eigenlens._types import Array
-from eigenlens.faces._gallery import N_VALUES
-from eigenlens.io._pictures import Pictures
-from eigenlens.io._read import read_colour, see
+from eigenlens.faces._crop import names_people
+from eigenlens.faces._gallery import N_VALUES, EmbeddingGallery
+from eigenlens.io._read import decode_picture, read_colour
 from eigenlens.model._intake import Region
 from eigenlens.model._model import Model
-from eigenlens.model._settings import with_min_face
-from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._grey import normalize
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, resize_picture
-from eigenlens.recipes._recipes import recipe
+from eigenlens.recipes._recipes import face_describer
+from eigenlens.recipes._settings import with_min_face
 from eigenlens.store._file import check_model_target, edit, load, model_file, save
-from eigenlens.tasks._enrol import WouldBeEmptyError, add, remove
+from eigenlens.tasks._add import add
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
 from eigenlens.tasks._identify import identify
+from eigenlens.tasks._remove import WouldBeEmptyError, remove
 from eigenlens.web._schema import Enrolment, Question, Removal
 
 NOBODY = ""  # which no user's label can be
@@ -44,10 +46,9 @@ Precondition = Callable[[str], None]
 
 def empty_gallery() -> Model:
     """A gallery needs a row, so this has one of `NOBODY`, which resembles no face."""
-    model = recipe("faces", detect=True)
-    model.fit_intake(Pictures.of([np.zeros((1, 1), np.uint8)]))
-    model.head.fit(np.zeros((1, N_VALUES), np.float32), np.array([NOBODY], object))
-    return model
+    gallery = EmbeddingGallery(shipped_statistics=True)
+    gallery.fit(np.zeros((1, N_VALUES), np.float32), np.array([NOBODY], object))
+    return Model([*face_describer(el.FaceEmbedding()).steps, ("classify", gallery)], recipe="faces")
 
 
 @contextmanager
@@ -72,15 +73,15 @@ def _data_url(picture: Image.Image, format: str) -> str:
     return f"data:image/{format};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def picture_as_seen(data: bytes) -> str:
+def _upright_picture(data: bytes) -> str:
     """Browsers show fewer formats than we read, and do not all turn a picture as we do."""
-    picture = read_colour(io.BytesIO(data), shrink_to=(_LONGEST // 2, _LONGEST // 2))
+    picture = read_colour(data, shrink_to=(_LONGEST // 2, _LONGEST // 2))
     return _data_url(resize_picture(picture, fit_within(picture.size[::-1], _LONGEST)), "jpeg")
 
 
-def evidence_picture(model: Model, crop: Array) -> str:
+def _evidence_picture(model: Model, crop: Array) -> str:
     size = fit_within(crop.shape, 256)
-    small = resize(without_stuck_pixels(crop), size)
+    small = resize(Picture.of(crop).grey().without_stuck_pixels().pixels, size)
     grey = Image.fromarray(cast_pixels(255 * normalize(small[None], "range")[0], "uint8"))
     overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, crop), size)))
     return _data_url(Image.alpha_composite(grey.convert("RGBA"), overlay), "png")
@@ -167,7 +168,7 @@ class Service:
             check_model_target(self.path)
         model, image = self.model(), np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
         identify(model, image)
-        model.answer([[Region(model.intake().whole(image))]], 1)
+        model.answer([[Region(model.intake().whole(Picture.of(image)))]])
 
     def describe(self) -> dict[str, Any]:
         with self._answering():
@@ -183,30 +184,31 @@ class Service:
             "name": self.path.name,
             "recipe": model.recipe,
             "score": model.head.score_kind,
-            "editable": bool(gallery),
-            "people": model.names_people,
+            "editable": bool(gallery and gallery.editable),
+            "people": names_people(model),
             "saved": not is_new,
             "labels": [{"label": label, "photos": sources} for label, sources in photos.items()],
         }
 
     def predict(self, data: bytes, asked: Question) -> dict[str, Any]:
         with self._answering() as said:
-            is_new, model, seen = self.is_new(), self.model(), see(io.BytesIO(data))
+            is_new, model = self.is_new(), self.model()
+            decoded = decode_picture(data, model.intake().colour)
             answers = []
-            for index, answer in enumerate(identify(model, seen, top=asked.top)):
+            for index, answer in enumerate(identify(model, decoded, top=asked.top)):
                 if is_new and answer.candidates and answer.candidates[0].label == NOBODY:
                     reason = answer.reason or "stranger"
                     answer = replace(answer, label=None, reason=reason, candidates=[], crop=None)
                 answers.append(answer.to_json())
                 if asked.evidence and answer.crop is not None and index < _EXPLAINED:
-                    answers[-1]["evidence"] = evidence_picture(model, answer.crop)
-            picture = {"picture": picture_as_seen(data)} if asked.picture else {}
-        width, height = seen.size
+                    answers[-1]["evidence"] = _evidence_picture(model, answer.crop)
+            picture = {"picture": _upright_picture(data)} if asked.picture else {}
+        height, width = decoded.size
         return {"answers": answers, "width": width, "height": height} | picture | said.to_json()
 
     def enrol(self, data: bytes, asked: Enrolment, check: Precondition) -> dict[str, Any]:
         with self._answering() as reading:
-            seen = see(io.BytesIO(data))
+            decoded = decode_picture(data, self.model().intake().colour)
         with self._answering() as saving, edit_or_start(self.path) as model:
             check(self.revision())
             before = _count_photos(model)
@@ -214,7 +216,7 @@ class Service:
                 count = add(
                     _without_places(model),
                     asked.label,
-                    [seen],
+                    [decoded],
                     names=[asked.name],
                     min_face=self.min_face,
                     face=asked.face,

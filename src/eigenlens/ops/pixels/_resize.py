@@ -56,8 +56,10 @@ def resize_bytes(stack: Array, size: Size) -> Array:
 
 def resize(image: Array, size: Size) -> Array:
     """Bilinear resampling that averages when it shrinks. The dtype stays."""
-    if image.shape == size:
+    if image.shape[:2] == size:
         return image
+    if image.ndim == 3:
+        return np.dstack([resize(channel, size) for channel in np.moveaxis(image, 2, 0)])
     if image.dtype == np.uint8:
         return np.asarray(resize_bytes(image[None], size)[0])
     return cast_pixels(np.asarray(resize_picture(to_picture(image), size)), image.dtype)
@@ -65,5 +67,5 @@ def resize(image: Array, size: Size) -> Array:
 
 def fit_within(shape: tuple[int, ...], longest: int) -> Size:
     """``shape``, shrunk if need be until no side is longer than ``longest``."""
-    scale = min(1.0, longest / max(shape))
+    scale = min(1.0, longest / max(shape[:2]))
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))

@@ -137,7 +137,7 @@ class CalibratedRidge(Classifier, Mergeable):
         weights *= shares / np.average(weights, weights=shares)
         return fit_softmax(self._targets(codes) - errors, codes, weights, counts)
 
-    def calibrate(self, X: Any, raw_scores: Array) -> Array:
+    def reported(self, X: Any, raw_scores: Array) -> Array:
         return np.asarray(softmax(raw_scores, 1))
 
     def predict_proba(self, X: Any) -> Array:

@@ -153,8 +153,8 @@ class LinearRidge(CalibratedRidge):
     def _class_scores(self, rows: Array) -> Array:
         return np.asarray(rows @ self.coef_.T + self.intercept_)
 
-    def calibrate(self, X: Any, raw_scores: Array) -> Array:
+    def reported(self, X: Any, raw_scores: Array) -> Array:
         if self.confidence_coef_ is not None:
             logits = check_rows(self, X) @ self.confidence_coef_ + self.confidence_intercept_
             raw_scores = raw_scores * expit(logits)[:, None]
-        return super().calibrate(X, raw_scores)
+        return super().reported(X, raw_scores)

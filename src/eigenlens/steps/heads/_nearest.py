@@ -12,7 +12,8 @@ from eigenlens.ops._arrays import working_float
 from eigenlens.ops.linalg._distances import METRICS, make_index
 from eigenlens.ops.linalg._moments import class_sums
 from eigenlens.steps._validation import check_rows
-from eigenlens.steps.heads._base import Closest, Gallery
+from eigenlens.steps.heads._base import Closest
+from eigenlens.steps.heads._gallery import Gallery
 
 
 class NearestNeighbor(Gallery):

@@ -109,6 +109,10 @@ class TwoDPCA(TransformerMixin, Incremental):
         check_flag("two_directional", self.two_directional)
         check_flag("flatten", self.flatten)
 
+    @property
+    def uses_colour(self) -> bool:
+        return False
+
     def restore(self) -> None:
         if self.mean_.shape != self.image_shape_:
             raise InputError("mean_ does not have the images' shape")

@@ -10,19 +10,18 @@ from eigenlens._settings import is_list
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps, own_steps
 
-_NO_SMALLEST_FACE = "This model does not look for faces, so it has no smallest face."
+_ABSENT = {
+    "min_face": "This model does not look for faces, so it has no smallest face.",
+    "false_accept_rate": "Only the recipe 'faces' answers unknown, and has a false-accept rate.",
+}
 
 
 def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
     steps = dict(all_steps(model))
     for key, value in settings.items():
         name, _, parameter = key.partition(".")
-        if parameter == "false_accept_rate" and not hasattr(steps.get(name), parameter):
-            raise SettingError(
-                "Only the recipe 'faces' answers unknown, and has a false-accept rate."
-            )
-        if key == "detect.min_face" and name not in steps:
-            raise SettingError(_NO_SMALLEST_FACE)
+        if parameter in _ABSENT and not hasattr(steps.get(name), parameter):
+            raise SettingError(_ABSENT[parameter])
         if name not in steps:
             raise SettingError(
                 f"{key}: this recipe has no step {name!r}. Its steps: {', '.join(steps)}."
@@ -40,7 +39,7 @@ def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
             step.check_settings()
         except SettingError as error:
             listed = any(k.startswith(f"{name}.") and is_list(v) for k, v in settings.items())
-            hint = " Commas make one value; to sweep in 'evaluate', repeat --set." * listed
+            hint = " A list is one value. To compare several, sweep them in 'evaluate'." * listed
             raise SettingError(f"In the step {name!r}: {error}{hint}") from None
 
 
@@ -48,13 +47,12 @@ def with_min_face(model: Model, min_face: int | None) -> Model:
     """A model that looks for faces of another size. It shares all else with the first."""
     if min_face is None:
         return model
-    other = copy(model)
-    other.steps = [
-        (name, copy(step) if step is model.cropper else step) for name, step in model.chain
-    ]
-    if not other.cropper or other.cropper.framing_ is None:
-        raise SettingError(_NO_SMALLEST_FACE)
-    other.cropper.set_params(min_face=min_face).check_settings()
+    if getattr(model.finder, "framing_", None) is None:
+        raise SettingError(_ABSENT["min_face"])
+    other, finder = copy(model), copy(model.finder)
+    assert finder
+    finder.set_params(min_face=min_face).check_settings()
+    other.steps = [(name, finder if step is model.finder else step) for name, step in model.chain]
     return other
 
 
