@@ -8,7 +8,7 @@ import eigenlens as el
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_table, running
 from eigenlens.cli._faces import verdict
-from eigenlens.cli._predict import print_answer
+from eigenlens.cli._predict import print_answer, print_face
 
 _NEXT_STEPS = """
 With your own photos, and no training:
