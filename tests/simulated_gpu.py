@@ -16,7 +16,7 @@ import scipy.linalg
 from numba import cuda
 
 from eigenlens import _device
-from eigenlens.kernels import _cuda_launch, _lbp
+from eigenlens.kernels import _gpu, _lbp
 
 
 def _unwrap(value, strict=True):
@@ -166,8 +166,8 @@ def install(monkeypatch):
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
     monkeypatch.setattr(_device, "find_spec", lambda _: True)
-    monkeypatch.setattr(_cuda_launch, "compile_kernel", _simulate)
+    monkeypatch.setattr(_gpu, "compile_kernel", _simulate)
     # Each simulated thread is a real one, so blocks are small.
-    monkeypatch.setattr(_cuda_launch, "_PIXEL_BLOCK", (4, 3))
-    monkeypatch.setattr(_cuda_launch, "_IMAGE_BLOCK", 4)
+    monkeypatch.setattr(_gpu, "_PIXEL_BLOCK", (4, 3))
+    monkeypatch.setattr(_gpu, "_IMAGE_BLOCK", 4)
     return cupy

@@ -93,6 +93,30 @@ def test_work_stays_on_the_card_of_its_input(gpu):
     assert el.NearestNeighbor().fit(stack, [4, 5, 6]).predict(stack).tolist() == [4, 5, 6]
 
 
+def test_dask_tasks_run_on_the_device_that_was_asked_for(gpu):
+    lazy = pytest.importorskip("dask.array").from_array(image := few_levels(6, 8), (6, 4))
+    for work in (el.lbp, el.lbp_histograms):
+        DeviceArray.downloads = 0
+        with pytest.importorskip("dask").config.set(scheduler="threads", num_workers=1):
+            assert np.array_equal(np.asarray(work(lazy, device="cuda")), work(image))
+        assert DeviceArray.downloads
+
+
+def test_a_device_lasts_for_one_call(gpu):
+    images = few_levels(3, 6, 7)
+    with pytest.raises(el.InputError, match="at most"):
+        el.PCA(9, device="cuda").fit(images)
+    DeviceArray.downloads = 0
+    el.LDA().fit_transform(images, [0, 1, 1])
+    assert not DeviceArray.downloads
+
+
+def test_only_two_files_know_cupy():
+    files = (ROOT / "src/eigenlens").rglob("*.py")
+    knowing = {file.name for file in files if re.search(r'cupy|[=!]= "cuda"', file.read_text())}
+    assert knowing == {"_device.py", "_gpu.py"}
+
+
 def test_a_full_card_is_an_input_error(gpu):
     images, cuda = few_levels(3, 6, 7), {"device": "cuda"}
     works = [step.fit(images).transform for step in (el.PCA(2, **cuda), el.TwoDPCA(2, **cuda))]
@@ -208,8 +232,8 @@ def test_a_real_gpu_equals_the_cpu(monkeypatch):
 COMPILE = """
 from unittest import mock
 from numba_cuda_mlir import cuda, types as t
-from eigenlens.kernels import _cuda
-from eigenlens.kernels._cuda_launch import compile_kernel
+from eigenlens.kernels import _gpu
+from eigenlens.kernels._gpu import compile_kernel
 
 def show(function, whole, *signature):
     print("@@@", cuda.compile_ptx(compile_kernel(function, whole).py_func, signature, cc=(9, 0))[0])
@@ -223,13 +247,13 @@ with mock.patch(
         whole = mapping < 2
         bars = (t.int32 if whole else t.float64)[::1]
         tables = t.int64[:, :, ::1], t.int16[:, ::1], t.uint32[::1], bars
-        loop = _cuda.make_code_kernel(4, 8, 8, 1, mapping)
+        loop = _gpu.code_loop(4, 8, 8, 1, mapping)
         show(loop, whole, pixel[::1], t.int64, t.int64, *tables, t.uint8[::1])
     for small in (t.uint8, t.uint16):
-        show(_cuda.count_bins, True, small[::1], t.int64[::1], t.int64[::1], t.uint32[:, ::1])
+        show(_gpu.count_loop, True, small[::1], t.int64[::1], t.int64[::1], t.uint32[:, ::1])
     for real, stored in ((t.float32, t.uint8), (t.float64, t.float64)):
         lists = t.int64[:, ::1], real[:, ::1], real[:, ::1]
-        show(_cuda.sum_terms, True, *lists, stored[:, ::1], t.float64[:, ::1])
+        show(_gpu.term_loop, True, *lists, stored[:, ::1], t.float64[:, ::1])
 """
 
 

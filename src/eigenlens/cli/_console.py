@@ -123,10 +123,9 @@ def running(
             warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata
             warnings.showwarning = lambda message, *_, **__: reporter.note(f"Warning: {message}")
             if device != "cpu":  # before any work
-                from eigenlens._device import check_device, cupy
+                from eigenlens._device import require_device
 
-                check_device(device)
-                cupy()
+                require_device(device)
             stack.enter_context(
                 el.use_jobs(-1 if jobs is None and cpu_quota() else jobs)
             )  # BLAS sees no quota

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
-from eigenlens._device import check_device, cupy
+from eigenlens._device import require_device
 from eigenlens._messages import SettingError, note
 from eigenlens._settings import is_list
 from eigenlens.model._model import Model
@@ -67,10 +67,9 @@ def use_device(model: Any, device: str) -> Any:
     >>> el.use_device(el.recipe("lbph"), "cpu")["classify"].device
     'cpu'
     """
-    check_device(device)
+    require_device(device)
     keys = [key for key in model.get_params() if key.split("__")[-1] == "device"]
-    if device == "cuda":
-        cupy()
+    if device != "cpu":
         able = [name for name, step in own_steps(model) if hasattr(step, "device")]
         note(f"These steps use the GPU, and any others the CPU: {', '.join(able) or 'none'}.")
     return model.set_params(**dict.fromkeys(keys, device))

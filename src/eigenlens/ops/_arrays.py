@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu, to_device
+from eigenlens._device import as_array, is_on_gpu
 from eigenlens._machine import map_parallel, spans
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
@@ -34,7 +34,7 @@ def as_pixels(values: Any) -> Array:
     """A C-contiguous, finite array of uint8, uint16, float32 or float64, with the same values."""
     refuse_masked(values)
     try:
-        pixels: Array = to_device(values, "cuda") if is_on_gpu(values) else np.asarray(values)
+        pixels: Array = as_array(values)
     except ValueError:
         raise InputError("Expected images of one size, got several. Resize them first.") from None
     if pixels.dtype not in _NATIVE:

@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from eigenlens._device import is_on_gpu
+from eigenlens._device import may_use_gpu
 from eigenlens._machine import spans
 from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
-from eigenlens.ops._arrays import as_pixels, as_stack, for_batches, stacked
-from eigenlens.ops.patterns._histograms import NORMS, describe, describe_tiled
+from eigenlens.ops._arrays import as_stack, for_batches, stacked
+from eigenlens.ops.patterns._histograms import NORMS, describe
 from eigenlens.ops.patterns._levels import Level, make_levels
 from eigenlens.ops.pixels._depth import without_stuck_pixels
 from eigenlens.ops.pixels._resize import to_picture
@@ -72,22 +72,14 @@ class LBPHistogram(ImageStep):
 
     def levels(self) -> list[Level]:
         """The pattern and grid of each level, in the order of the output."""
-        names = (
-            "n_points",
-            "radius",
-            "mapping",
-            "sampling",
-            "ties",
-            "pattern",
-            "smoothing",
-            "threshold",
-        )
+        operator = "n_points", "radius", "mapping", "sampling", "ties"
+        names = *operator, "pattern", "smoothing", "threshold"
         return make_levels(self.grid, self.pyramid, **{name: getattr(self, name) for name in names})
 
+    @may_use_gpu
     def check_settings(self) -> None:
         check_choice("norm", self.norm, NORMS)
-        for level in self.levels():
-            level.coder.check_runs_on(self.device)
+        self.levels()
 
     def code_images(self, image: Array) -> list[tuple[str, Array]]:
         """The bin of each pixel for each distinct pattern, with a title, for showing to people."""
@@ -99,12 +91,7 @@ class LBPHistogram(ImageStep):
         ]
 
     def _apply(self, images: Images) -> Array:
-        if self.device == "cpu" and not is_on_gpu(images):
-            return describe(images, self.levels(), self.norm, self.mask)
-        alike = not isinstance(images, list) or len({(i.shape, i.dtype) for i in images}) == 1
-        stacks = [as_pixels(images)] if alike else [image[None] for image in images]
-        options = self.levels(), self.norm, self.mask, None, self.device
-        return np.concatenate([describe_tiled(stack, *options) for stack in stacks])
+        return describe(images, self.levels(), self.norm, self.mask)
 
 
 def _turned(image: Array) -> Array:
@@ -177,9 +164,8 @@ class TextureDescriptor(ImageStep):
         ]
 
         def both_views(stack: Array, _: slice) -> Array:
-            if (
-                stack.dtype != np.uint8
-            ):  # one such pixel would move the means that codes compare with
+            # One stuck pixel would move the means that codes compare with.
+            if stack.dtype != np.uint8:
                 stack = np.asarray(stacked([without_stuck_pixels(image) for image in stack]))
             views = stack, stacked([_turned(image) for image in stack])
             return np.hstack([describe(view, levels, "sqrt") for view in views])

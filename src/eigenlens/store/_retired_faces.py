@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from eigenlens._device import check_device, run_on
+from eigenlens._device import check_device, may_use_gpu, run_on_device
 from eigenlens._machine import map_parallel, require_memory, spans
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
@@ -217,12 +217,13 @@ class FaceGallery(RidgeGallery):
     def fit_bytes(self, n_samples: int, example: Array) -> float:
         return n_samples * (10 * example.size + 6 * n_samples)
 
+    @may_use_gpu
     def _learn(self) -> None:
         count = len(self.gallery_)
         needed = count * (4 * self.n_features_in_ + 6 * count)
         require_memory(needed, f"A gallery of {count:,} photos", "Enrol fewer.")
         rows = unit_rows(self.gallery_)
-        inverse = run_on(self.device, _inverse_gram, rows, self.regularization)
+        inverse = run_on_device(_inverse_gram, rows, self.regularization)
         people = class_members(self.gallery_classes_, len(self.classes_))
         by_person = class_sums(inverse, self.gallery_classes_, len(people))
         energies = np.array(

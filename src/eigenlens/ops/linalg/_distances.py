@@ -1,13 +1,14 @@
 """Distances from probes to a fixed gallery."""
 
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu, may_use_gpu, namespace, rows_that_fit, run_on, to_device
-from eigenlens._machine import count_jobs, map_parallel, spans
+from eigenlens import _device
+from eigenlens._machine import count_jobs, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
@@ -77,7 +78,8 @@ class EuclideanIndex:
         """``(n_columns, n_rows, length + 2)``, centred so that the products cancel less."""
         columns = rows.reshape(len(rows), -1, self.n_columns).transpose(2, 0, 1)
         dtype = np.promote_types(rows.dtype, self._mean.dtype)
-        out: Array = namespace(rows).empty((*columns.shape[:2], columns.shape[2] + 2), dtype)
+        shape = self.n_columns, len(rows), columns.shape[2] + 2
+        out: Array = _device.namespace(rows).empty(shape, dtype)
         centred = np.subtract(columns, self._mean, out=out[..., :-2])
         out[..., -2], out[..., -1] = np.einsum("cij,cij->ci", centred, centred), 1
         return out
@@ -90,16 +92,15 @@ class EuclideanIndex:
         return extended
 
     def _squared(self, probes: Array, column: int) -> Array:
-        squared: Array = probes @ self._gallery[column].T
-        redo_near_pairs(
-            squared, CANCELLED * probes[:, -2], probes, self._gallery[column], _squared_gaps
-        )
+        gallery = self._gallery[column]
+        squared: Array = probes @ gallery.T
+        redo_near_pairs(squared, CANCELLED * probes[:, -2], probes, gallery, _squared_gaps)
         return squared
 
     def squared_distances(self, probes: Array) -> Array:
-        if probes is not self.rows:
-            return self._squared(self._extended(probes)[0], 0)
         own = self._extended(probes)[0]
+        if probes is not self.rows:
+            return self._squared(own, 0)
         squared: Array = own[:, :-2] @ own[:, :-2].T  # a symmetric product takes half the time
         squared *= -2
         squared += own[:, -2]
@@ -119,64 +120,63 @@ class EuclideanIndex:
         return total
 
     def distances(self, probes: Array) -> Array:
-        if self._gallery.shape[2] > 512 or is_on_gpu(probes):
+        if self._gallery.shape[2] > 512:
             return self._summed(probes)
         # With short rows the square roots cost as much as the product, and BLAS threads only that.
-        parts = spans(len(probes), min(max(-(-len(probes) // count_jobs()), 32), 128))
-        return np.concatenate(
-            map_parallel(lambda part: self._summed(probes[part]), parts, uses_blas=True)
-        )
+        length = min(max(-(-len(probes) // count_jobs()), 32), 128)
+        return np.concatenate(_device.map_parts(self._summed, probes, length))
 
 
 class DistanceIndex(Protocol):
     """Gallery rows, laid out for one metric on first use."""
 
+    rows: Array
+
     def distances(self, probes: Array) -> Array:
         """``(n_probes, n_rows)`` floats."""
 
 
-def _plain_index(rows: Array, metric: str, n_columns: int, device: str) -> DistanceIndex:
+def _plain_index(rows: Array, metric: str, n_columns: int) -> DistanceIndex:
     if metric == "chi2":
         # Imported here, so that the other metrics need not wait for Numba.
         from eigenlens.ops.linalg._chi_square import ChiSquareIndex
 
-        return ChiSquareIndex(rows, device)
-    rows = to_device(rows, device)
+        return ChiSquareIndex(rows)
+    rows = _device.to_device(rows)
     return CosineIndex(rows) if metric == "cosine" else EuclideanIndex(rows, n_columns)
 
 
-class _GpuIndex:
-    """Keeps the gallery on the GPU if it fits, and else sends it through in parts."""
+@dataclass
+class _DeviceIndex:
+    """Keeps the gallery on the device if it fits, and else sends it through in parts."""
 
-    def __init__(self, rows: Array, metric: str, n_columns: int) -> None:
-        self.rows, self.metric, self.n_columns = rows, metric, n_columns
+    rows: Array
+    make: Callable[[Array], DistanceIndex]
+    row_bytes: int
+    device: str
 
     @cached_property
     def _parts(self) -> list[slice]:
-        # A row takes its own bytes, as floats but for chi-square, and 1,024 probes' distances.
-        row_bytes = self.rows[0].nbytes if self.metric == "chi2" else 4 * self.rows.shape[1]
-        return spans(len(self.rows), min(rows_that_fit(row_bytes + 4096, "cuda"), _MOST_ROWS))
-
-    def _index_of(self, part: slice) -> DistanceIndex:
-        return _plain_index(self.rows[part], self.metric, self.n_columns, "cuda")
+        return spans(len(self.rows), min(_device.rows_that_fit(self.row_bytes), _MOST_ROWS))
 
     @cached_property
     def _resident(self) -> DistanceIndex:
-        return self._index_of(slice(None))
+        return self.make(self.rows)
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def distances(self, probes: Array) -> Array:
         found = []
         for part in self._parts:
-            index = self._resident if len(self._parts) == 1 else self._index_of(part)
-            on_host = self.metric == "chi2"  # its index takes and gives host arrays
-            found.append(run_on("cpu" if on_host else "cuda", index.distances, probes))
+            index = self._resident if len(self._parts) == 1 else self.make(self.rows[part])
+            found.append(_device.to_host(index.distances(_device.like(probes, index.rows))))
         return np.hstack(found)
 
 
 def make_index(rows: Array, metric: str, n_columns: int = 1, device: str = "cpu") -> DistanceIndex:
     """With "columns", each row is a flattened matrix with ``n_columns`` columns."""
-    n_columns = n_columns if metric == "columns" else 1
-    if device == "cuda":
-        return _GpuIndex(rows, metric, n_columns)
-    return _plain_index(rows, metric, n_columns, device)
+    make = partial(_plain_index, metric=metric, n_columns=n_columns if metric == "columns" else 1)
+    if device == "cpu":
+        return make(rows)
+    # A row takes its own bytes, as floats but for chi-square, and 1,024 probes' distances.
+    row_bytes = rows[0].nbytes if metric == "chi2" else 4 * rows.shape[1]
+    return _DeviceIndex(rows, make, row_bytes + 4096, device)

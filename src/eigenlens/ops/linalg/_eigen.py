@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu, like, namespace, to_host
+from eigenlens._device import like, namespace, on_gpu_call, to_host
 from eigenlens._machine import scipy_threads
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
@@ -38,15 +38,12 @@ def fix_signs(vectors: Array) -> Array:
 
 
 def leading_eigenpairs(matrix: Array, wanted: Wanted) -> Eigenpairs:
-    if len(matrix) <= _SMALL:
+    size = len(matrix)
+    if size <= _SMALL:
         return solve_whole(matrix, wanted)
     total = float(matrix.diagonal().sum(dtype=np.float64))
-    found = solve_krylov(
-        lambda rows: rows @ matrix, len(matrix), 2 * len(matrix) // 5, matrix, wanted, total
-    )
-    if is_on_gpu(matrix):
-        return found or solve_whole(matrix, wanted)
-    with scipy_threads(len(matrix)):
+    found = solve_krylov(lambda rows: rows @ matrix, 2 * size // 5, matrix, wanted, total)
+    with scipy_threads(size):
         return found or solve_tridiagonal(matrix, wanted)
 
 
@@ -61,6 +58,7 @@ def solve_whole(matrix: Array, wanted: Wanted) -> Eigenpairs:
     return Eigenpairs(values, vectors.T[::-1][: len(values)].copy(order="C"))
 
 
+@on_gpu_call(solve_whole)
 def solve_tridiagonal(matrix: Array, wanted: Wanted) -> Eigenpairs:
     """Reduce once, read the count off the eigenvalues, and map back only the vectors kept."""
     from scipy.linalg import eigh_tridiagonal, get_lapack_funcs
@@ -88,20 +86,15 @@ def _orthonormal_rows(rows: Array, floor: float) -> Array | None:
 
 
 def solve_krylov(
-    multiply: Callable[[Array], Array],
-    size: int,
-    limit: int,
-    operand: Array,
-    wanted: Wanted,
-    total: float,
+    multiply: Callable[[Array], Array], limit: int, operand: Array, wanted: Wanted, total: float
 ) -> Eigenpairs | None:
     """Block Lanczos, grown until every kept pair has converged, to at most ``limit`` vectors.
 
     Gives None where a direct solver is cheaper or safer: many pairs are needed, the matrix has a
     low rank, or an eigenvalue repeats more often than a block can reveal. ``operand`` is
-    what ``multiply`` multiplies by; the work takes its type and its device.
+    what ``multiply`` multiplies by; the work takes its length, its type and its device.
     """
-    dtype = operand.dtype
+    size, dtype = len(operand), operand.dtype
     limit -= limit % _BLOCK
     if wanted is None or limit < (3 * wanted + 8 * _BLOCK if is_whole(wanted) else 11 * _BLOCK):
         return None

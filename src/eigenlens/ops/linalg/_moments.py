@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu
+from eigenlens._device import on_gpu_call
 from eigenlens._machine import require_memory, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
@@ -30,10 +30,9 @@ def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
     return first + shift, centred
 
 
+@on_gpu_call(lambda rows: rows @ rows.T)  # the host's memory is no limit there
 def inner_products(rows: Array) -> Array:
     """``rows @ rows.T``, which NumPy computes as a symmetric update at half the cost."""
-    if is_on_gpu(rows):
-        return rows @ rows.T
     require_memory(
         2 * len(rows) ** 2 * rows.itemsize,
         f"A {len(rows):,} x {len(rows):,} scatter matrix",

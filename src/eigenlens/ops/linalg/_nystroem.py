@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import like, namespace, run_on
+from eigenlens._device import like, namespace, run_on_device
 from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops.linalg._moments import inner_products
@@ -67,7 +67,7 @@ class Landmarks:
     lengths: Array  # (n,) squared
 
     @classmethod
-    def of(cls, rows: Array, gamma: float, mirrored: bool, device: str) -> "Landmarks":
+    def of(cls, rows: Array, gamma: float, mirrored: bool) -> "Landmarks":
         width = rows.shape[1] // (1 + mirrored)
         mean = rows[:, :width].mean(0, dtype=np.float64).astype(np.float32)
         even = np.subtract(rows[:, :width], mean, dtype=np.float32)
@@ -75,10 +75,10 @@ class Landmarks:
         axes: tuple[Any, Any] = None, None
         n_even = width
         if width > _EVEN_AXES:
-            parts = [run_on(device, leading_basis, even, _EVEN_AXES)]
+            parts = [run_on_device(leading_basis, even, _EVEN_AXES)]
             if mirrored:
                 odd = rows[:, width:].astype(np.float32, copy=False)
-                parts.append(run_on(device, leading_basis, odd, _ODD_AXES))
+                parts.append(run_on_device(leading_basis, odd, _ODD_AXES))
             axes, n_even = to_bytes(np.concatenate(parts)), len(parts[0])
         del even
         self = cls(mean, (gamma / spread) ** 0.5, n_even, *axes, *[np.empty(0)] * 3)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._device import like, run_on
+from eigenlens._device import like, run_on_device
 from eigenlens._messages import InputError
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
@@ -70,15 +70,15 @@ def principal_axes(rows: Array, wanted: Wanted, route: str = "auto") -> Subspace
     return Subspace(mean.astype(dtype), fix_signs(vectors.astype(dtype, copy=False)), values, total)
 
 
-def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str) -> Subspace:
+def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any) -> Subspace:
     """The covariance route, from statistics that were gathered in batches."""
     most = min(moments.count, len(moments.mean))
     check_count(wanted, most, f"{moments.count} sample(s) of {len(moments.mean)} feature(s)")
     total = float(moments.scatter.diagonal().sum(dtype=np.float64))
     wanted = most if wanted is None else wanted
-    values, vectors = run_on(device, leading_eigenpairs, moments.scatter, wanted)
+    values, vectors = run_on_device(leading_eigenpairs, moments.scatter, wanted)
     if moments.scatter.dtype == np.float32 and not _float32_suffices(values, wanted, total):
-        values, vectors = run_on(device, leading_eigenpairs, moments.scatter.astype(float), wanted)
+        values, vectors = run_on_device(leading_eigenpairs, moments.scatter.astype(float), wanted)
     components = fix_signs(vectors.astype(dtype, copy=False))
     return Subspace(moments.mean.astype(dtype), components, without_noise(values), total)
 
@@ -86,10 +86,8 @@ def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str)
 def _factor_eigenpairs(factor: Array, wanted: Wanted, total: float) -> Eigenpairs:
     """Leading eigenpairs of ``factor @ factor.T``."""
     # Up to a fifth as many products with the factor as it has rows cost less than the matrix.
-    size = len(factor)
-    found = solve_krylov(
-        lambda rows: (rows @ factor) @ factor.T, size, size // 5, factor, wanted, total
-    )
+    limit = len(factor) // 5
+    found = solve_krylov(lambda rows: (rows @ factor) @ factor.T, limit, factor, wanted, total)
     return found or leading_eigenpairs(inner_products(factor), wanted)
 
 

@@ -4,12 +4,11 @@ On the host, LAPACK works in the matrix's own memory, so these functions overwri
 """
 
 from collections.abc import Sequence
-from importlib import import_module
 
 import numpy as np
 import scipy.linalg
 
-from eigenlens._device import is_on_gpu, namespace
+from eigenlens._device import is_on_gpu, namespace, scipy_linalg
 from eigenlens._machine import scipy_threads, spans
 from eigenlens._messages import InputError
 from eigenlens._types import Array
@@ -18,10 +17,8 @@ from eigenlens._types import Array
 def factorise(matrix: Array, penalty: float | Array) -> Array:
     """The lower Cholesky factor of ``matrix + penalty * I``."""
     # LAPACK reads columns. Either layout will do for a symmetric matrix, and none is copied.
-    columns, diagonal = (
-        matrix if matrix.flags.f_contiguous else matrix.T,
-        namespace(matrix).arange(len(matrix)),
-    )
+    columns = matrix if matrix.flags.f_contiguous else matrix.T
+    diagonal = namespace(matrix).arange(len(matrix))
     columns[diagonal, diagonal] = (columns.diagonal() + penalty).astype(matrix.dtype)
     factor: Array
     try:
@@ -37,22 +34,19 @@ def factorise(matrix: Array, penalty: float | Array) -> Array:
 
 def solve_lower(factor: Array, targets: Array, transposed: bool = False) -> Array:
     """``factor⁻¹ targets``, or ``factor⁻ᵀ targets``."""
-    library = import_module("cupyx.scipy.linalg") if is_on_gpu(factor) else scipy.linalg
+    solve = scipy_linalg(factor).solve_triangular
+    columns = targets.astype(factor.dtype, copy=False)
     with scipy_threads(len(factor)):
-        columns, options = targets.astype(factor.dtype, copy=False), {"check_finite": False}
-        solution: Array = library.solve_triangular(
-            factor, columns, int(transposed), True, **options
-        )
+        solution: Array = solve(factor, columns, int(transposed), True, check_finite=False)
     return solution
 
 
 def invert_lower(factor: Array) -> Array:
     if is_on_gpu(factor):
         return solve_lower(factor, namespace(factor).eye(len(factor), dtype=factor.dtype))
+    invert = scipy.linalg.get_lapack_funcs("trtri", (factor,))
     with scipy_threads(len(factor)):
-        return np.asarray(
-            scipy.linalg.get_lapack_funcs("trtri", (factor,))(factor, 1, overwrite_c=1)[0]
-        )
+        return np.asarray(invert(factor, 1, overwrite_c=1)[0])
 
 
 def solve_ridge(matrix: Array, penalty: float, targets: Array) -> Array:

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import check_device, is_on_gpu, like, may_use_gpu, namespace, run_on
+from eigenlens._device import bind_device, gpu_in_use, is_on_gpu, like, may_use_gpu, run_on_device
 from eigenlens._machine import count_jobs, map_parallel, require_memory, spans
 from eigenlens._messages import InputError, SettingError
 from eigenlens._settings import check_choice, check_number, check_whole
 from eigenlens._types import Array
-from eigenlens.kernels import _lbp
+from eigenlens.kernels import _gpu, _lbp
 from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._lbp import code_kernel
 from eigenlens.kernels._sampling import WEIGHT_SUM, Samples, Tiling, sample_table
 from eigenlens.ops._arrays import (
     PIXELS_PER_BATCH,
@@ -152,24 +151,23 @@ def lbp(
     5
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
-    check_device(device)
     refuse_masked(images)
     if is_on_gpu(images) and out is not None:
         raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
-    if out is not None or is_lazy(images) or (device == "cuda" and not is_on_gpu(images)):
+    if out is not None or is_lazy(images) or (gpu_in_use() and not is_on_gpu(images)):
         return _tiled_codes(
-            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs, device
+            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs
         )
     stack, shape = as_stack(images)
     return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
 
 
-def _block_codes(operator: Operator, device: str, block: Array) -> Array:
+def _block_codes(operator: Operator, block: Array) -> Array:
     stack = as_pixels(block).reshape(-1, *block.shape[-2:])
-    return run_on(device, stack_codes, stack, operator, 1).reshape(block.shape)
+    return run_on_device(stack_codes, stack, operator, 1).reshape(block.shape)
 
 
-def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, device: str) -> Any:
+def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) -> Any:
     check_image_shape(images.shape)
     reach = operator.samples.reach
     if out is not None:
@@ -186,9 +184,8 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, 
     if is_dask(images):
         depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
         empty = np.empty((0,) * images.ndim, operator.dtype)
-        codes = images.map_overlap(
-            partial(_block_codes, operator, device), depth, "none", meta=empty
-        )
+        work = bind_device(partial(_block_codes, operator))
+        codes = images.map_overlap(work, depth, "none", meta=empty)
         if out is None:
             return codes
         codes.store(out)
@@ -199,7 +196,7 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, 
         out = np.empty(images.shape, operator.dtype)
 
     def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
-        return run_on(device, stack_codes, stack, operator, n_jobs)[tile.inner]
+        return run_on_device(stack_codes, stack, operator, n_jobs)[tile.inner]
 
     for tile, values in map_tiles(inner_codes, images, reach):
         write_tile(out, tile, values)
@@ -227,16 +224,10 @@ shared_bars = lru_cache(maxsize=64)(comparison_bars)
 def stack_codes(stack: Array, operator: Operator, n_jobs: int | None = None) -> Array:
     """Codes of a checked stack."""
     bars = shared_bars(0, 0, 0, operator.strict, stack.dtype.kind == "u")
-    if not is_on_gpu(stack):
-        return np.asarray(host_codes(stack, operator, bars, 1, n_jobs)[0])
-    from eigenlens.kernels import _cuda_launch
-
-    out: Array = namespace(stack).empty(stack.shape, operator.dtype)
-    if stack.size:
-        _cuda_launch.compute_codes(
-            stack, operator.samples, bars[0], MAPPINGS[operator.mapping], out
-        )
-    return out
+    if is_on_gpu(stack):
+        mapping = MAPPINGS[operator.mapping]
+        return _gpu.compute_codes(stack, operator.samples, bars[0], mapping, operator.dtype)
+    return np.asarray(host_codes(stack, operator, bars, 1, n_jobs)[0])
 
 
 def host_codes(
@@ -244,7 +235,8 @@ def host_codes(
 ) -> Array:
     """One stack of codes or two, by `comparison_bars`, in a single pass."""
     out, pixels = np.empty((n_codes, *stack.shape), operator.dtype), readonly(stack)
-    tiling, compute = Tiling.of(operator.samples, stack), code_kernel(MAPPINGS[operator.mapping])
+    tiling = Tiling.of(operator.samples, stack)
+    compute = _lbp.code_kernel(MAPPINGS[operator.mapping])
     tables = *tiling, *operator.samples[1:5], bars
 
     def fill(rows: slice) -> None:

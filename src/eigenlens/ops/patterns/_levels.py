@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import check_device
+from eigenlens._device import gpu_in_use
 from eigenlens._messages import SettingError
 from eigenlens._settings import (
     check_choice,
@@ -71,11 +71,6 @@ class Coder:
         if self.pattern == "completed":
             return completed_totals(stack, self.operator, inner)
         return np.asarray(variances(stack, self.operator)[inner].sum((1, 2))[:, None])
-
-    def check_runs_on(self, device: str) -> None:
-        check_device(device)
-        if device == "cuda" and (self.pattern != "binary" or self.smoothing):
-            raise SettingError("A GPU counts only pattern='binary', without smoothing.")
 
     def bins(self, stack: Array, means: Array | None = None) -> list[Array]:
         """One stack of bin numbers for each channel. A tile is given its image's ``means``."""
@@ -157,4 +152,6 @@ def _make_level(grid: Size, pattern: str, smoothing: float, threshold: float, **
     check_choice("pattern", pattern, ("binary", "ternary", "completed", "variance"))
     check_number("smoothing", smoothing, 100, zero=True)
     check_number("threshold", threshold, zero=True)
+    if gpu_in_use() and (pattern != "binary" or smoothing):
+        raise SettingError("A GPU counts only pattern='binary', without smoothing.")
     return Level(Coder(make_operator(**lbp), pattern, smoothing, threshold), grid)

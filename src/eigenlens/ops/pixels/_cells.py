@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu
+from eigenlens._device import on_gpu_call
 from eigenlens._types import Array, Size
+from eigenlens.kernels import _gpu
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._pixels import count_bins
 
@@ -16,11 +17,6 @@ def cell_of_pixel(length: int, n_cells: int) -> Array:
     """Cell i runs from ``i * length // n_cells``, so no pixel is left out and finer grids nest."""
     edges = np.arange(n_cells + 1) * length // n_cells
     return readonly(np.repeat(np.arange(n_cells, dtype=np.uint64), np.diff(edges)))
-
-
-def count_dtype(shape: tuple[int, ...], grid: Size) -> np.dtype[Any]:
-    """The smallest unsigned type that can count the largest cell."""
-    return np.min_scalar_type(-(-shape[-2] // grid[0]) * -(-shape[-1] // grid[1]))
 
 
 def count_cells(bins: Array, n_bins: int, grid: Size, dtype: Any = np.uint32) -> Array:
@@ -34,13 +30,13 @@ def count_cells(bins: Array, n_bins: int, grid: Size, dtype: Any = np.uint32) ->
 def add_counts(bins: Array, row_cells: Array, column_cells: Array, counts: Array) -> None:
     """Add pixels to contiguous histograms, given the cell of each of their rows and columns."""
     n_columns, n_bins = counts.shape[2:]
-    rest = row_cells * (n_columns * n_bins), column_cells * n_bins, counts.reshape(len(counts), -1)
-    if is_on_gpu(bins):
-        from eigenlens.kernels import _cuda_launch
+    starts = row_cells * (n_columns * n_bins), column_cells * n_bins
+    _count_bins(bins, *starts, counts.reshape(len(counts), -1))
 
-        _cuda_launch.count_bins(bins, *rest)
-    else:
-        count_bins(readonly(np.ascontiguousarray(bins)), *rest)
+
+@on_gpu_call(_gpu.count_bins)
+def _count_bins(bins: Array, row_starts: Array, column_starts: Array, counts: Array) -> None:
+    count_bins(readonly(np.ascontiguousarray(bins)), row_starts, column_starts, counts)
 
 
 @lru_cache(maxsize=64)
@@ -58,9 +54,6 @@ def soft_cells(n_blocks: int, n_cells: int) -> Array:
 def pool_softly(blocks: Array, grid: Size) -> Array:
     """Average ``(n, block rows, block columns, channels)`` over a grid of `soft_cells`."""
     n_images, n_rows, n_columns, n_channels = blocks.shape
-    rows = soft_cells(n_rows, grid[0]) @ blocks.reshape(n_images, n_rows, -1).astype(
-        np.float32, copy=False
-    )
-    return np.asarray(
-        soft_cells(n_columns, grid[1]) @ rows.reshape(n_images, -1, n_columns, n_channels)
-    )
+    down, across = soft_cells(n_rows, grid[0]), soft_cells(n_columns, grid[1])
+    rows = down @ blocks.reshape(n_images, n_rows, -1).astype(np.float32, copy=False)
+    return np.asarray(across @ rows.reshape(n_images, -1, n_columns, n_channels))

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu, like
+from eigenlens._device import as_array, bind_device, like
 from eigenlens._machine import run_serially, spans
 from eigenlens._types import Array, Size
-from eigenlens.ops._arrays import as_pixels, check_image_shape
+from eigenlens.ops._arrays import as_pixels
 
 TILE = (2048, 8192)
 
@@ -57,7 +57,7 @@ def _release_pages(array: Any) -> None:
 def _run(work: Callable[..., Any], tile: Tile, pixels: Any, mask: Any) -> Any:
     stack = as_pixels(pixels)
     if mask is not None:
-        mask = like(mask if is_on_gpu(mask) else np.asarray(mask), stack) != 0
+        mask = like(as_array(mask), stack) != 0
     return work(stack.reshape(-1, *stack.shape[-2:]), tile, mask)
 
 
@@ -73,19 +73,22 @@ def map_tiles(
     The halo stops at the image's edge, where ``work`` applies its own border rule. A tile's
     sides are ``shrink`` times shorter than usual.
     """
-    check_image_shape(images.shape)
     tiles = list(_tiles(images.shape, halo, (TILE[0] // shrink, TILE[1] // shrink)))
-    masks = (None if mask is None else mask[t.place[-mask.ndim :]] for t in tiles)
-    inputs = ((work, t, images[t.read[-images.ndim :]], next(masks)) for t in tiles)
+
+    def read(tile: Tile) -> tuple[Any, Any]:
+        own_mask = None if mask is None else mask[tile.place[-mask.ndim :]]
+        return images[tile.read[-images.ndim :]], own_mask
+
     if is_dask(images):
         import dask
 
         # One thread a tile: Dask runs a tile on every core already.
-        tasks = [dask.delayed(partial(run_serially, _run, work, t))(p, m) for _, t, p, m in inputs]
+        run = bind_device(run_serially)
+        tasks = [dask.delayed(partial(run, _run, work, tile))(*read(tile)) for tile in tiles]
         yield from zip(tiles, dask.compute(*tasks), strict=True)
         return
-    for tile, arguments in zip(tiles, inputs, strict=True):
-        yield tile, _run(*arguments)
+    for tile in tiles:
+        yield tile, _run(work, tile, *read(tile))
         _release_pages(images)
         _release_pages(mask)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from eigenlens._device import check_device, run_on
+from eigenlens._device import check_device, may_use_gpu, run_on_device
 from eigenlens._machine import require_memory, spans
 from eigenlens._messages import InputError
 from eigenlens._settings import check_flag, check_number, check_whole
@@ -146,6 +146,7 @@ class KernelRidge(CalibratedRidge):
         check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
         return self
 
+    @may_use_gpu
     def _fit_exactly(self, rows: Array, codes: Array) -> None:
         if rows.shape[1] % (n_parts := self.n_views * (1 + self.mirrored)):
             raise InputError(f"Expected rows of {n_parts} equal parts, got {rows.shape[1]} values.")
@@ -153,7 +154,7 @@ class KernelRidge(CalibratedRidge):
         require_memory(
             8 * len(rows) ** 2, f"A kernel of {len(rows):,} samples", "Set n_landmarks lower."
         )
-        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored, self.device)
+        self._landmarks = Landmarks.of(rows, self.gamma, self.mirrored)
         self.__dict__.update(
             {f"{f.name}_": getattr(self._landmarks, f.name) for f in fields(Landmarks)}
         )
@@ -162,7 +163,7 @@ class KernelRidge(CalibratedRidge):
         for penalty in self._penalties():
             matrix, lost = self._landmarks.own_kernel()
             system = matrix, lost + penalty / weights, targets, self.n_views, self._copies
-            dual, errors = run_on(self.device, ridge_with_left_out, *system)
+            dual, errors = run_on_device(ridge_with_left_out, *system)
             calibration = self._fit_calibration(sample_codes, errors, self._shares)
             trials.append((calibration, penalty, dual))
             del matrix, system
@@ -173,6 +174,7 @@ class KernelRidge(CalibratedRidge):
         self.dual_coef_: Array = np.ascontiguousarray(calibration.scale * dual, np.float32)
         self.intercept_ = calibration.biases
 
+    @may_use_gpu
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         """Fit exactly on the sample, which gives the landmarks and the penalty."""
         rows, codes = self._prepare_sample(X, y, classes)
@@ -180,25 +182,27 @@ class KernelRidge(CalibratedRidge):
         self._landmark_codes = codes
         matrix, lost = self._landmarks.own_kernel()
         self._penalty = self.regularization_ + float(lost.mean())
-        self._factor = run_on(
-            self.device, factorise, matrix, 2e-7 * len(matrix)
+        self._factor = run_on_device(
+            factorise, matrix, 2e-7 * len(matrix)
         )  # just above float32's noise
 
     def _for_views(self, weights: Array, codes: Array) -> tuple[Array, Array]:
         return np.repeat(weights, self.n_views), self._targets(np.repeat(codes, self.n_views))
 
+    @may_use_gpu
     def summarise(self, X: Any, y: Any) -> NormalEquations:
         rows = check_rows(self, X)
         codes = encode_labels(y, len(rows), self.classes_)[1]
         kernel = self._landmarks.kernel(self._views(rows))
         views = self._for_views(self._batch_weights(rows, codes), codes)
-        return run_on(self.device, NormalEquations.of, self._factor, kernel, *views)
+        return run_on_device(NormalEquations.of, self._factor, kernel, *views)
 
+    @may_use_gpu
     def solve(self, summary: NormalEquations) -> None:
         if self._sampled:
             views = self._for_views(self._class_weights[self._landmark_codes], self._landmark_codes)
             features = self._factor.T.copy()  # a landmark's own are its row of the factor
-            summary += run_on(self.device, NormalEquations.of_features, features, *views)
+            summary += run_on_device(NormalEquations.of_features, features, *views)
         chosen = balanced_sample(self._landmark_codes, _CALIBRATION_SAMPLE)
         codes, rows = (
             self._landmark_codes[chosen],
@@ -206,7 +210,7 @@ class KernelRidge(CalibratedRidge):
         )
         system = summary.scatter, summary.moments, self._penalty, self._factor
         left_out = rows, self._targets(codes), self._class_weights[codes]
-        dual, errors = run_on(self.device, solve_with_left_out, *system, *left_out)
+        dual, errors = run_on_device(solve_with_left_out, *system, *left_out)
         self._keep(dual, self._fit_calibration(codes, errors, np.ones(len(codes))))
         del self._factor, self._landmark_codes
         self._forget_sample()

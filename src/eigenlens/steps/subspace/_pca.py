@@ -5,16 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from eigenlens._device import (
-    check_device,
-    is_on_gpu,
-    like,
-    may_use_gpu,
-    rows_that_fit,
-    run_on,
-    to_device,
-    to_host,
-)
+from eigenlens import _device
 from eigenlens._machine import spans
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_components, check_flag, is_whole
@@ -55,12 +46,12 @@ def least_count(wanted: Any, most: int) -> int:
     return min(wanted, most) if is_whole(wanted) else 1
 
 
-def project(rows: Array, mean: Array, components: Array, device: str = "cpu") -> Array:
+def project(rows: Array, mean: Array, components: Array) -> Array:
     """``(rows - mean) @ components.T``, without a centred copy of all rows at once."""
-    device = "cuda" if is_on_gpu(rows) else device
-    centre, axes = to_device(mean, device), to_device(components, device).T
+    centre, axes = _device.to_device(mean), _device.to_device(components).T
     parts = spans(len(rows), max(256, (1 << 22) // rows.shape[1]))
-    return np.concatenate([like((to_device(rows[p], device) - centre) @ axes, rows) for p in parts])
+    scores = ((_device.to_device(rows[part]) - centre) @ axes for part in parts)
+    return np.concatenate([_device.like(some, rows) for some in scores])
 
 
 def shares(values: Array, total: float) -> Array:
@@ -125,22 +116,21 @@ class PCA(Projection, Incremental):
         self.device = device
 
     def check_settings(self) -> None:
-        check_device(self.device)
+        _device.check_device(self.device)
         check_components("n_components", self.n_components)
         check_flag("whiten", self.whiten)
         check_choice("solver", self.solver, ("auto", "gram", "covariance"))
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the components of rows ``(n, n_features)`` or a stack ``(n, height, width)``."""
         self.check_settings()
         self._forget_batches()
         rows = check_rows(self, X, reset=True, keep_on_gpu=True)
         self._dtype = working_float(rows.dtype)
-        if is_on_gpu(rows) or len(rows) <= rows_that_fit(4 * rows.shape[1], self.device):
-            self._keep(
-                run_on(self.device, principal_axes, rows, self.n_components, self.solver), len(rows)
-            )
+        if _device.fits_on_device(rows):
+            subspace = _device.run_on_device(principal_axes, rows, self.n_components, self.solver)
+            self._keep(subspace, len(rows))
         else:
             self.solve(self.summarise(rows, None))
         return self
@@ -158,19 +148,18 @@ class PCA(Projection, Incremental):
         self.check_settings()
         self._dtype = working_float(check_rows(self, X, reset=True, keep_on_gpu=True).dtype)
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def summarise(self, X: Any, y: Any) -> Moments:
         rows = check_rows(self, X, keep_on_gpu=True)
-        parts = spans(len(rows), rows_that_fit(4 * rows.shape[1], self.device))
-        return merged(
-            run_on(self.device, Moments.of, rows[part], self._precision) for part in parts
-        )
+        parts = spans(len(rows), _device.rows_that_fit(4 * rows.shape[1]))
+        return merged(_device.run_on_device(Moments.of, rows[p], self._precision) for p in parts)
 
+    @_device.may_use_gpu
     def solve(self, summary: Moments) -> None:
         wanted = self.n_components
         if wanted is not None and self._summary is not None:
             wanted = min(wanted, summary.count)
-        self._keep(axes_from_moments(summary, wanted, self._dtype, self.device), summary.count)
+        self._keep(axes_from_moments(summary, wanted, self._dtype), summary.count)
 
     def _keep(self, subspace: Subspace, n_samples: int) -> None:
         self.mean_, self.components_ = subspace.mean, subspace.components
@@ -180,20 +169,19 @@ class PCA(Projection, Incremental):
     def _deviations(self) -> Array:
         return np.asarray(np.sqrt(self.explained_variance_), self.components_.dtype)
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def transform(self, X: Any) -> Array:
         """Scores, of shape ``(n, n_components_)``."""
-        scores = project(
-            check_rows(self, X, keep_on_gpu=True), self.mean_, self.components_, self.device
-        )
+        scores = project(check_rows(self, X, keep_on_gpu=True), self.mean_, self.components_)
         if self.whiten:
-            scores /= like(np.where(self._deviations() > 0, self._deviations(), np.inf), scores)
+            deviations = self._deviations()
+            scores /= _device.like(np.where(deviations > 0, deviations, np.inf), scores)
         return scores
 
     def inverse_transform(self, X: Any) -> Array:
         """Rebuild rows from scores, or images if the step was fitted on images."""
         require_fitted(self)
-        scores = np.asarray(to_host(X))
+        scores = np.asarray(_device.to_host(X))
         if scores.shape[1:] != (self.n_components_,):
             raise InputError(f"Expected scores (n, {self.n_components_}), got {scores.shape}.")
         rows = (scores * self._deviations() if self.whiten else scores) @ self.components_

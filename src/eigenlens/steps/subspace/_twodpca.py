@@ -1,23 +1,12 @@
 """Two-dimensional principal component analysis."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from eigenlens._device import (
-    check_device,
-    is_on_gpu,
-    like,
-    may_use_gpu,
-    rows_that_fit,
-    run_on,
-    to_device,
-    to_host,
-)
-from eigenlens._machine import map_parallel, spans
+from eigenlens import _device
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_components, check_flag
 from eigenlens._types import Array
@@ -102,7 +91,7 @@ class TwoDPCA(TransformerMixin, Incremental):
         self.device = device
 
     def check_settings(self) -> None:
-        check_device(self.device)
+        _device.check_device(self.device)
         check_components("n_components", self.n_components)
         check_components("n_row_components", self.n_row_components)
         check_choice("scatter", self.scatter, ("total", "within"))
@@ -139,7 +128,7 @@ class TwoDPCA(TransformerMixin, Incremental):
         height = 1 if self.two_directional else len(example)
         return np.zeros((height, least_count(self.n_components, example.shape[-1])), np.float32)
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
         stack = self._stack(X, reset=True)
@@ -147,35 +136,24 @@ class TwoDPCA(TransformerMixin, Incremental):
         if self.scatter == "within":
             self._classes = encode_labels(y, len(stack), classes)[0]
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def summarise(self, X: Any, y: Any) -> _Sides:
         stack, within = self._stack(X), self.scatter == "within"
         codes = encode_labels(y, len(stack), self._classes)[1] if within else None
 
-        def of_part(part: slice) -> _Sides:
-            views = [stack[part], stack[part].transpose(0, 2, 1)][: 1 + self.two_directional]
+        def of_part(images: Array) -> _Sides:
+            views = [images, images.transpose(0, 2, 1)][: 1 + self.two_directional]
             # The within-class scatter is a difference of large sums, hence float64.
             dtype = np.float64 if within else None
-            return _Sides([run_on(self.device, Moments.of, view, dtype) for view in views])
+            return _Sides([_device.run_on_device(Moments.of, view, dtype) for view in views])
 
-        summary: _Sides = merged(self._map_parts(of_part, stack))
-        if codes is not None:
-            counts = np.bincount(codes, minlength=len(self._classes))
-            sums = class_sums(to_host(stack), codes, len(counts))
-            turned = sums, sums.transpose(0, 2, 1)
-            pairs = zip(summary.sides, turned, strict=False)
-            return _Sides([ClassMoments(side, counts, own) for side, own in pairs])
-        return summary
-
-    def _map_parts(self, work: Callable[[slice], Any], stack: Array) -> list[Any]:
-        """In parts that fit the cache, on our threads; or in large ones for a GPU."""
-        if self.device == "cuda" or is_on_gpu(stack):
-            return [
-                work(part) for part in spans(len(stack), rows_that_fit(8 * stack[0].size, "cuda"))
-            ]
-        return map_parallel(
-            work, spans(len(stack), PIXELS_PER_BATCH // stack[0].size), uses_blas=True
-        )
+        summary = merged(_device.map_parts(of_part, stack, PIXELS_PER_BATCH // stack[0].size))
+        if codes is None:
+            return summary
+        counts = np.bincount(codes, minlength=len(self._classes))
+        sums = class_sums(_device.to_host(stack), codes, len(counts))
+        pairs = zip(summary.sides, (sums, sums.transpose(0, 2, 1)), strict=False)
+        return _Sides([ClassMoments(side, counts, own) for side, own in pairs])
 
     def solve(self, summary: _Sides) -> None:
         within = self.scatter == "within"
@@ -199,21 +177,21 @@ class TwoDPCA(TransformerMixin, Incremental):
         values, vectors = solve_whole(scatter.astype(np.float64), wanted)
         return Eigenpairs(without_noise(values), fix_signs(vectors).astype(self._dtype))
 
+    @_device.may_use_gpu
     def _project(self, stack: Array) -> Array:
         dtype = np.promote_types(stack.dtype, self.components_.dtype)
+        axes = _device.to_device(np.array(self.components_.T, dtype, order="C"))
 
-        def of_part(part: slice) -> Any:
-            images = to_device(stack[part], self.device)
-            lines = images.reshape(-1, images.shape[2]).astype(dtype, copy=False)
-            scores = lines @ like(np.array(self.components_.T, dtype, order="C"), images)
-            matrices = scores.reshape(len(images), -1, self.n_components_)
+        def of_part(part: Array) -> Any:
+            lines = _device.to_device(part).reshape(-1, part.shape[2]).astype(dtype, copy=False)
+            matrices = (lines @ axes).reshape(len(part), -1, self.n_components_)
             if self.row_components_ is not None:
-                matrices = like(self.row_components_, images) @ matrices
-            return like(matrices, stack)
+                matrices = _device.to_device(self.row_components_) @ matrices
+            return _device.like(matrices, stack)
 
-        return np.concatenate(self._map_parts(of_part, stack))
+        return np.concatenate(_device.map_parts(of_part, stack, PIXELS_PER_BATCH // stack[0].size))
 
-    @may_use_gpu
+    @_device.may_use_gpu
     def transform(self, X: Any) -> Array:
         """Feature matrices, of shape ``(n, n_row_components_, n_components_)``."""
         matrices = self._project(self._stack(X))
@@ -222,11 +200,10 @@ class TwoDPCA(TransformerMixin, Incremental):
     def inverse_transform(self, X: Any) -> Array:
         """Rebuild images. What the axes do not span is taken from the mean image."""
         require_fitted(self)
-        matrices, shape = np.asarray(to_host(X)), (self.n_row_components_, self.n_components_)
-        if matrices.shape[1:] not in (shape, (shape[0] * shape[1],)):
-            raise InputError(
-                f"Expected feature matrices of shape {shape}, got {matrices.shape[1:]}."
-            )
+        matrices = np.asarray(_device.to_host(X))
+        given, shape = matrices.shape[1:], (self.n_row_components_, self.n_components_)
+        if given not in (shape, (shape[0] * shape[1],)):
+            raise InputError(f"Expected feature matrices of shape {shape}, got {given}.")
         change = matrices.reshape(-1, *shape) - self._project(self.mean_[None])
         if self.row_components_ is not None:
             change = self.row_components_.T @ change
