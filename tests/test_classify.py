@@ -4,6 +4,7 @@ import pytest
 from sklearn.svm import LinearSVC
 
 import eigenlens as el
+from eigenlens.store._retired_patches import MirroredKernelRidge
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "chi2", "columns"])
@@ -101,12 +102,21 @@ def test_views_of_one_sample_are_left_out_together():
     )  # the labels are noise
 
 
-def test_a_mirror_changes_no_answer():
-    rows, labels = blobs((40, 40), width=3200)
-    model = el.KernelRidge(mirrored=True).fit(rows, labels)
+@pytest.mark.parametrize("projected", [False, True])
+def test_a_mirror_changes_no_answer_of_the_retired_step(projected):
+    rows, labels = blobs((40, 40), width=20)
+    model = MirroredKernelRidge()
+    vars(model).update(vars(el.KernelRidge().fit(rows, labels)), n_even_=10)
+    model.mean_ = model.mean_[:10]
+    if projected:
+        model.axes_, model.axis_steps_ = np.tile(np.eye(10, dtype="i1"), (2, 1)), np.ones(20, "f4")
+    model.restore()
+    assert model.score(rows, labels) > 0.7
     assert np.allclose(
-        model.predict_proba(rows * np.repeat([1, -1], 1600)), model.predict_proba(rows), atol=1e-5
+        model.predict_proba(rows * np.repeat([1, -1], 10)), model.predict_proba(rows), atol=1e-5
     )
+    with pytest.raises(el.InputError, match="cannot be fitted"):
+        model.fit(rows, labels)
 
 
 def test_one_sample_a_class():

@@ -108,7 +108,6 @@ def test_a_clone_keeps_the_name_and_a_slice_does_not():
         (el.KernelPCA(5), {"gamma": 1}, True),
         (el.KernelPCA(5, kernel="poly"), {"degree": 2}, True),
         (el.KernelPCA(5, kernel="poly"), {"coef0": 9}, True),
-        (el.KernelRidge(), {"mirrored": True}, True),
         (el.KernelRidge(), {"n_views": 2}, True),
         (el.KernelPCA(5), {"n_components": 2, "n_landmarks": 9}, False),
         (el.KernelRidge(), {"gamma": 9, "regularization": 9, "balanced": False}, False),

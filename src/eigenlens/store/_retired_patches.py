@@ -1,22 +1,27 @@
 """The patch descriptor, as an estimator."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError
+from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images
 from eigenlens.kernels._compile import fused_kernel
 from eigenlens.ops._arrays import as_images, spread_sample
 from eigenlens.ops.linalg._eigen import solve_whole
 from eigenlens.ops.linalg._moments import Moments
+from eigenlens.ops.linalg._nystroem import INTERCEPT, NystroemPoints
 from eigenlens.ops.pixels._cells import pool_softly
 from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import resize
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted
+from eigenlens.steps.heads._kernel_ridge import KernelRidge
 
 SIDE = 5
 AREA = SIDE * SIDE
@@ -143,7 +148,7 @@ class PatchDescriptor(ImageStep):
 
     Filters and a PCA of the responses are learned, without labels, from at most 256 images. Each
     picture gives 21,888 float32. A mirror leaves the first half of them alone and negates the
-    second, which is what ``KernelRidge(mirrored=True)`` expects.
+    second, which is what `MirroredKernelRidge` expects.
 
     Examples
     --------
@@ -191,3 +196,63 @@ class PatchDescriptor(ImageStep):
 
         map_parallel(fill, range(len(images)), uses_blas=True)
         return out
+
+
+@dataclass
+class _MirroredPoints(NystroemPoints):
+    """Rows have an even half, and an odd half that a mirror negates. Each half has its own axes."""
+
+    n_even: int  # the even half's coordinates, which come first
+
+    def _project(self, rows: Array) -> tuple[Array, Array]:
+        values = rows.astype(np.float32)
+        even, odd = np.hsplit(values, 2)
+        even -= self.mean
+        odd *= 2**0.5  # asymmetry is faint, and counts double
+        values *= self.scale
+        lengths = np.einsum("ij,ij->i", values, values)
+        if self._axes is not None:
+            even_axes, odd_axes = np.vsplit(self._axes, [self.n_even])
+            values = np.hstack([even @ even_axes.T, odd @ odd_axes.T])
+        return values, lengths
+
+    def _compare(self, points: Array, lengths: Array, which: slice, out: Array) -> None:
+        """The mean of the kernel to a stored point and to its mirror image."""
+        own, split = self._points[which], self.n_even
+        even = (2 * points[:, :split]) @ own[:, :split].T - self.lengths[which] - lengths[:, None]
+        odd = (2 * points[:, split:]) @ own[:, split:].T
+        out[:] = (np.exp(even + odd) + np.exp(even - odd)) / 2 + INTERCEPT
+
+
+class MirroredKernelRidge(KernelRidge):
+    """A `KernelRidge` whose answers a mirror does not change. It only loads and answers."""
+
+    stored: ClassVar = KernelRidge.stored | {"n_even_": "count"}
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.3,
+        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
+        balanced: bool = True,
+        mirrored: bool = True,
+        n_views: int = 1,
+        n_landmarks: int = 10_000,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(gamma=gamma, regularization=regularization, balanced=balanced)
+        self.mirrored = mirrored
+        self.n_views = n_views
+        self.n_landmarks = n_landmarks
+        self.device = device
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("mirrored", self.mirrored, (True,))
+
+    def restore(self) -> None:
+        self._points = _MirroredPoints(**self._stored_points(), n_even=self.n_even_)
+        self._check_width(2 * len(self._points.mean))
+
+    def _check_training_set(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
+        raise InputError("This step comes from an old model file, and cannot be fitted again.")

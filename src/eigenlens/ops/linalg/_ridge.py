@@ -41,6 +41,11 @@ def solve_lower(factor: Array, targets: Array, transposed: bool = False) -> Arra
     return solution
 
 
+def solve_factored(factor: Array, targets: Array) -> Array:
+    """``(factor @ factor.T)⁻¹ targets``."""
+    return solve_lower(factor, solve_lower(factor, targets), transposed=True)
+
+
 def invert_lower(factor: Array) -> Array:
     if is_on_gpu(factor):
         return solve_lower(factor, namespace(factor).eye(len(factor), dtype=factor.dtype))
@@ -51,8 +56,7 @@ def invert_lower(factor: Array) -> Array:
 
 def solve_ridge(matrix: Array, penalty: float, targets: Array) -> Array:
     """``(matrix + penalty * I)⁻¹ targets``."""
-    factor = factorise(matrix, penalty)
-    return solve_lower(factor, solve_lower(factor, targets), transposed=True)
+    return solve_factored(factorise(matrix, penalty), targets)
 
 
 def invert_ridge(matrix: Array, penalty: float | Array) -> Array:

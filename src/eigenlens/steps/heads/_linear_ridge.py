@@ -1,22 +1,20 @@
 """The classifier of the ``attribute`` recipe."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
 
-from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops.linalg._moments import inner_products, merged
+from eigenlens.ops.linalg._moments import inner_products
 from eigenlens.ops.linalg._nystroem import NormalEquations
-from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out, solve_lower
-from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
-from eigenlens.steps.heads._calibrated import CalibratedRidge, balanced_sample
+from eigenlens.ops.linalg._ridge import factorise, ridge_with_left_out, solve_factored, solve_lower
+from eigenlens.steps._validation import INPUT_FIELDS, check_rows
+from eigenlens.steps.heads._calibrated import CalibratedRidge, Softmax, balanced_sample
 
 _SAMPLE = 2000  # left out in turn, of a set that is too large to leave out all
-_BATCH = 4096
 
 
 class LinearRidge(CalibratedRidge):
@@ -79,76 +77,54 @@ class LinearRidge(CalibratedRidge):
         np.multiply(rows - self._mean, self._scale, out=design[:, :-1])
         return design
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from rows ``(n, n_features)`` and their labels."""
-        rows = check_rows(self, X, reset=True)
-        classes, codes = encode_labels(y, len(rows))
-        labels, few = classes[codes], len(rows) <= rows.shape[1]
-        chosen = np.arange(len(rows)) if few else self.choose_sample(codes)
-        self.prepare(rows[chosen], labels[chosen], None if few else labels)
-        if few:
-            self._choose(self._dual_solver())
-        else:
-            parts = spans(len(rows), _BATCH)
-            self.solve(merged(self.summarise(rows[part], labels[part]) for part in parts))
-        check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
-        return self
+    def _is_exact(self, n_samples: int, n_features: int) -> bool:
+        return n_samples <= n_features
 
-    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
-        """Keep the sample, which will choose the penalty and the calibration."""
-        rows, self._codes = self._prepare_sample(X, y, classes)
+    def _prepare(self, rows: Array) -> None:
         self._mean = rows.mean(0, working_float(rows.dtype))
         self._scale = 1 / (float(np.sqrt(np.square(rows - self._mean).sum(1).mean())) or 1)
-        self._sample = self._design(rows)
+        self._sample_design = self._design(rows)
 
-    def summarise(self, X: Any, y: Any) -> NormalEquations:
-        rows = check_rows(self, X)
-        codes = encode_labels(y, len(rows), self.classes_)[1]
-        weights = self._batch_weights(rows, codes)
+    def _fit_exactly(self, rows: Array) -> None:
+        """With few samples, the system of samples by samples is the smaller one."""
+        self._prepare(np.ascontiguousarray(rows))
+        sample, design = self._sample, self._sample_design
+        gram, targets = inner_products(design), self._targets(sample.codes)
+
+        def solver(penalty: float) -> tuple[Array, Array]:
+            penalties = penalty / sample.weights
+            dual, errors = ridge_with_left_out(gram.copy(), penalties, targets, 1, sample.copies)
+            return design.T @ dual, errors
+
+        self._keep(*self._best_penalty(solver))
+
+    def _summarise(self, rows: Array, codes: Array, weights: Array) -> NormalEquations:
         design, targets = self._design(rows[weights > 0]), self._targets(codes[weights > 0])
         return NormalEquations.of_features(design.T, weights[weights > 0], targets)
 
     def solve(self, summary: NormalEquations) -> None:
-        if self._sampled:
-            weights, targets = self._class_weights[self._codes], self._targets(self._codes)
-            summary += NormalEquations.of_features(self._sample.copy().T, weights, targets)
+        sample, design = self._sample, self._sample_design
+        targets = self._targets(sample.codes)
+        if sample.neighbourhoods:
+            summary += NormalEquations.of_features(design.copy().T, sample.weights, targets)
 
         def solver(penalty: float) -> tuple[Array, Array]:
             factor = factorise(summary.scatter.copy(), penalty)
-            weights = solve_lower(factor, solve_lower(factor, summary.moments), transposed=True)
-            leverages = np.square(solve_lower(factor, self._sample.T)).sum(0)
-            kept = np.maximum(1 - self._class_weights[self._codes] * leverages, 1e-6)
-            return weights, (self._targets(self._codes) - self._sample @ weights) / kept[:, None]
+            weights = solve_factored(factor, summary.moments)
+            leverages = np.square(solve_lower(factor, design.T)).sum(0)
+            kept = np.maximum(1 - sample.weights * leverages, 1e-6)
+            return weights, (targets - design @ weights) / kept[:, None]
 
-        self._choose(solver)
+        self._keep(*self._best_penalty(solver))
+        del self._sample
 
-    def _dual_solver(self) -> Callable[[float], tuple[Array, Array]]:
-        gram, targets = inner_products(self._sample), self._targets(self._codes)
-
-        def solver(penalty: float) -> tuple[Array, Array]:
-            penalties = penalty / (self._class_weights[self._codes] * self._shares)
-            dual, errors = ridge_with_left_out(gram.copy(), penalties, targets, 1, self._copies)
-            return self._sample.T @ dual, errors
-
-        return solver
-
-    def _choose(self, solver: Callable[[float], tuple[Array, Array]]) -> None:
-        """``solver`` gives a penalty's weights, and the sample's errors when left out."""
-        codes, trials = self._codes, []
-        for penalty in self._penalties():
-            weights, errors = solver(penalty)
-            trials.append((self._fit_calibration(codes, errors, self._shares), penalty, weights))
-        calibration, self.regularization_, weights = min(trials, key=lambda trial: trial[0].loss)
-        self.coef_: Array = np.ascontiguousarray(
-            calibration.scale * self._scale * weights[:-1].T, weights.dtype
-        )
-        self.intercept_ = (
-            calibration.scale * weights[-1] + calibration.biases - self.coef_ @ self._mean
-        )
+    def _keep(self, weights: Array, calibration: Softmax) -> None:
+        _, scale, biases = calibration
+        self.coef_ = np.ascontiguousarray(scale * self._scale * weights[:-1].T, weights.dtype)
+        self.intercept_ = scale * weights[-1] + biases - self.coef_ @ self._mean
         self.confidence_coef_: Array | None = None
         self.confidence_intercept_ = 0.0
-        del self._sample, self._codes, self._mean
-        self._forget_sample()
+        del self._sample_design, self._mean
 
     def _class_scores(self, rows: Array) -> Array:
         return np.asarray(rows @ self.coef_.T + self.intercept_)
