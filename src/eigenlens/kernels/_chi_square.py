@@ -19,9 +19,8 @@ def four_terms(a: Any, squares: Any, b0: Any, b1: Any, b2: Any, b3: Any) -> Any:
     """Σa²/(a+b) over four bins, on one denominator: dividing costs as much as all the rest."""
     s0, s1, s2, s3 = a[0] + b0, a[1] + b1, a[2] + b2, a[3] + b3
     first, second = s0 * s1, s2 * s3
-    above = (squares[0] * s1 + squares[1] * s0) * second + (
-        squares[2] * s3 + squares[3] * s2
-    ) * first
+    above = (squares[0] * s1 + squares[1] * s0) * second
+    above += (squares[2] * s3 + squares[3] * s2) * first
     return above / (first * second)
 
 

@@ -68,9 +68,8 @@ def _tile_code(
                 product = builder.fmul(value, weights, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for total, end in zip(map(builder.load, sums), entries(ends), strict=True):
-            kept = builder.select(
-                builder.fcmp_ordered(">", total, spread(floor)), total, spread(floor)
-            )
+            least = spread(floor)
+            kept = builder.select(builder.fcmp_ordered(">", total, least), total, least)
             builder.store(kept, lanes_at(out, end), align=4)
 
     return types.void(values, starts, gap, filters, biases, floor, out, ends), build
@@ -94,9 +93,8 @@ def convolve(
     image = y = x = 0
     for first in range(0, total, _PLACES):
         for place in range(_PLACES):
-            starts[place] = (
-                image * values.shape[1] + y * stride
-            ) * gap + x * stride * values.shape[3]
+            row = image * values.shape[1] + y * stride
+            starts[place] = row * gap + x * stride * values.shape[3]
             ends[place] = min(first + place, total - 1) * n_outputs
             if first + place < total - 1:  # the last tile repeats the last pixel
                 x += 1

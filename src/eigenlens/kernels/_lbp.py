@@ -162,7 +162,7 @@ def least_turn(code: Any, n_points: int, first: int, n_turns: int, repeater: Any
 def _define_move(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
     """``target[at:at + count] = source[start:start + count]`` on flat memory, by memmove.
 
-    A vectorised loop spends most of a face's short row in its scalar tail.
+    A vectorised loop spends most of a small picture's short row in its scalar tail.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -214,9 +214,8 @@ def _squares(first: Any, second: Any) -> Any:
 
 @rule
 def _gap_at(tile: Array, i: Any, centre: Any, taps: Any, weights: Any) -> Any:
-    return difference(
-        centre, tile[i + taps[0]], tile[i + taps[1]], tile[i + taps[2]], tile[i + taps[3]], weights
-    )
+    a, b, c, d = tile[i + taps[0]], tile[i + taps[1]], tile[i + taps[2]], tile[i + taps[3]]
+    return difference(centre, a, b, c, d, weights)
 
 
 @rule

@@ -1,4 +1,4 @@
-"""Loops that count pixels, look them up and blur them."""
+"""Loops that count, equalise, blur, sample and filter pixels."""
 
 from typing import Any
 
@@ -128,10 +128,8 @@ def sample_views(
             line = out[view, row]
             line[:] = 0
             for tap in range(taps * taps):
-                across, down = (
-                    (tap % taps + 0.5) / taps - width / 2,
-                    (tap // taps + 0.5) / taps - height / 2,
-                )
+                across = (tap % taps + 0.5) / taps - width / 2
+                down = (tap // taps + 0.5) / taps - height / 2
                 start = centres[view] + step * complex(across, row + down)
                 for column in range(width):
                     xs[column] = (start.real + step.real * column) * scale_x - 0.5
@@ -159,12 +157,8 @@ def resample(
     for index in range(len(images)):
         image = images[index]
         for top in range(0, last + 1, 4):  # four rows share the loading of each weight
-            y0, y1, y2, y3 = (
-                u64(top),
-                u64(min(top + 1, last)),
-                u64(min(top + 2, last)),
-                u64(min(top + 3, last)),
-            )
+            y0, y1 = u64(top), u64(min(top + 1, last))
+            y2, y3 = u64(min(top + 2, last)), u64(min(top + 3, last))
             for x in range(u64(len(across))):
                 a = b = c = d = u64(half)
                 at = u64(across[x, 0]) - u64(1)
@@ -193,10 +187,8 @@ def filter_signs(padded: Array, taps: Array, pairs: Array, margin: float, out: A
     n_images, height, stride = out.shape
     n_filters, length = taps.shape
     band = max(2048 // stride, 1)
-    down, across = (
-        np.zeros((n_filters, band * stride + length), np.float32),
-        np.empty(band * stride, np.float32),
-    )
+    down = np.zeros((n_filters, band * stride + length), np.float32)
+    across = np.empty(band * stride, np.float32)
     for index in range(n_images):
         pixels, codes = padded[index].reshape(-1), out[index].reshape(-1)
         for top in range(0, height, band):

@@ -63,9 +63,8 @@ def _weights(row_fraction: float, column_fraction: float) -> tuple[int, ...]:
         (w for w in roundings if sum(w) == WEIGHT_SUM and (small != large or w[2] == w[3])),
         key=lambda w: sum(abs(whole - real) for whole, real in zip(w, exact, strict=True)),
     )
-    return (
-        (near, far, heavy, light) if row_fraction < column_fraction else (near, far, light, heavy)
-    )
+    sides = (heavy, light) if row_fraction < column_fraction else (light, heavy)
+    return near, far, *sides
 
 
 def _neighbours(offset: float) -> tuple[int, int]:
@@ -80,13 +79,8 @@ def sample_table(n_points: int, radius: float, square: bool) -> Samples:
     between: list[_Point] = []
     for point in range(n_points):
         row, column = _position(Fraction(point, n_points), radius, square)
-        (near_row, far_row), (near_column, far_column) = _neighbours(row), _neighbours(column)
-        taps = [
-            (near_row, near_column),
-            (far_row, far_column),
-            (near_row, far_column),
-            (far_row, near_column),
-        ]
+        (near_y, far_y), (near_x, far_x) = _neighbours(row), _neighbours(column)
+        taps = [(near_y, near_x), (far_y, far_x), (near_y, far_x), (far_y, near_x)]
         weights = _weights(abs(row) % 1, abs(column) % 1)
         (on_pixel if weights[0] == WEIGHT_SUM else between).append((taps, weights, 1 << point))
     padding = ([(0, 0)] * 4, (WEIGHT_SUM, 0, 0, 0), 0)
