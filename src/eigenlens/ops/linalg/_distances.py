@@ -106,9 +106,8 @@ class EuclideanIndex:
         squared += own[:, -2]
         squared += own[:, -2:-1]
         np.fill_diagonal(squared, np.inf)  # known to be 0, so not worth doing again
-        redo_near_pairs(
-            squared, CANCELLED * own[:, -2], own, own, lambda a, b: np.square(a - b)[:, :-2].sum(1)
-        )
+        limits = CANCELLED * own[:, -2]
+        redo_near_pairs(squared, limits, own, own, lambda a, b: np.square(a - b)[:, :-2].sum(1))
         np.fill_diagonal(squared, 0)
         return squared
 

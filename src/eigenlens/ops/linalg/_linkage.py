@@ -6,13 +6,13 @@ The mean score between two clusters is then the score of their means, so no list
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array
 
 from eigenlens._machine import spans
 from eigenlens._messages import progress
 from eigenlens._types import Array
 from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._duplicates import merge_groups
 
 EXACT_UP_TO = 8000
 """Rows that have a partner. Their scores take 256 MB."""
@@ -32,7 +32,7 @@ def _best_partners(rows: Array) -> tuple[Array, Array]:
     partners, best = np.zeros(len(rows), int), np.full(len(rows), -np.inf)
     parts = spans(len(rows), _TILE)
     for index, own in enumerate(parts):
-        progress("Comparing faces", index, len(parts))
+        progress("Comparing all pairs", index, len(parts))
         for other in parts[: index + 1]:
             scores = _scores(rows[own], rows[other])
             if other == own:
@@ -85,9 +85,8 @@ def _link(rows: Array, sizes: Array, rivals: csr_array, least: float, less: Pena
 
 def _blocks(partners: Array, linked: Array) -> list[Array]:
     """Sets of rows that lead to each other through best partners."""
-    graph = coo_array((np.ones(len(linked)), (linked, partners[linked])), (len(partners),) * 2)
-    count, codes = connected_components(graph, directed=False)
-    groups = (group for group in class_members(codes, count) if len(group) > 1)
+    codes = merge_groups(len(partners), [linked], [partners[linked]])
+    groups = (group for group in class_members(codes, codes.max() + 1) if len(group) > 1)
     return [group[part] for group in groups for part in spans(len(group), EXACT_UP_TO)]
 
 

@@ -96,9 +96,9 @@ class ClassMoments:
     sums: Array
 
     @classmethod
-    def of(cls, samples: Array, codes: Array, n_classes: int, dtype: Any = None) -> "ClassMoments":
+    def of(cls, samples: Array, codes: Array, n_classes: int) -> "ClassMoments":
         counts = np.bincount(codes, minlength=n_classes)
-        return cls(Moments.of(samples, dtype), counts, class_sums(samples, codes, n_classes))
+        return cls(Moments.of(samples), counts, class_sums(samples, codes, n_classes))
 
     def __add__(self, other: "ClassMoments") -> "ClassMoments":
         overall = self.overall + other.overall

@@ -9,13 +9,8 @@ from eigenlens._messages import InputError
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops.linalg._eigen import (
-    Eigenpairs,
-    Wanted,
-    fix_signs,
-    leading_eigenpairs,
-    solve_krylov,
-)
+from eigenlens.ops.linalg import _eigen
+from eigenlens.ops.linalg._eigen import Eigenpairs, Wanted, fix_signs, leading_eigenpairs
 from eigenlens.ops.linalg._moments import Moments, centre_rows, inner_products
 
 NEGLIGIBLE = 1e-13
@@ -35,7 +30,7 @@ def check_count(wanted: Wanted, most: int, what: str, name: str = "n_components"
 
 
 def _float32_suffices(values: Array, wanted: Wanted, total: float) -> bool:
-    """Whether float32 has the variances to 1e-4, and leaves no doubt about the count."""
+    """Whether float32 has the variances to 1e-4, and rounding cannot change the count."""
     if not (1e-25 < total < 1e35 and values[-1] > 2e-4 * values[0]):
         return False
     if wanted is None or is_whole(wanted):
@@ -87,7 +82,7 @@ def _factor_eigenpairs(factor: Array, wanted: Wanted, total: float) -> Eigenpair
     """Leading eigenpairs of ``factor @ factor.T``."""
     # Up to a fifth as many products with the factor as it has rows cost less than the matrix.
     limit = len(factor) // 5
-    found = solve_krylov(lambda rows: (rows @ factor) @ factor.T, limit, factor, wanted, total)
+    found = _eigen.solve_krylov(lambda v: (v @ factor) @ factor.T, limit, factor, wanted, total)
     return found or leading_eigenpairs(inner_products(factor), wanted)
 
 

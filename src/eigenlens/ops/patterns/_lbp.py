@@ -15,13 +15,7 @@ from eigenlens._types import Array
 from eigenlens.kernels import _gpu, _lbp
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._sampling import WEIGHT_SUM, Samples, Tiling, sample_table
-from eigenlens.ops._arrays import (
-    PIXELS_PER_BATCH,
-    as_pixels,
-    as_stack,
-    check_image_shape,
-    refuse_masked,
-)
+from eigenlens.ops import _arrays
 from eigenlens.ops.pixels._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
 
 MAPPINGS = {"none": _lbp.NONE, "ri": _lbp.RI, "u2": _lbp.U2, "riu2": _lbp.RIU2}
@@ -151,24 +145,18 @@ def lbp(
     5
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
-    refuse_masked(images)
+    _arrays.refuse_masked(images)
     if is_on_gpu(images) and out is not None:
         raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
     if out is not None or is_lazy(images) or (gpu_in_use() and not is_on_gpu(images)):
-        return _tiled_codes(
-            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs
-        )
-    stack, shape = as_stack(images)
+        images = images if is_lazy(images) else np.asarray(images)
+        return _tiled_codes(images, operator, out, n_jobs)
+    stack, shape = _arrays.as_stack(images)
     return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
 
 
-def _block_codes(operator: Operator, block: Array) -> Array:
-    stack = as_pixels(block).reshape(-1, *block.shape[-2:])
-    return run_on_device(stack_codes, stack, operator, 1).reshape(block.shape)
-
-
 def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) -> Any:
-    check_image_shape(images.shape)
+    _arrays.check_image_shape(images.shape)
     reach = operator.samples.reach
     if out is not None:
         if out.shape != images.shape or not np.can_cast(operator.dtype, out.dtype):
@@ -178,9 +166,7 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) 
             )
         both_arrays = isinstance(out, np.ndarray) and isinstance(images, np.ndarray)
         if out is images or (both_arrays and np.may_share_memory(out, images)):
-            raise InputError(
-                "out must not be the images themselves: each tile reads its neighbours."
-            )
+            raise InputError("out must not be the images themselves: tiles read their neighbours.")
     if is_dask(images):
         depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
         empty = np.empty((0,) * images.ndim, operator.dtype)
@@ -203,22 +189,9 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) 
     return out
 
 
-def comparison_bars(least: Any, high: Any, low: Any, strict: bool, whole: bool) -> Array:
-    """For each image, or for all, the kernel's bars for three thresholds of sample - centre.
-
-    The first code marks what reaches ``least``. The second marks what reaches ``high``, or is no
-    more than ``low``. With ``strict``, a tie counts for none of them.
-    """
-    thresholds = np.column_stack(np.broadcast_arrays(least, high, low)).astype(np.float64)
-    bars = (thresholds[..., None] * (1, WEIGHT_SUM)).reshape(-1, 6)
-    beyond = np.repeat([strict, strict, not strict], 2)
-    if whole:
-        bars = np.where(beyond, np.floor(bars) + 1, np.ceil(bars))
-        return np.asarray(np.clip(bars, -(2**31), 2**31 - 1), np.int32)
-    return np.where(beyond, np.nextafter(bars, np.inf), bars)
-
-
-shared_bars = lru_cache(maxsize=64)(comparison_bars)
+def _block_codes(operator: Operator, block: Array) -> Array:
+    stack = _arrays.as_pixels(block).reshape(-1, *block.shape[-2:])
+    return run_on_device(stack_codes, stack, operator, 1).reshape(block.shape)
 
 
 def stack_codes(stack: Array, operator: Operator, n_jobs: int | None = None) -> Array:
@@ -245,10 +218,29 @@ def host_codes(
         compute(pixels, rows.start, rows.stop, *tables, *buffers, out)
 
     n_rows = len(stack) * stack.shape[1]
-    if stack.size <= PIXELS_PER_BATCH and n_jobs is None:
+    if stack.size <= _arrays.PIXELS_PER_BATCH and n_jobs is None:
         fill(slice(0, n_rows))
     else:
         # Few, long tasks, so that threads seldom queue for the GIL or fault on the same page.
         share = min(stack.size // (2 * count_jobs(n_jobs)) + stack.shape[2], 1 << 24)
-        map_parallel(fill, spans(n_rows, max(share, PIXELS_PER_BATCH) // stack.shape[2]), n_jobs)
+        task_rows = max(share, _arrays.PIXELS_PER_BATCH) // stack.shape[2]
+        map_parallel(fill, spans(n_rows, task_rows), n_jobs)
     return out
+
+
+def comparison_bars(least: Any, high: Any, low: Any, strict: bool, whole: bool) -> Array:
+    """Three thresholds of sample - centre, as the kernel takes them, for each image or for all.
+
+    The first code marks what reaches ``least``. The second marks what reaches ``high``, or is no
+    more than ``low``. With ``strict``, a tie counts for none of them.
+    """
+    thresholds = np.column_stack(np.broadcast_arrays(least, high, low)).astype(np.float64)
+    bars = (thresholds[..., None] * (1, WEIGHT_SUM)).reshape(-1, 6)
+    beyond = np.repeat([strict, strict, not strict], 2)
+    if whole:
+        bars = np.where(beyond, np.floor(bars) + 1, np.ceil(bars))
+        return np.asarray(np.clip(bars, -(2**31), 2**31 - 1), np.int32)
+    return np.where(beyond, np.nextafter(bars, np.inf), bars)
+
+
+shared_bars = lru_cache(maxsize=64)(comparison_bars)

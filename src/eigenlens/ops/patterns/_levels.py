@@ -5,24 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens import _settings
 from eigenlens._device import gpu_in_use
 from eigenlens._messages import SettingError
-from eigenlens._settings import (
-    check_choice,
-    check_flag,
-    check_list,
-    check_number,
-    check_pair,
-    is_list,
-)
 from eigenlens._types import Array, Size
+from eigenlens.ops.patterns import _variants
 from eigenlens.ops.patterns._lbp import Operator, make_operator, stack_codes
-from eigenlens.ops.patterns._variants import (
-    completed_codes,
-    completed_totals,
-    ternary_codes,
-    variances,
-)
 from eigenlens.ops.pixels._grey import blur_reach, smooth, smooth_to_words
 
 MAX_BINS = 1 << 20
@@ -69,8 +57,8 @@ class Coder:
         """For each image, the sums over a part of it that give those means."""
         stack = self._smoothed(stack)
         if self.pattern == "completed":
-            return completed_totals(stack, self.operator, inner)
-        return np.asarray(variances(stack, self.operator)[inner].sum((1, 2))[:, None])
+            return _variants.completed_totals(stack, self.operator, inner)
+        return np.asarray(_variants.variances(stack, self.operator)[inner].sum((1, 2))[:, None])
 
     def bins(self, stack: Array, means: Array | None = None) -> list[Array]:
         """One stack of bin numbers for each channel. A tile is given its image's ``means``."""
@@ -78,16 +66,17 @@ class Coder:
         if self.pattern == "binary":
             return [operator.to_bins(stack_codes(stack, operator))]
         if self.pattern == "ternary":
-            return [operator.to_bins(c) for c in ternary_codes(stack, operator, self.threshold)]
+            both = _variants.ternary_codes(stack, operator, self.threshold)
+            return [operator.to_bins(codes) for codes in both]
         narrow = np.min_scalar_type(self.n_bins).type
         if self.pattern == "completed":
             if means is None:
-                means = completed_totals(stack, operator) / stack[0].size
-            sign, magnitude, centre = completed_codes(stack, operator, means)
+                means = _variants.completed_totals(stack, operator) / stack[0].size
+            sign, magnitude, centre = _variants.completed_codes(stack, operator, means)
             detail: Array = operator.to_bins(magnitude) * narrow(2)
             detail += centre
         else:
-            sign, variance = stack_codes(stack, operator), variances(stack, operator)
+            sign, variance = stack_codes(stack, operator), _variants.variances(stack, operator)
             typical = variance.mean((1, 2), keepdims=True) if means is None else means[..., None]
             variance /= np.where(typical, typical, 1)
             detail = np.zeros(stack.shape, narrow)
@@ -103,33 +92,27 @@ class Level:
     grid: Size
 
     @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """(channels, rows, columns, bins) of this level's histograms."""
-        return self.coder.n_channels, *self.grid, self.coder.n_bins
-
-    @property
     def size(self) -> int:
-        channels, rows, columns, bins = self.shape
-        return channels * rows * columns * bins
+        return self.coder.n_channels * self.grid[0] * self.grid[1] * self.coder.n_bins
 
 
 def _grids(grid: Any, pyramid: bool) -> list[Size]:
-    check_flag("pyramid", pyramid)
+    _settings.check_flag("pyramid", pyramid)
     if isinstance(grid, list | tuple) and any(isinstance(entry, list | tuple) for entry in grid):
         if pyramid:
             raise SettingError("With pyramid, grid must be one (rows, columns), not a list.")
-        return [check_pair("grid", entry) for entry in grid]
-    rows, columns = check_pair("grid", grid)
+        return [_settings.check_pair("grid", entry) for entry in grid]
+    rows, columns = _settings.check_pair("grid", grid)
     return [(1, 1), (rows, columns), (2 * rows, 2 * columns)] if pyramid else [(rows, columns)]
 
 
 def make_levels(grid: Any, pyramid: bool, **options: Any) -> list[Level]:
     """Check the settings of `lbp_histograms`, where any option may list one value a level."""
     grids = _grids(grid, pyramid)
-    lists = {name: value for name, value in options.items() if is_list(value)}
+    lists = {name: value for name, value in options.items() if _settings.is_list(value)}
     lists |= {"grid": grids} if len(grids) > 1 else {}
     for name, value in lists.items():
-        check_list(name, value, _MAX_LEVELS)
+        _settings.check_list(name, value, _MAX_LEVELS)
     if len(lengths := {len(value) for value in lists.values()}) > 1:
         counts = ", ".join(f"{len(value)} for {name}" for name, value in lists.items())
         raise SettingError(f"Expected one value for each level, got {counts}.")
@@ -149,9 +132,9 @@ def make_levels(grid: Any, pyramid: bool, **options: Any) -> list[Level]:
 
 
 def _make_level(grid: Size, pattern: str, smoothing: float, threshold: float, **lbp: Any) -> Level:
-    check_choice("pattern", pattern, ("binary", "ternary", "completed", "variance"))
-    check_number("smoothing", smoothing, 100, zero=True)
-    check_number("threshold", threshold, zero=True)
+    _settings.check_choice("pattern", pattern, ("binary", "ternary", "completed", "variance"))
+    _settings.check_number("smoothing", smoothing, 100, zero=True)
+    _settings.check_number("threshold", threshold, zero=True)
     if gpu_in_use() and (pattern != "binary" or smoothing):
         raise SettingError("A GPU counts only pattern='binary', without smoothing.")
     return Level(Coder(make_operator(**lbp), pattern, smoothing, threshold), grid)

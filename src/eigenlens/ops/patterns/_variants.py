@@ -12,13 +12,8 @@ from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._lbp import contrast_kernel
 from eigenlens.kernels._sampling import WEIGHT_SUM, Tiling
 from eigenlens.ops._arrays import PIXELS_PER_BATCH, as_stack
-from eigenlens.ops.patterns._lbp import (
-    Operator,
-    comparison_bars,
-    host_codes,
-    make_operator,
-    shared_bars,
-)
+from eigenlens.ops.patterns import _lbp
+from eigenlens.ops.patterns._lbp import Operator, host_codes, make_operator
 
 WHOLE = (slice(None),) * 3
 
@@ -64,17 +59,16 @@ def completed_totals(stack: Array, operator: Operator, inner: tuple[slice, ...] 
 
 
 def ternary_codes(stack: Array, operator: Operator, threshold: float) -> Array:
-    """Those of the samples brighter, and those of the samples darker, by the threshold."""
+    """The codes of the samples that are brighter by the threshold, and of those darker by it."""
     limits = float(threshold), np.inf, -float(threshold)
-    return host_codes(
-        stack, operator, shared_bars(*limits, operator.strict, stack.dtype.kind == "u"), 2
-    )
+    bars = _lbp.shared_bars(*limits, operator.strict, stack.dtype.kind == "u")
+    return host_codes(stack, operator, bars, 2)
 
 
 def completed_codes(stack: Array, operator: Operator, means: Array) -> tuple[Array, Array, Array]:
     """``means`` are the `completed_totals` of the whole images, over their pixels."""
     (typical, grey), whole = means.T, stack.dtype.kind == "u"
-    bars = comparison_bars(0, typical, -typical, operator.strict, whole)
+    bars = _lbp.comparison_bars(0, typical, -typical, operator.strict, whole)
     sign, magnitude = host_codes(stack, operator, bars, 2)
     least = np.ceil(grey).astype(stack.dtype) if whole else grey
     return sign, magnitude, (stack >= least[:, None, None]).view(np.uint8)

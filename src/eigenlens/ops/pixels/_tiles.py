@@ -38,9 +38,8 @@ def _tiles(shape: tuple[int, ...], halo: int, size: Size) -> Iterator[Tile]:
     groups = spans(n_images, size[0] * size[1] // (height * width))
     for images, *area in itertools.product(groups, spans(height, size[0]), spans(width, size[1])):
         read = [slice(max(s.start - halo, 0), s.stop + halo) for s in area]
-        inner = [
-            slice(s.start - r.start, s.stop - r.start) for s, r in zip(area, read, strict=True)
-        ]
+        pairs = zip(area, read, strict=True)
+        inner = [slice(own.start - wide.start, own.stop - wide.start) for own, wide in pairs]
         yield Tile((images, *area), (images, *read), (slice(None), *inner))
 
 

@@ -71,16 +71,15 @@ class NearestNeighbor(Gallery):
         if self.metric == "columns" and self.image_shape_ is None:
             raise InputError("The 'columns' metric compares matrices, as TwoDPCA gives; got rows.")
         n_columns = self.image_shape_[1] if self.image_shape_ else 1
-        self._images = self._references = make_index(
-            self.gallery_, self.metric, n_columns, self.device
-        )
+        options = self.metric, n_columns, self.device
+        self._images = self._references = make_index(self.gallery_, *options)
         counts = np.bincount(self.gallery_classes_)
         self._by_class = np.argsort(self.gallery_classes_, kind="stable")
         self._class_starts = np.cumsum(counts) - counts
         if self.rule == "class_mean":
             means = class_sums(self.gallery_, self.gallery_classes_, len(counts)) / counts[:, None]
             means = means.astype(working_float(self.gallery_.dtype))
-            self._references = make_index(means, self.metric, n_columns, self.device)
+            self._references = make_index(means, *options)
 
     def _class_scores(self, rows: Array) -> Array:
         return self._by_classes(self._references.distances(rows))

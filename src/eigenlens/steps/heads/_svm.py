@@ -35,24 +35,17 @@ def newton_svm(rows: Array, signs: Array, costs: Array) -> Array:
                 hessian += direction * (scaled.T @ scaled)
                 pull += direction * (signs[part] * roots) @ scaled
         active, target = inside, np.linalg.solve(hessian, pull)
-        aims = (
-            np.concatenate([rows[part] @ target[:-1] for part in spans(len(rows), 1024)])
-            + target[-1]
-        )
+        aims = np.concatenate([rows[part] @ target[:-1] for part in spans(len(rows), 1024)])
+        aims += target[-1]
         if np.array_equal(signs * aims < 1, active):
             return target
         before, length = objective(weights, outputs), 1.0
-        while (
-            objective(weights + length * (target - weights), outputs + length * (aims - outputs))
-            >= before
-        ):
+        step, change = target - weights, aims - outputs
+        while objective(weights + length * step, outputs + length * change) >= before:
             length /= 2
             if length < 1e-10:
                 return weights
-        weights, outputs = (
-            weights + length * (target - weights),
-            outputs + length * (aims - outputs),
-        )
+        weights, outputs = weights + length * step, outputs + length * change
     return weights
 
 
@@ -139,9 +132,8 @@ class LinearSVM(Classifier):
             return newton_svm(rows, 2.0 * codes - 1, self.C * weights)[None]
         # As in liblinear, a class's weight applies only where it is the positive class.
         chosen = (codes == code for code in range(len(counts)))
-        return np.stack(
-            [newton_svm(rows, 2.0 * own - 1, self.C * np.where(own, weights, 1)) for own in chosen]
-        )
+        problems = ((2.0 * own - 1, self.C * np.where(own, weights, 1)) for own in chosen)
+        return np.stack([newton_svm(rows, signs, costs) for signs, costs in problems])
 
     def _class_scores(self, rows: Array) -> Array:
         margins = rows @ self.coef_.T + self.intercept_

@@ -19,26 +19,29 @@ from eigenlens.steps.subspace._pca import Projection, shares
 
 KERNELS = ("linear", "poly", "rbf", "chi2")
 _EXACT_UP_TO = 10_000
-_LANDMARKS = 2_000
+_NYSTROEM_POINTS = 2_000
 _BATCH = 2048
 
 
 class Kernel:
-    """``gamma`` may be None, for 1 / the landmarks' mean squared distance, chi-square distance or
-    squared length: the argument of the kernel is then about 1, whatever the data's units."""
+    """A kernel between any rows and some fixed points.
+
+    ``gamma`` may be None, for 1 / the points' mean squared distance, chi-square distance or squared
+    length: the argument of the kernel is then about 1, whatever the data's units.
+    """
 
     def __init__(
-        self, landmarks: Array, name: str, gamma: float | None, degree: int = 3, coef0: float = 1
+        self, points: Array, name: str, gamma: float | None, degree: int, coef0: float
     ) -> None:
-        self.landmarks, self.name, self.degree, self.coef0 = landmarks, name, degree, coef0
+        self.points, self.name, self.degree, self.coef0 = points, name, degree, coef0
         if name == "chi2":
-            self._distances = make_index(landmarks, name).distances
+            self._distances = make_index(points, name).distances
         else:
-            self._distances = EuclideanIndex(landmarks).squared_distances
+            self._distances = EuclideanIndex(points).squared_distances
         self.gamma = gamma or 1 / (self._typical_argument() or 1)
 
     def _typical_argument(self) -> float:
-        rows = self.landmarks[spread_sample(len(self.landmarks), 256)]
+        rows = self.points[spread_sample(len(self.points), 256)]
         if self.name == "chi2":
             return float(make_index(rows, "chi2").distances(rows).mean())
         if self.name == "poly":
@@ -48,20 +51,20 @@ class Kernel:
 
     @cached_property
     def _centred(self) -> tuple[Array, Array]:
-        mean, centred = centre_rows(self.landmarks)
+        mean, centred = centre_rows(self.points)
         return mean.astype(centred.dtype), centred
 
     def __call__(self, rows: Array) -> Array:
-        """``(n_rows, n_landmarks)`` floats."""
-        dtype = working_float(np.promote_types(rows.dtype, self.landmarks.dtype))
+        """``(n_rows, n_points)`` floats."""
+        dtype = working_float(np.promote_types(rows.dtype, self.points.dtype))
         if self.name in ("rbf", "chi2"):
             values = self._distances(rows).astype(dtype, copy=False)
             values *= -self.gamma
             return np.asarray(np.exp(values, out=values))
         if self.name == "linear":  # centring first changes no score, and keeps more digits
             mean, centred = self._centred
-            return np.asarray((centred if rows is self.landmarks else rows - mean) @ centred.T)
-        values = rows.astype(dtype, copy=False) @ self.landmarks.astype(dtype, copy=False).T
+            return np.asarray((centred if rows is self.points else rows - mean) @ centred.T)
+        values = rows.astype(dtype, copy=False) @ self.points.astype(dtype, copy=False).T
         values *= self.gamma
         values += self.coef0
         powers = values.copy()
@@ -88,7 +91,7 @@ class KernelPCA(Projection, Mergeable):
     coef0 : float, default 1
     n_landmarks : int, optional
         Compare with only this many training samples (Nyström's approximation). The default is
-        exact up to 10,000 samples, and takes 2,000 landmarks past that.
+        exact up to 10,000 samples, and takes 2,000 of them past that.
 
     Attributes
     ----------
@@ -143,23 +146,23 @@ class KernelPCA(Projection, Mergeable):
             check_whole("n_landmarks", self.n_landmarks, 1)
 
     def restore(self) -> None:
-        self._use_landmarks(self.X_fit_, self.gamma_)
+        self._use_points(self.X_fit_, self.gamma_)
 
     @property
     def n_components_(self) -> int:
         return len(self.eigenvalues_)
 
-    def _use_landmarks(self, landmarks: Array, gamma: float | None) -> None:
-        self._kernel = Kernel(landmarks, self.kernel, gamma, self.degree, self.coef0)
-        self.X_fit_: Array = landmarks
+    def _use_points(self, points: Array, gamma: float | None) -> None:
+        self._kernel = Kernel(points, self.kernel, gamma, self.degree, self.coef0)
+        self.X_fit_: Array = points
         self.gamma_: float = float(self._kernel.gamma)
 
-    def _own_kernel(self, landmarks: Array) -> tuple[Array, float]:
-        """The landmarks' kernel matrix, and the size below which its eigenvalues are noise."""
-        size = len(landmarks)
+    def _own_kernel(self, points: Array) -> tuple[Array, float]:
+        """The points' kernel matrix, and the size below which its eigenvalues are noise."""
+        size = len(points)
         require_memory(16 * size**2, f"A {size:,} x {size:,} kernel", "Set n_landmarks lower.")
-        self._use_landmarks(landmarks, self.gamma)
-        matrix = self._kernel(landmarks)
+        self._use_points(points, self.gamma)
+        matrix = self._kernel(points)
         return matrix, float(np.finfo(matrix.dtype).eps * matrix.diagonal().sum(dtype=np.float64))
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -167,9 +170,8 @@ class KernelPCA(Projection, Mergeable):
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         if not self._is_exact(len(rows)):
-            self.prepare(rows, None, None)
-            self.solve(merged(self.summarise(rows[p], None) for p in spans(len(rows), _BATCH)))
-            check_rows(self, X, reset=True)  # `prepare` saw only flattened rows
+            self._prepare(rows)
+            self.solve(merged(self._summarise(rows[part]) for part in spans(len(rows), _BATCH)))
             return self
         check_count(self.n_components, len(rows), f"{len(rows)} sample(s)")
         matrix, noise = self._own_kernel(rows.copy())
@@ -183,7 +185,7 @@ class KernelPCA(Projection, Mergeable):
 
     @property
     def sample_size(self) -> int:  # type: ignore[override]
-        return self.n_landmarks or _LANDMARKS
+        return self.n_landmarks or _NYSTROEM_POINTS
 
     def _is_exact(self, n_samples: int) -> bool:
         return n_samples <= (self.n_landmarks or _EXACT_UP_TO)
@@ -197,18 +199,23 @@ class KernelPCA(Projection, Mergeable):
 
     def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
         self.check_settings()
-        rows = check_rows(self, X, reset=True)
+        self._prepare(check_rows(self, X, reset=True))
+
+    def _prepare(self, rows: Array) -> None:
         matrix, noise = self._own_kernel(rows[spread_sample(len(rows), self.sample_size)])
         values, vectors = leading_eigenpairs(matrix, None)
-        self._unmixer = vectors / np.sqrt(np.where(values > 10 * noise, values, np.inf))[:, None]
-        self._unmixer = self._unmixer.astype(matrix.dtype)
+        roots = np.sqrt(np.where(values > 10 * noise, values, np.inf))
+        self._unmixer = (vectors / roots[:, None]).astype(matrix.dtype)
         self._mixer = vectors.T * np.sqrt(values)
 
     def summarise(self, X: Any, y: Any) -> Moments:
-        return Moments.of(self._kernel(check_rows(self, X)) @ self._unmixer.T)
+        return self._summarise(check_rows(self, X))
+
+    def _summarise(self, rows: Array) -> Moments:
+        return Moments.of(self._kernel(rows) @ self._unmixer.T)
 
     def solve(self, summary: Moments) -> None:
-        check_count(self.n_components, len(self.X_fit_), f"{len(self.X_fit_)} landmarks")
+        check_count(self.n_components, len(self.X_fit_), f"{len(self.X_fit_)} compared samples")
         scatter = summary.scatter
         vectors = self._decompose(scatter, float(np.finfo(scatter.dtype).eps * scatter.trace()))
         weights = (vectors @ self._unmixer) * np.sqrt(self.eigenvalues_)[:, None]
@@ -225,21 +232,17 @@ class KernelPCA(Projection, Mergeable):
     def _decompose(self, matrix: Array, noise: float) -> Array:
         values, vectors = leading_eigenpairs(matrix, self.n_components)
         values = np.where(values > noise, values, 0)
-        kept = slice(
-            len(values) if is_whole(self.n_components) else max(np.count_nonzero(values), 1)
-        )
-        self.eigenvalues_: Array = values[kept]
-        self.explained_variance_ratio_ = shares(values[kept], float(matrix.trace(dtype=np.float64)))
-        return vectors[kept]
+        count = len(values) if is_whole(self.n_components) else max(np.count_nonzero(values), 1)
+        self.eigenvalues_: Array = values[:count]
+        total = float(matrix.trace(dtype=np.float64))
+        self.explained_variance_ratio_ = shares(self.eigenvalues_, total)
+        return vectors[:count]
 
     def transform(self, X: Any) -> Array:
         """Scores, of shape ``(n, n_components_)``."""
         rows = check_rows(self, X)
-        parts = [
-            (self._kernel(rows[part]) - self.kernel_mean_) @ self.eigenvectors_
-            for part in spans(len(rows), _BATCH)
-        ]
-        scores = np.concatenate(parts)
+        kernels = (self._kernel(rows[part]) for part in spans(len(rows), _BATCH))
+        scores = np.concatenate([(k - self.kernel_mean_) @ self.eigenvectors_ for k in kernels])
         scores /= np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         return scores
 

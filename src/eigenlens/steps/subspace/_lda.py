@@ -70,13 +70,12 @@ class LDA(Projection, Incremental):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the directions from rows or a stack, and their labels."""
         self._forget_batches()
-        self.prepare(X, y, None)
-        rows = check_rows(self, X)
+        rows, codes = self._check_training_set(X, y, None)
         if len(rows) > rows.shape[1]:
-            self.solve(self.summarise(X, y))
+            self.solve(ClassMoments.of(rows, codes, len(self.classes_)))
             return self
         mean, centred = centre_rows(rows)
-        members = one_hot(encode_labels(y, len(rows))[1], len(self.classes_), np.float64)
+        members = one_hot(codes, len(self.classes_), np.float64)
         members /= np.sqrt(members.sum(0))
         gram = inner_products(centred).astype(np.float64)
         reach = members.T @ gram
@@ -85,18 +84,21 @@ class LDA(Projection, Incremental):
         self._keep(mean, (mixtures @ dual.T).astype(centred.dtype) @ centred)
         return self
 
-    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+    def _check_training_set(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
         self.check_settings()
         rows = check_rows(self, X, reset=True)
         self._dtype = working_float(rows.dtype)
-        self.classes_ = encode_labels(y, len(rows), classes)[0]
+        self.classes_, codes = encode_labels(y, len(rows), classes)
         require_classes(self.classes_)
+        return rows, codes
+
+    def prepare(self, X: Any, y: Any, classes: Array | None) -> None:
+        self._check_training_set(X, y, classes)
 
     def summarise(self, X: Any, y: Any) -> ClassMoments:
         rows = check_rows(self, X)
-        return ClassMoments.of(
-            rows, encode_labels(y, len(rows), self.classes_)[1], len(self.classes_)
-        )
+        codes = encode_labels(y, len(rows), self.classes_)[1]
+        return ClassMoments.of(rows, codes, len(self.classes_))
 
     def solve(self, summary: ClassMoments) -> None:
         overall = summary.overall
