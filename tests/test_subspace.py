@@ -51,7 +51,7 @@ def test_eigensolvers_agree():
     rows = decaying(1500, 1200) - 50
     matrix = rows.T @ rows
     whole = _eigen.solve_whole(matrix, 0.9)
-    krylov = _eigen.solve_krylov(lambda v: v @ matrix, 1200, 600, matrix, 0.9, matrix.trace())
+    krylov = _eigen.solve_krylov(lambda v: v @ matrix, 600, matrix, 0.9, matrix.trace())
     for other in (krylov, _eigen.solve_tridiagonal(matrix, 0.9)):
         assert np.allclose(other.values, whole.values)
         assert np.allclose(np.abs((other.vectors * whole.vectors).sum(1)), 1)
