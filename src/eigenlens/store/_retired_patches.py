@@ -1,5 +1,10 @@
 """The steps of format 1's ``attribute``. They load and answer, and nothing fits them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from eigenlens._settings import check_choice
+from eigenlens.ops.linalg._nystroem import INTERCEPT, NystroemPoints
+from eigenlens.steps.heads._kernel_ridge import KernelRidge
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -141,3 +146,63 @@ class PatchDescriptor(Retired, ImageStep):
 
         map_parallel(fill, range(len(images)), uses_blas=True)
         return out
+
+
+@dataclass
+class _MirroredPoints(NystroemPoints):
+    """Rows have an even half, and an odd half that a mirror negates. Each half has its own axes."""
+
+    n_even: int  # the even half's coordinates, which come first
+
+    def _project(self, rows: Array) -> tuple[Array, Array]:
+        values = rows.astype(np.float32)
+        even, odd = np.hsplit(values, 2)
+        even -= self.mean
+        odd *= 2**0.5  # asymmetry is faint, and counts double
+        values *= self.scale
+        lengths = np.einsum("ij,ij->i", values, values)
+        if self._axes is not None:
+            even_axes, odd_axes = np.vsplit(self._axes, [self.n_even])
+            values = np.hstack([even @ even_axes.T, odd @ odd_axes.T])
+        return values, lengths
+
+    def _compare(self, points: Array, lengths: Array, which: slice, out: Array) -> None:
+        """The mean of the kernel to a stored point and to its mirror image."""
+        own, split = self._points[which], self.n_even
+        even = (2 * points[:, :split]) @ own[:, :split].T - self.lengths[which] - lengths[:, None]
+        odd = (2 * points[:, split:]) @ own[:, split:].T
+        out[:] = (np.exp(even + odd) + np.exp(even - odd)) / 2 + INTERCEPT
+
+
+class MirroredKernelRidge(KernelRidge):
+    """A `KernelRidge` whose answers a mirror does not change. It only loads and answers."""
+
+    stored: ClassVar = KernelRidge.stored | {"n_even_": "count"}
+
+    def __init__(
+        self,
+        *,
+        gamma: float = 0.3,
+        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
+        balanced: bool = True,
+        mirrored: bool = True,
+        n_views: int = 1,
+        n_landmarks: int = 10_000,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(gamma=gamma, regularization=regularization, balanced=balanced)
+        self.mirrored = mirrored
+        self.n_views = n_views
+        self.n_landmarks = n_landmarks
+        self.device = device
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("mirrored", self.mirrored, (True,))
+
+    def restore(self) -> None:
+        self._points = _MirroredPoints(**self._stored_points(), n_even=self.n_even_)
+        self._check_width(2 * len(self._points.mean))
+
+    def _check_training_set(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
+        raise InputError("This step comes from an old model file, and cannot be fitted again.")

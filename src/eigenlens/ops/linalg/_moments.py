@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eigenlens._device import is_on_gpu
+from eigenlens._device import on_gpu_call
 from eigenlens._machine import require_memory, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
@@ -30,10 +30,9 @@ def centre_rows(rows: Array, dtype: Any = None) -> tuple[Array, Array]:
     return first + shift, centred
 
 
+@on_gpu_call(lambda rows: rows @ rows.T)  # the host's memory is no limit there
 def inner_products(rows: Array) -> Array:
     """``rows @ rows.T``, which NumPy computes as a symmetric update at half the cost."""
-    if is_on_gpu(rows):
-        return rows @ rows.T
     require_memory(
         2 * len(rows) ** 2 * rows.itemsize,
         f"A {len(rows):,} x {len(rows):,} scatter matrix",
@@ -97,9 +96,9 @@ class ClassMoments:
     sums: Array
 
     @classmethod
-    def of(cls, samples: Array, codes: Array, n_classes: int, dtype: Any = None) -> "ClassMoments":
+    def of(cls, samples: Array, codes: Array, n_classes: int) -> "ClassMoments":
         counts = np.bincount(codes, minlength=n_classes)
-        return cls(Moments.of(samples, dtype), counts, class_sums(samples, codes, n_classes))
+        return cls(Moments.of(samples), counts, class_sums(samples, codes, n_classes))
 
     def __add__(self, other: "ClassMoments") -> "ClassMoments":
         overall = self.overall + other.overall

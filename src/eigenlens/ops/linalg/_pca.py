@@ -4,18 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenlens._device import like, run_on
+from eigenlens._device import like, run_on_device
 from eigenlens._messages import InputError
 from eigenlens._settings import is_whole
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
-from eigenlens.ops.linalg._eigen import (
-    Eigenpairs,
-    Wanted,
-    fix_signs,
-    leading_eigenpairs,
-    solve_krylov,
-)
+from eigenlens.ops.linalg import _eigen
+from eigenlens.ops.linalg._eigen import Eigenpairs, Wanted, fix_signs, leading_eigenpairs
 from eigenlens.ops.linalg._moments import Moments, centre_rows, inner_products
 
 NEGLIGIBLE = 1e-13
@@ -35,7 +30,7 @@ def check_count(wanted: Wanted, most: int, what: str, name: str = "n_components"
 
 
 def _float32_suffices(values: Array, wanted: Wanted, total: float) -> bool:
-    """Whether float32 has the variances to 1e-4, and leaves no doubt about the count."""
+    """Whether float32 has the variances to 1e-4, and rounding cannot change the count."""
     if not (1e-25 < total < 1e35 and values[-1] > 2e-4 * values[0]):
         return False
     if wanted is None or is_whole(wanted):
@@ -70,15 +65,15 @@ def principal_axes(rows: Array, wanted: Wanted, route: str = "auto") -> Subspace
     return Subspace(mean.astype(dtype), fix_signs(vectors.astype(dtype, copy=False)), values, total)
 
 
-def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str) -> Subspace:
+def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any) -> Subspace:
     """The covariance route, from statistics that were gathered in batches."""
     most = min(moments.count, len(moments.mean))
     check_count(wanted, most, f"{moments.count} sample(s) of {len(moments.mean)} feature(s)")
     total = float(moments.scatter.diagonal().sum(dtype=np.float64))
     wanted = most if wanted is None else wanted
-    values, vectors = run_on(device, leading_eigenpairs, moments.scatter, wanted)
+    values, vectors = run_on_device(leading_eigenpairs, moments.scatter, wanted)
     if moments.scatter.dtype == np.float32 and not _float32_suffices(values, wanted, total):
-        values, vectors = run_on(device, leading_eigenpairs, moments.scatter.astype(float), wanted)
+        values, vectors = run_on_device(leading_eigenpairs, moments.scatter.astype(float), wanted)
     components = fix_signs(vectors.astype(dtype, copy=False))
     return Subspace(moments.mean.astype(dtype), components, without_noise(values), total)
 
@@ -86,10 +81,8 @@ def axes_from_moments(moments: Moments, wanted: Wanted, dtype: Any, device: str)
 def _factor_eigenpairs(factor: Array, wanted: Wanted, total: float) -> Eigenpairs:
     """Leading eigenpairs of ``factor @ factor.T``."""
     # Up to a fifth as many products with the factor as it has rows cost less than the matrix.
-    size = len(factor)
-    found = solve_krylov(
-        lambda rows: (rows @ factor) @ factor.T, size, size // 5, factor, wanted, total
-    )
+    limit = len(factor) // 5
+    found = _eigen.solve_krylov(lambda v: (v @ factor) @ factor.T, limit, factor, wanted, total)
     return found or leading_eigenpairs(inner_products(factor), wanted)
 
 

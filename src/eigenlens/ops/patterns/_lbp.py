@@ -7,22 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from eigenlens._device import check_device, is_on_gpu, like, may_use_gpu, namespace, run_on
+from eigenlens._device import bind_device, gpu_in_use, is_on_gpu, like, may_use_gpu, run_on_device
 from eigenlens._machine import count_jobs, map_parallel, require_memory, spans
 from eigenlens._messages import InputError, SettingError
 from eigenlens._settings import check_choice, check_number, check_whole
 from eigenlens._types import Array
-from eigenlens.kernels import _lbp
+from eigenlens.kernels import _gpu, _lbp
 from eigenlens.kernels._compile import readonly
-from eigenlens.kernels._lbp import code_kernel
 from eigenlens.kernels._sampling import WEIGHT_SUM, Samples, Tiling, sample_table
-from eigenlens.ops._arrays import (
-    PIXELS_PER_BATCH,
-    as_pixels,
-    as_stack,
-    check_image_shape,
-    refuse_masked,
-)
+from eigenlens.ops import _arrays
 from eigenlens.ops.pixels._tiles import Tile, is_dask, is_lazy, map_tiles, write_tile
 
 MAPPINGS = {"none": _lbp.NONE, "ri": _lbp.RI, "u2": _lbp.U2, "riu2": _lbp.RIU2}
@@ -152,25 +145,18 @@ def lbp(
     5
     """
     operator = make_operator(n_points, radius, mapping, sampling, ties)
-    check_device(device)
-    refuse_masked(images)
+    _arrays.refuse_masked(images)
     if is_on_gpu(images) and out is not None:
         raise InputError("out is for images on the host. On a GPU, use the array that is returned.")
-    if out is not None or is_lazy(images) or (device == "cuda" and not is_on_gpu(images)):
-        return _tiled_codes(
-            images if is_lazy(images) else np.asarray(images), operator, out, n_jobs, device
-        )
-    stack, shape = as_stack(images)
+    if out is not None or is_lazy(images) or (gpu_in_use() and not is_on_gpu(images)):
+        images = images if is_lazy(images) else np.asarray(images)
+        return _tiled_codes(images, operator, out, n_jobs)
+    stack, shape = _arrays.as_stack(images)
     return stack_codes(stack, operator, n_jobs=n_jobs).reshape(shape)
 
 
-def _block_codes(operator: Operator, device: str, block: Array) -> Array:
-    stack = as_pixels(block).reshape(-1, *block.shape[-2:])
-    return run_on(device, stack_codes, stack, operator, 1).reshape(block.shape)
-
-
-def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, device: str) -> Any:
-    check_image_shape(images.shape)
+def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None) -> Any:
+    _arrays.check_image_shape(images.shape)
     reach = operator.samples.reach
     if out is not None:
         if out.shape != images.shape or not np.can_cast(operator.dtype, out.dtype):
@@ -180,15 +166,12 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, 
             )
         both_arrays = isinstance(out, np.ndarray) and isinstance(images, np.ndarray)
         if out is images or (both_arrays and np.may_share_memory(out, images)):
-            raise InputError(
-                "out must not be the images themselves: each tile reads its neighbours."
-            )
+            raise InputError("out must not be the images themselves: tiles read their neighbours.")
     if is_dask(images):
         depth = (0, *(min(reach, side) for side in images.shape[-2:]))[-images.ndim :]
         empty = np.empty((0,) * images.ndim, operator.dtype)
-        codes = images.map_overlap(
-            partial(_block_codes, operator, device), depth, "none", meta=empty
-        )
+        work = bind_device(partial(_block_codes, operator))
+        codes = images.map_overlap(work, depth, "none", meta=empty)
         if out is None:
             return codes
         codes.store(out)
@@ -199,15 +182,54 @@ def _tiled_codes(images: Any, operator: Operator, out: Any, n_jobs: int | None, 
         out = np.empty(images.shape, operator.dtype)
 
     def inner_codes(stack: Array, tile: Tile, _: Any) -> Array:
-        return run_on(device, stack_codes, stack, operator, n_jobs)[tile.inner]
+        return run_on_device(stack_codes, stack, operator, n_jobs)[tile.inner]
 
     for tile, values in map_tiles(inner_codes, images, reach):
         write_tile(out, tile, values)
     return out
 
 
+def _block_codes(operator: Operator, block: Array) -> Array:
+    stack = _arrays.as_pixels(block).reshape(-1, *block.shape[-2:])
+    return run_on_device(stack_codes, stack, operator, 1).reshape(block.shape)
+
+
+def stack_codes(stack: Array, operator: Operator, n_jobs: int | None = None) -> Array:
+    """Codes of a checked stack."""
+    bars = shared_bars(0, 0, 0, operator.strict, stack.dtype.kind == "u")
+    if is_on_gpu(stack):
+        mapping = MAPPINGS[operator.mapping]
+        return _gpu.compute_codes(stack, operator.samples, bars[0], mapping, operator.dtype)
+    return np.asarray(host_codes(stack, operator, bars, 1, n_jobs)[0])
+
+
+def host_codes(
+    stack: Array, operator: Operator, bars: Array, n_codes: int, n_jobs: int | None = None
+) -> Array:
+    """One stack of codes or two, by `comparison_bars`, in a single pass."""
+    out, pixels = np.empty((n_codes, *stack.shape), operator.dtype), readonly(stack)
+    tiling = Tiling.of(operator.samples, stack)
+    compute = _lbp.code_kernel(MAPPINGS[operator.mapping])
+    tables = *tiling, *operator.samples[1:5], bars
+
+    def fill(rows: slice) -> None:
+        scratch, narrow = tiling.scratch(3, np.uint32), np.empty(tiling.run_length, out.dtype)
+        buffers = tiling.tile(stack.dtype), scratch, scratch[1] if n_codes > 1 else None, narrow
+        compute(pixels, rows.start, rows.stop, *tables, *buffers, out)
+
+    n_rows = len(stack) * stack.shape[1]
+    if stack.size <= _arrays.PIXELS_PER_BATCH and n_jobs is None:
+        fill(slice(0, n_rows))
+    else:
+        # Few, long tasks, so that threads seldom queue for the GIL or fault on the same page.
+        share = min(stack.size // (2 * count_jobs(n_jobs)) + stack.shape[2], 1 << 24)
+        task_rows = max(share, _arrays.PIXELS_PER_BATCH) // stack.shape[2]
+        map_parallel(fill, spans(n_rows, task_rows), n_jobs)
+    return out
+
+
 def comparison_bars(least: Any, high: Any, low: Any, strict: bool, whole: bool) -> Array:
-    """For each image, or for all, the kernel's bars for three thresholds of sample - centre.
+    """Three thresholds of sample - centre, as the kernel takes them, for each image or for all.
 
     The first code marks what reaches ``least``. The second marks what reaches ``high``, or is no
     more than ``low``. With ``strict``, a tie counts for none of them.
@@ -222,41 +244,3 @@ def comparison_bars(least: Any, high: Any, low: Any, strict: bool, whole: bool) 
 
 
 shared_bars = lru_cache(maxsize=64)(comparison_bars)
-
-
-def stack_codes(stack: Array, operator: Operator, n_jobs: int | None = None) -> Array:
-    """Codes of a checked stack."""
-    bars = shared_bars(0, 0, 0, operator.strict, stack.dtype.kind == "u")
-    if not is_on_gpu(stack):
-        return np.asarray(host_codes(stack, operator, bars, 1, n_jobs)[0])
-    from eigenlens.kernels import _cuda_launch
-
-    out: Array = namespace(stack).empty(stack.shape, operator.dtype)
-    if stack.size:
-        _cuda_launch.compute_codes(
-            stack, operator.samples, bars[0], MAPPINGS[operator.mapping], out
-        )
-    return out
-
-
-def host_codes(
-    stack: Array, operator: Operator, bars: Array, n_codes: int, n_jobs: int | None = None
-) -> Array:
-    """One stack of codes or two, by `comparison_bars`, in a single pass."""
-    out, pixels = np.empty((n_codes, *stack.shape), operator.dtype), readonly(stack)
-    tiling, compute = Tiling.of(operator.samples, stack), code_kernel(MAPPINGS[operator.mapping])
-    tables = *tiling, *operator.samples[1:5], bars
-
-    def fill(rows: slice) -> None:
-        scratch, narrow = tiling.scratch(3, np.uint32), np.empty(tiling.run_length, out.dtype)
-        buffers = tiling.tile(stack.dtype), scratch, scratch[1] if n_codes > 1 else None, narrow
-        compute(pixels, rows.start, rows.stop, *tables, *buffers, out)
-
-    n_rows = len(stack) * stack.shape[1]
-    if stack.size <= PIXELS_PER_BATCH and n_jobs is None:
-        fill(slice(0, n_rows))
-    else:
-        # Few, long tasks, so that threads seldom queue for the GIL or fault on the same page.
-        share = min(stack.size // (2 * count_jobs(n_jobs)) + stack.shape[2], 1 << 24)
-        map_parallel(fill, spans(n_rows, max(share, PIXELS_PER_BATCH) // stack.shape[2]), n_jobs)
-    return out
