@@ -86,10 +86,10 @@ def from_format_2(content: dict[str, Any]) -> None:
     for step in _steps_of("FaceCrop", model):
         _add(step, "settings", required="without a face" in about)
     for step in _steps_of("KernelRidge", model):
-        if step["settings"]["mirrored"]:
+        if step["settings"].pop("mirrored"):
             step["type"] = "MirroredKernelRidge"
         else:
-            del step["settings"]["mirrored"], step["fitted"]["n_even_"]
+            del step["fitted"]["n_even_"]
     if model["type"] != "Pipeline":
         return
     # `add` must know of a gallery that may have been trained without its faces being found.

@@ -1,10 +1,6 @@
 """The steps of format 1's ``attribute``. They load and answer, and nothing fits them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from eigenlens._settings import check_choice
-from eigenlens.ops.linalg._nystroem import INTERCEPT, NystroemPoints
-from eigenlens.steps.heads._kernel_ridge import KernelRidge
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,11 +9,13 @@ from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Images
 from eigenlens.kernels._compile import fused_kernel
+from eigenlens.ops.linalg._nystroem import INTERCEPT, NystroemPoints
 from eigenlens.ops.pixels._cells import pool_softly
 from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._resize import resize
 from eigenlens.steps._base import ImageStep
+from eigenlens.steps.heads._kernel_ridge import KernelRidge
 from eigenlens.store._steps import Retired
 
 SIDE = 5
@@ -174,35 +172,11 @@ class _MirroredPoints(NystroemPoints):
         out[:] = (np.exp(even + odd) + np.exp(even - odd)) / 2 + INTERCEPT
 
 
-class MirroredKernelRidge(KernelRidge):
-    """A `KernelRidge` whose answers a mirror does not change. It only loads and answers."""
+class MirroredKernelRidge(Retired, KernelRidge):
+    """A `KernelRidge` whose answers a mirror does not change."""
 
     stored: ClassVar = KernelRidge.stored | {"n_even_": "count"}
-
-    def __init__(
-        self,
-        *,
-        gamma: float = 0.3,
-        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
-        balanced: bool = True,
-        mirrored: bool = True,
-        n_views: int = 1,
-        n_landmarks: int = 10_000,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(gamma=gamma, regularization=regularization, balanced=balanced)
-        self.mirrored = mirrored
-        self.n_views = n_views
-        self.n_landmarks = n_landmarks
-        self.device = device
-
-    def check_settings(self) -> None:
-        super().check_settings()
-        check_choice("mirrored", self.mirrored, (True,))
 
     def restore(self) -> None:
         self._points = _MirroredPoints(**self._stored_points(), n_even=self.n_even_)
         self._check_width(2 * len(self._points.mean))
-
-    def _check_training_set(self, X: Any, y: Any, classes: Array | None) -> tuple[Array, Array]:
-        raise InputError("This step comes from an old model file, and cannot be fitted again.")

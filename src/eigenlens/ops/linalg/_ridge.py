@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from eigenlens._device import is_on_gpu, namespace, scipy_linalg
-from eigenlens._machine import scipy_threads, spans
+from eigenlens._machine import scipy_threads
 from eigenlens._messages import InputError
 from eigenlens._types import Array
 
