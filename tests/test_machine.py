@@ -3,10 +3,12 @@
 import pytest
 from sklearn.pipeline import make_pipeline
 from support import cli, write_people
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import eigenlens as el
 from eigenlens import _machine
 from eigenlens._machine import count_jobs
+from eigenlens.cli._console import running
 
 MIB = 1 << 20
 VERSION_2 = {
@@ -14,11 +16,9 @@ VERSION_2 = {
     "outer/memory.max": 300 * MIB,
     "outer/memory.current": 250 * MIB,
     "outer/memory.stat": f"anon 1\ninactive_file {10 * MIB}\nactive_file {4 * MIB}\n",
-    "outer/cpu.max": "50000 100000",
     "outer/inner/memory.max": "max",
     "outer/inner/memory.current": 0,
     "outer/inner/memory.stat": "anon 1",
-    "outer/inner/cpu.max": "max 100000",
 }
 # In a container, the host's path is listed but the group itself is mounted as the root.
 VERSION_1 = {
@@ -26,8 +26,6 @@ VERSION_1 = {
     "memory/memory.limit_in_bytes": 300 * MIB,
     "memory/memory.usage_in_bytes": 250 * MIB,
     "memory/memory.stat": f"inactive_file 1\ntotal_inactive_file {14 * MIB}\n",
-    "cpu,cpuacct/cpu.cfs_quota_us": 100000,
-    "cpu,cpuacct/cpu.cfs_period_us": 100000,
 }
 
 
@@ -39,22 +37,33 @@ def contain(tmp_path, monkeypatch):
             (tmp_path / name).write_text(f"{text}")
         monkeypatch.setattr(_machine, "_MEMBERSHIP", tmp_path / "cgroup")
         monkeypatch.setattr(_machine, "_GROUPS", tmp_path)
-        _machine.cpu_quota.cache_clear()
 
-    yield write
-    _machine.cpu_quota.cache_clear()
+    return write
 
 
 @pytest.mark.parametrize("files", [VERSION_1, VERSION_2])
 def test_a_containers_limits_count(files, contain):
     contain(files)
     assert _machine.free_memory() == 64 * MIB
-    assert (_machine.cpu_quota(), count_jobs(), count_jobs(-1), count_jobs(3)) == (1, 1, 1, 3)
 
 
 def test_no_container(contain):
     contain({})
-    assert _machine.free_memory() > 64 * MIB and _machine.cpu_quota() is None
+    assert _machine.free_memory() > 64 * MIB
+
+
+@pytest.mark.parametrize("quota", [1, 8])
+def test_a_cpu_quota_holds_for_our_threads_and_for_blas(quota, monkeypatch, request):
+    asked = []
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: asked.append(1) or quota)
+    _machine.count_cores.cache_clear()
+    request.addfinalizer(_machine.count_cores.cache_clear)
+    assert (count_jobs(), count_jobs(-1), count_jobs(3)) == (quota, quota, 3)
+    with threadpool_limits(2), running():
+        blas = {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    assert max(blas, default=min(quota, 2)) == min(quota, 2)
+    assert len(asked) == 1  # it reads files, and count_jobs is called for every batch
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The cores and the memory that a job may use, and the one thread pool."""
 
-import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
 from eigenlens._messages import InputError, SettingError
 from eigenlens._settings import is_whole
 
-_ALWAYS_FITS = 1 << 26  # asking the system takes longer than a small job does
+_ALWAYS_FITS = 1 << 26  # bytes; asking the system takes longer than a small job does
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,57 +22,18 @@ Result = TypeVar("Result")
 _job_limit: ContextVar[int | None] = ContextVar("job_limit", default=None)
 
 
-def _group_files(controller: str, *names: str) -> Iterator[list[str]]:
-    """The words in these files, for our Linux control group and each above it that has them."""
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):  # version 2 names none
-            for group in (own := Path(path.lstrip("/")), *own.parents):
-                with suppress(OSError):
-                    folder = _GROUPS / controllers / group
-                    yield " ".join((folder / name).read_text() for name in names).split()
-
-
-def free_memory() -> int:
-    import psutil
-
-    free: int = psutil.virtual_memory().available
-    for names, cached in (
-        (("memory.max", "memory.current"), "inactive_file"),
-        (("memory.limit_in_bytes", "memory.usage_in_bytes"), "total_inactive_file"),
-    ):
-        for limit, used, *counts in _group_files("memory", *names, "memory.stat"):
-            # Cached files count as used, but the kernel gives them up.
-            sizes = dict(zip(counts[::2], map(int, counts[1::2]), strict=True))
-            spare = sizes.get(cached, 0) + sizes.get(cached.replace("inactive", "active"), 0)
-            free = free if limit == "max" else min(free, int(limit) - int(used) + spare)
-    return free
-
-
-def require_memory(n_bytes: float, job: str, way_out: str) -> None:
-    """Raise unless ``n_bytes`` are free. ``job`` is the subject of the message."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_memory()):
-        raise InputError(
-            f"{job} would need {n_bytes / 2**30:,.1f} GiB of memory, "
-            f"and {free / 2**30:,.1f} GiB are free. {way_out}"
-        )
-
-
 @cache
-def cpu_quota() -> int | None:
-    """How many cores' worth of time a container allows."""
-    files = ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-    pairs = [words for names in files for words in _group_files("cpu", *names)]
-    return min(
-        (math.ceil(int(q) / int(period)) for q, period in pairs if q.isdigit()), default=None
-    )
-
-
 def count_cores() -> int:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    return min(cores, cpu_quota() or cores)
+    """The cores that this process may use, within its affinity and a container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def has_cpu_quota() -> bool:
+    """Whether fewer cores may be used than BLAS sees, which knows the affinity but no quota."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return count_cores() < (seen or 1)
 
 
 def count_jobs(n_jobs: int | None = None) -> int:
@@ -85,7 +46,7 @@ def count_jobs(n_jobs: int | None = None) -> int:
 
 @contextmanager
 def limit_threads(n_jobs: int | None) -> Iterator[None]:
-    """`use_jobs` for our own threads alone."""
+    """Limit our own threads inside a ``with`` block, and leave those of BLAS alone."""
     token = _job_limit.set(count_jobs(n_jobs))
     try:
         yield
@@ -123,7 +84,7 @@ def use_jobs(n_jobs: int | None) -> Iterator[None]:
 
 
 class SharedSetting:
-    """A frame that changes a global setting. Threads may overlap in it, so its users count."""
+    """A context manager that keeps a global setting changed until the last thread leaves it."""
 
     def __init__(self, change: Callable[[], AbstractContextManager[Any]]) -> None:
         self._change, self._lock, self._users = change, threading.Lock(), 0
@@ -155,7 +116,7 @@ serial_blas = SharedSetting(lambda: _blas_controller().limit(limits=1, user_api=
 
 
 def scipy_threads(size: int) -> AbstractContextManager[None]:
-    """A frame for SciPy's work on a matrix of this side.
+    """Limit BLAS to one thread while SciPy works on a matrix with few rows.
 
     NumPy and SciPy each bring a BLAS, whose threads spin for a while after a call and then slow
     the other's. Only a large matrix gains more from them than that costs.
@@ -212,3 +173,38 @@ def spans(total: int, step: int) -> list[slice]:
     """Cut ``range(total)`` into slices of at most ``step``."""
     step = max(1, step)
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def _memory_groups() -> Iterator[Path]:
+    """The folders of the Linux control group that limits our memory, and of each one above it."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):  # version 2 names none
+            own = Path(path.lstrip("/"))
+            yield from (_GROUPS / controllers / group for group in (own, *own.parents))
+
+
+def free_memory() -> int:
+    """The bytes that the machine has free, or fewer if a container's limit is nearer."""
+    import psutil
+
+    free: int = psutil.virtual_memory().available
+    version_1 = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
+    version_2 = "memory.max", "memory.current", ""
+    for group, (limit, used, prefix) in product(_memory_groups(), [version_1, version_2]):
+        with suppress(OSError, ValueError):  # it is of the other version, or its limit is "max"
+            room = int((group / limit).read_text()) - int((group / used).read_text())
+            sizes = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+            # Cached files count as used, but the kernel gives them up.
+            cached = (sizes.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive"))
+            free = min(free, room + sum(map(int, cached)))
+    return free
+
+
+def require_memory(n_bytes: float, job: str, way_out: str) -> None:
+    """Raise unless ``n_bytes`` are free. ``job`` is the subject of the message."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_memory()):
+        raise InputError(
+            f"{job} would need {n_bytes / 2**30:,.1f} GiB of memory, "
+            f"and {free / 2**30:,.1f} GiB are free. {way_out}"
+        )

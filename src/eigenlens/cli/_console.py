@@ -11,7 +11,7 @@ from typing import Any
 import typer
 
 import eigenlens as el
-from eigenlens._machine import cpu_quota
+from eigenlens._machine import has_cpu_quota
 from eigenlens._messages import InputError, Listener, SettingError, listen
 from eigenlens.io._label_file import csv_line
 
@@ -127,9 +127,7 @@ def running(
 
                 check_device(device)
                 cupy()
-            stack.enter_context(
-                el.use_jobs(-1 if jobs is None and cpu_quota() else jobs)
-            )  # BLAS sees no quota
+            stack.enter_context(el.use_jobs(-1 if jobs is None and has_cpu_quota() else jobs))
             if cluster is not None:
                 stack.enter_context(el.use_cluster(cluster))
             yield reporter
