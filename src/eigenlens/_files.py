@@ -23,12 +23,17 @@ _LONGEST_NAME = 255  # bytes
 
 
 def as_several(given: Any) -> list[Any]:
-    """One path or one name stands for a list of it, and never for its characters."""
-    return [given] if isinstance(given, str | bytes | os.PathLike) else list(given)
+    """Make a list. One path, name or file's content becomes one item, not its characters."""
+    is_one = isinstance(given, str | os.PathLike | bytes | bytearray | memoryview)
+    return [given] if is_one else list(given)
 
 
 def file_error(path: object, error: OSError) -> InputError:
-    kind = MissingFileError if isinstance(error, FileNotFoundError) else InputError
+    kind = (
+        MissingFileError
+        if isinstance(error, FileNotFoundError | NotADirectoryError)
+        else InputError
+    )
     return kind(f"{path}: {error.strerror or error}.")
 
 
@@ -64,7 +69,7 @@ def check_writable(path: PathLike) -> None:
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: is a folder or a device. Give the name of a file.")
     if not target.parent.is_dir():
-        raise InputError(f"{path}: its folder does not exist.")
+        raise MissingFileError(f"{path}: its folder does not exist.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"{path}: its folder is not writable.")
     # The superuser may write anywhere, but a file that nobody may write is meant to stay.

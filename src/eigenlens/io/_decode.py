@@ -12,8 +12,8 @@ from PIL.PpmImagePlugin import PpmImageFile
 from eigenlens._messages import note
 from eigenlens._types import Array, Size
 from eigenlens.io._bands import flatten
-from eigenlens.io._jpeg import Jpeg, decode_jpeg
-from eigenlens.io._open import Opened
+from eigenlens.io._jpeg import decode_jpeg
+from eigenlens.io._open import Jpeg, Opened
 
 Decoded: TypeAlias = Image.Image | Array
 """An array is grey or RGB, of any depth."""

@@ -7,10 +7,8 @@ import io
 import re
 from typing import BinaryIO
 
-from PIL.JpegImagePlugin import JpegImageFile
-
 from eigenlens._types import Size
-from eigenlens.io._limits import own_size_limit
+from eigenlens.io._open import Jpeg
 
 _END, _ZEROS = b"\xff\xd9", bytes(32)
 # Any marker but a restart ends the pixels. Between progressive scans stand three more kinds.
@@ -21,15 +19,6 @@ _FILLER = b"".join(
     bytes(97 * n % 255 for n in range(1, 256)) + bytes([0xFF, 0xD0 + restart % 8])
     for restart in range(9)
 )
-
-
-class Jpeg(JpegImageFile):
-    def __init__(self, file: BinaryIO) -> None:
-        with own_size_limit:
-            super().__init__(file)
-
-    def _read_dpi_from_exif(self) -> None:
-        """Not needed, and some releases of Pillow fail on a mistyped resolution."""
 
 
 def _decode(picture: Jpeg, mode: str | None, least: Size | None) -> Jpeg:

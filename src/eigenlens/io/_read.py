@@ -16,8 +16,7 @@ from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.io._bands import flatten, luma
 from eigenlens.io._decode import Decoded, decode, orientation_of, upright
-from eigenlens.io._limits import MAX_PIXELS
-from eigenlens.io._open import Opened, naming_errors, open_picture
+from eigenlens.io._open import MAX_PIXELS, Opened, naming_errors, open_picture
 from eigenlens.ops._arrays import as_image, as_pixels
 from eigenlens.ops.pixels._depth import as_8_bit, as_16_bit, grey_range, to_depth
 from eigenlens.ops.pixels._resize import MAX_SIDE, resize, resize_picture

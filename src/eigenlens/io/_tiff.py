@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from eigenlens._machine import count_jobs
 from eigenlens._messages import InputError, note
 from eigenlens._types import Array
 from eigenlens.io._bands import flatten
-from eigenlens.io._limits import check_size, own_size_limit
-from eigenlens.io._open import Opened
+from eigenlens.io._open import Opened, check_size, pillow_parser
 from eigenlens.ops.pixels._depth import grey_range
 from eigenlens.ops.pixels._resize import cast_pixels
 
@@ -62,18 +60,16 @@ def _count_planes(tiff: Any, page: Any, name: object) -> int:
 
 
 def _by_pillow(opened: Opened, page: Any) -> Image.Image:
-    """Inks, other colour spaces, and pages of under 8 bits. It also turns them upright."""
+    """Decode inks, other colour spaces, and pages of under 8 bits, and turn them upright."""
     opened.file.seek(0)
-    with own_size_limit:
-        try:
-            picture = TiffImageFile(opened.file)
-        except SyntaxError:  # tifffile has parsed the same tags, so they are not damaged
-            raise InputError(
-                f"{opened.name}: this kind of TIFF cannot be read. Save it as grey or RGB."
-            ) from None
-        picture.seek(page.index)
-        check_size(opened.name, picture.width * picture.height)
-        picture.load()
+    try:
+        picture: Image.Image = pillow_parser("Tiff")(opened.file)
+    except SyntaxError:  # tifffile has parsed the same tags, so they are not damaged
+        raise InputError(
+            f"{opened.name}: this kind of TIFF cannot be read. Save it as grey or RGB."
+        ) from None
+    picture.seek(page.index)
+    picture.load()
     return picture
 
 

@@ -12,11 +12,10 @@ import numpy as np
 
 from eigenlens._files import file_error
 from eigenlens._machine import SharedSetting, count_jobs
-from eigenlens._messages import InputError, first_few, note
+from eigenlens._messages import DamagedFileError, InputError, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
-from eigenlens.io._limits import MAX_PIXELS
-from eigenlens.io._open import NotAnImageError, open_picture
+from eigenlens.io._open import MAX_PIXELS, NotAnImageError, open_picture
 
 _SUFFIXES = re.compile(
     r"\.(mp4|m[124]v|mov|qt|3g[p2]|mkv|webm|avi|divx|mj?pe?g|m2ts?|vob|vro|tod|wmv|asf|f[l4]v|og[vm]"
@@ -355,4 +354,5 @@ def sample_frames(path: str, every: float) -> Iterator[tuple[float, Array]]:
             raise file_error(path, error) from None
         cause = getattr(error, "strerror", None) or error
         where = ", or is not a video" if time is None else f" after {time:.1f} s"
-        raise InputError(f"{path}: the video is cut short or damaged{where} ({cause}).") from None
+        message = f"{path}: the video is cut short or damaged{where} ({cause})."
+        raise DamagedFileError(message) from None
