@@ -3,8 +3,10 @@
 import contextlib
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import COMMAND, cli, cli_json, portrait, write_image, write_people
 
@@ -60,7 +62,7 @@ def test_label_files_as_spreadsheets_save_them(text, tmp_path):
     ("content", "message"),
     [
         (b"one,two\n1,2\n", "no header.*'one', 'two'"),
-        (b"My list\nfile,age,gender\na.png,3,f\n", "--label.*'file', 'age', 'gender'"),
+        (b"My list\nfile,age,gender\na.png,3,f\n", "label=.*'file', 'age', 'gender'"),
         (b"a.png;3;f\n", "3 columns and no header"),
         (b"a.png 1 -1 1\n", "4 columns and no header"),
         (b"a.png;x\nb.png\n", "line 2: the label is empty"),
@@ -130,6 +132,10 @@ def test_a_drives_own_folders_are_nobody(name, tmp_path, notes):
         ("family family/ann family/bo", "family"),
         ("train_cropped/ann test_cropped/ann", "train_cropped"),
         ("gallery/ann probe/ann", "gallery"),
+        ("train_augmented/ann test/ann", "train_augmented"),
+        ("train/ann train/bo holdout/ann", "train"),
+        ("train/ann train/bo test", "train"),
+        ("train/ann train/bo", "train"),
     ],
 )
 def test_the_folder_that_was_meant_is_named(folders, meant, tmp_path):
@@ -148,6 +154,9 @@ def test_the_folder_that_was_meant_is_named(folders, meant, tmp_path):
         "freight_train/web car/web",
         "bullet_train blood_test",
         "ann ann/trip",
+        "bus/day bus/night car/day car/night train/day train/night",
+        "control/day test/day",
+        "train test_tube",
     ],
 )
 def test_labels_that_only_resemble_a_wrong_level(folders, tmp_path):
@@ -243,8 +252,9 @@ def test_one_photo_a_person(names, labels, tmp_path, notes):
     ["ann.12.jpg", "ann (2).jpg", "Ann - Copy.jpg", "25_1_0_2017.jpg", "IMG_0001.jpg", "3.png"],
 )
 def test_counters_and_cameras_names_are_no_people(name, tmp_path):
-    with pytest.raises(el.InputError, match="--label-pattern") as caught:
+    with pytest.raises(el.InputError, match=r"label_pattern='\.\+'") as caught:
         el.read_dataset(write_all(tmp_path, ["ann.jpg", "bo.jpg", name]))
+    assert "--label-pattern '.+'" in cli("evaluate", tmp_path, status=1).stderr
     assert name in str(caught.value) and "bo.jpg" not in str(caught.value)
 
 
@@ -300,3 +310,63 @@ def test_our_own_csv_is_a_label_file_under_a_windows_code_page(tmp_path):
     data = el.read_dataset(tmp_path / "out.csv")
     assert data.labels.tolist() == labels
     assert data.paths.tolist() == [str(tmp_path / "data" / label / "1.png") for label in labels]
+
+
+PATHS = ["a.png", "b.png"]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([0, 1], [0, 1]),
+        (np.array([0, 255], np.uint8), [0, 255]),
+        (np.array([0, 1], object), [0, 1]),
+        (pd.Series([0, 1], dtype="Int64"), [0, 1]),
+        (pd.Series([0, 1], dtype="category"), [0, 1]),
+        (np.array([False, True]), [False, True]),
+        (np.array([0.0, 2.0]), [0, 2]),
+        (np.array([0.1, 2.0], np.float32), ["0.1", "2.0"]),
+        (np.array(["007", "1"]), ["007", "1"]),
+        ([1, "oak"], ["1", "oak"]),
+        ([2, True], ["2", "True"]),
+    ],
+)
+def test_labels_keep_their_type(given, expected):
+    data = el.Dataset(PATHS, given, {"site": np.array([1, 2])})
+    table = el.read_dataset(pd.DataFrame({"path": PATHS, "label": given, "site": [1, 2]}))
+    for found in (data, data.take([0, 1]), el.read_dataset(data), table):
+        assert found.labels.dtype == object and repr(found.labels.tolist()) == repr(expected)
+        assert found.column("site").tolist() == ["1", "2"]
+
+
+def test_a_picture_without_a_label_does_not_change_the_others():
+    assert el.Dataset(PATHS, [0, None]).labels.tolist() == [0, None]
+
+
+def test_a_data_frame_is_read_by_its_columns():
+    table = pd.DataFrame({"File Name": map(Path, PATHS), "Class": ["007", " é  b"], "Age": [3, 40]})
+    table["note"] = ['seen twice\nonce, "twice", or, more', None]
+    data = el.read_dataset(table)
+    assert (data.paths.tolist(), data.labels.tolist()) == (PATHS, ["007", "é b"])
+    assert data.column("note").tolist() == [table["note"][0], ""]
+    assert el.read_dataset(table, label="age").labels.tolist() == [3, 40]
+    assert el.read_dataset(pd.DataFrame([[7, "a.png"]])).labels.tolist() == [7]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"path": ["a.png", None], "label": [1, 2]}, "row 1: the path is empty"),
+        ({"path": PATHS, "label": [1, np.nan]}, "row 1: the label is empty"),
+        ({"path": PATHS, "label": pd.array([None, 1], "Int64")}, "row 0: the label is empty"),
+        ({"path": PATHS, "label": pd.Categorical(["x", None])}, "row 1: the label is empty"),
+        ({"path": PATHS, "age": [1, 2]}, "no column 'label'.*label=.*'path', 'age'"),
+        ({"file": PATHS, "image": PATHS, "label": [1, 2]}, "could be the path column"),
+        ({"path": PATHS, "label": [1, 2], "A": [1, 2], "a": [1, 2]}, "the same name"),
+        ({"one": [1], "two": [2]}, "'path' column"),
+        ({"path": [], "label": []}, "no images"),
+    ],
+)
+def test_a_faulty_data_frame(columns, message):
+    with pytest.raises(el.InputError, match=f"The table.*{message}"):
+        el.read_dataset(pd.DataFrame(columns))

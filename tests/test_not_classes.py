@@ -168,5 +168,6 @@ def test_measurements_in_names_and_chosen_columns(tmp_path):
     ],
 )
 def test_numbers_that_are_classes(labels, notes):
-    assert el.read_dataset(table(labels)).labels.tolist() == [str(label) for label in labels]
+    kind = int if all(str(label).endswith(".0") for label in labels) else str
+    assert el.read_dataset(table(labels)).labels.tolist() == [kind(label) for label in labels]
     assert not notes.text

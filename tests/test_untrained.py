@@ -139,7 +139,7 @@ def test_a_data_frame_serves_as_a_label_file(folders):
     assert el.train(table[::-1], "lbph").score(*people(takes=[9])) == 1
     (result,) = el.evaluate(table[::2], "lbph", test=table, by=["site"])
     assert (result.n_train, list(result.by("site"))) == (12, ["0", "1"])
-    with pytest.raises(el.InputError, match="The table, line 2: the label is empty"):
+    with pytest.raises(el.InputError, match="The table, row 0: the label is empty"):
         el.train(table.assign(label=None))
     with pytest.raises(el.InputError, match="no column 'label'"):
         el.train(table[["Path"]])

@@ -13,10 +13,11 @@ import numpy as np
 
 from eigenlens._files import PathLike, as_several
 from eigenlens._messages import InputError, SettingError, counted, first_few, note
+from eigenlens._settings import is_number
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._find import is_folder, is_image, list_folder, walk_images
-from eigenlens.io._label_file import read_label_file, read_label_text
+from eigenlens.io._label_file import read_data_frame, read_label_file
 from eigenlens.io._label_folder import read_label_folder, refuse_masks
 
 # Such as 0.945, -1,5, 3e-05, 12.5% or 0.3 mg/mL, but not 2.0 or a date.
@@ -32,9 +33,11 @@ class Dataset:
 
     Attributes
     ----------
-    paths, labels : arrays of str, shape (n_images,)
-        Lists may be given, also of `Path`.
-    columns : dict of such arrays
+    paths : array of str, shape (n_images,)
+        A list may be given, also of `Path`.
+    labels : array of str, int or bool, shape (n_images,)
+        Floats become ints if all are whole. Other floats, and a mixture of types, become text.
+    columns : dict of arrays of str
         The label file's other columns, by lower-case name.
 
     Examples
@@ -52,8 +55,11 @@ class Dataset:
 
     def __post_init__(self) -> None:
         paths = text_array(map(os.fspath, as_several(self.paths)))
-        labels = _as_column("labels", self.labels, len(paths))
-        columns = {n.casefold(): _as_column(n, c, len(paths)) for n, c in self.columns.items()}
+        labels = _typed_labels(_one_each("labels", self.labels, len(paths)))
+        columns = {
+            name.casefold(): text_array(map(str, _one_each(name, column, len(paths))))
+            for name, column in self.columns.items()
+        }
         vars(self).update(paths=paths, labels=labels, columns=columns)
 
     def __len__(self) -> int:
@@ -75,9 +81,10 @@ class Dataset:
 
 
 class Table(Protocol):
-    """Such as a pandas DataFrame."""
+    """A pandas DataFrame, without importing pandas."""
 
-    def to_csv(self, *, index: bool) -> Any: ...
+    @property
+    def iloc(self) -> Any: ...
 
 
 Data: TypeAlias = PathLike | Dataset | Table
@@ -93,24 +100,35 @@ def text_array(texts: Iterable[str]) -> Array:
     return np.array(list(texts), object)
 
 
-def _as_column(name: str, given: Any, length: int) -> Array:
-    column = given if isinstance(given, np.ndarray) else text_array(map(str, as_several(given)))
-    if column.shape != (length,):
-        raise InputError(f"Expected {name} for {counted(length, 'path')}, got {column.size}.")
-    return column
+def _one_each(name: str, given: Any, n_paths: int) -> list[Any]:
+    if getattr(given, "ndim", 1) != 1:
+        raise InputError(f"Expected {name} in one dimension, got the shape {given.shape}.")
+    if len(values := as_several(given)) != n_paths:
+        raise InputError(f"Expected {name} for {counted(n_paths, 'path')}, got {len(values)}.")
+    return values
+
+
+def _typed_labels(labels: list[Any]) -> Array:
+    """Make all labels Python's bools, ints or text. None, for a picture without one, stays."""
+    known = [label for label in labels if label is not None]
+    kind: type = str
+    if all(isinstance(label, bool | np.bool_) for label in known):
+        kind = bool
+    elif all(is_number(label) and label % 1 == 0 for label in known):
+        kind = int
+    return np.array([None if label is None else kind(label) for label in labels], object)
 
 
 def is_unlabelled(source: Data) -> bool:
-    """Whether it is one picture, or a folder most of whose pictures are in no subfolder."""
+    """Whether the source is one picture, or a folder most of whose pictures are in no subfolder."""
     if not isinstance(source, str | os.PathLike):
         return False
     if not Path(source).is_dir():
         return has_image_suffix(os.fspath(source))
     entries = list_folder(source)
-    folders = (e.path for e in entries if is_folder(e))
-    return bool(n_loose := sum(map(is_image, entries))) and n_loose > sum(
-        len(walk_images(f, [])) for f in folders
-    )
+    n_loose = sum(map(is_image, entries))
+    below = (len(walk_images(entry.path, [])) for entry in entries if is_folder(entry))
+    return n_loose > 0 and n_loose > sum(below)
 
 
 def _refuse_measurements(labels: Array, source: object) -> None:
@@ -130,41 +148,38 @@ def _refuse_measurements(labels: Array, source: object) -> None:
 
 def _check_listing(data: Dataset, source: object) -> None:
     _refuse_measurements(data.labels, source)
-    first_label: dict[str, str] = {}
+    first_label: dict[str, Any] = {}
     for path, label in zip(data.paths, data.labels, strict=True):
         if first_label.setdefault(path, label) != label:
             raise InputError(f"{source}: lists {path} as both {first_label[path]!r} and {label!r}.")
     if repeated := [path for path, count in Counter(data.paths).items() if count > 1]:
-        note(
-            f"{source} lists {counted(len(repeated), 'image')} more than once: "
-            f"{first_few(repeated)}"
-        )
-    spellings = Counter(label.casefold() for label in set(data.labels))
-    if alike := sorted({label for label in data.labels if spellings[label.casefold()] > 1}):
+        n_repeated = counted(len(repeated), "image")
+        note(f"{source} lists {n_repeated} more than once: {first_few(repeated)}")
+    names = set(map(str, data.labels))
+    spellings = Counter(name.casefold() for name in names)
+    if alike := sorted(name for name in names if spellings[name.casefold()] > 1):
         note(f"These labels differ only in letter case, and are kept apart: {first_few(alike)}")
 
 
-def _read_table(source: Any, label: str | None, pattern: str | None) -> dict[str, list[str]]:
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and Path(source).is_dir():
+def _read_columns(
+    source: Any, name: object, label: str | None, pattern: str | None
+) -> dict[str, list[Any]]:
+    """Read a folder, a label file or a DataFrame. Messages call it by ``name``."""
+    is_path = isinstance(source, Path)
+    if is_path and source.is_dir():
         if label is not None and pattern is None:
-            raise SettingError(f"{source}: is a folder, so it has no column {label!r}.")
-        return read_label_folder(Path(source), label, pattern)
-    if not (is_path or hasattr(source, "to_csv")):
-        raise InputError(
-            f"Expected a path, a Dataset or a DataFrame, got a {type(source).__name__}."
-        )
-    if pattern is not None:
-        raise SettingError(f"{source if is_path else 'The table'}: a label pattern needs a folder.")
-    if is_path:
-        table = read_label_file(Path(source), label)
-    else:
-        table = read_label_text(source.to_csv(index=False), "The table", Path(), label)
-    masks_as_labels = (name for name in table["label"] if has_image_suffix(name))
-    folder = Path(source).parent if is_path else Path()
-    listed = [*table["path"], *(str(folder / name) for name in masks_as_labels)]
-    refuse_masks(listed, source if is_path else "The table")
-    return table
+            raise SettingError(f"{name}: is a folder, so it has no column {label!r}.")
+        return read_label_folder(source, label, pattern)
+    if not (is_path or (hasattr(source, "iloc") and source.ndim == 2)):
+        kind = type(source).__name__
+        raise InputError(f"Expected a path, a Dataset or a DataFrame, got a {kind}.")
+    if pattern is not None and (not is_path or source.exists()):  # a missing path is told first
+        raise SettingError(f"{name}: a label pattern needs a folder.")
+    columns = read_label_file(source, label) if is_path else read_data_frame(source, label)
+    folder = source.parent if is_path else Path()
+    masks_as_labels = filter(has_image_suffix, map(str, columns["label"]))
+    refuse_masks([*columns["path"], *(str(folder / mask) for mask in masks_as_labels)], name)
+    return columns
 
 
 def read_dataset(
@@ -174,8 +189,8 @@ def read_dataset(
 
     In a folder without subfolders, each file's name is its label. A DataFrame serves as a label
     file does, with paths from the current folder. Stray files are passed over, and counted in a
-    note to the `Listener`. Labels stay text. Segmentation masks among the pictures are refused, and
-    so are labels that are measurements.
+    note to the `Listener`. Labels are text, unless a DataFrame holds whole numbers or booleans.
+    Segmentation masks among the pictures are refused, and so are labels that are measurements.
 
     Parameters
     ----------
@@ -202,13 +217,12 @@ def read_dataset(
             return source
         _refuse_measurements(source.column(label), f"The column {label!r}")
         return replace(source, labels=source.column(label))
-    table = _read_table(source, label, label_pattern)
     location = Path(source) if isinstance(source, str | os.PathLike) else None
-    paths, labels = text_array(table.pop("path")), text_array(map(clean_label, table.pop("label")))
-    if not len(paths):
-        raise InputError(f"{location or 'The table'}: lists no images.")
-    data = Dataset(
-        paths, labels, {name: text_array(column) for name, column in table.items()}, location
-    )
-    _check_listing(data, location or "The table")
+    name = location or "The table"
+    columns: dict[str, Any] = _read_columns(location or source, name, label, label_pattern)
+    labels = [clean_label(x) if isinstance(x, str) else x for x in columns.pop("label")]
+    if not labels:
+        raise InputError(f"{name}: lists no images.")
+    data = Dataset(columns.pop("path"), np.array(labels, object), columns, location)
+    _check_listing(data, name)
     return data

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import PurePath
 
-from eigenlens._messages import InputError, SettingError, counted, first_few, note
+from eigenlens._messages import InputError, SettingError, counted, first_few, note, option
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|jfif|png|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|ras)"
 _SUFFIX = re.compile(f"{IMAGE_SUFFIX}$", re.I)
@@ -33,26 +33,21 @@ def _stem(path: str) -> str:
 
 
 def names_as_labels(paths: list[str], folder: object) -> list[str]:
-    """One photo a person, named after them. Counters and cameras' names would make false people."""
+    """Take each file's name for its label. Names with counters, or from a camera, are refused."""
     labels = [_stem(path) for path in paths]
     alike = defaultdict(set)
     for label in labels:
         if not _NUMBERED_PERSON.fullmatch(label):
             alike[_COUNTERS.sub("", label.casefold())].add(label)
-    doubtful = {
-        label
-        for own in alike.values()
-        for label in own
-        if len(own) > 1 or _MACHINE_MADE.match(label)
-    }
-    if doubtful:
-        names = [
-            PurePath(p).name for p, name in zip(paths, labels, strict=True) if name in doubtful
-        ]
+    doubtful: set[str] = set()
+    for own in alike.values():
+        doubtful.update(own if len(own) > 1 else filter(_MACHINE_MADE.match, own))
+    if names := [PurePath(path).name for path in paths if _stem(path) in doubtful]:
         raise InputError(
             f"{folder}: has no subfolder for each label, and these do not look like one photo a "
             f"person, named after them: {first_few(names)}. Say which part of a name is the label, "
-            "as --label-pattern '[^.]+' does for ann.12.jpg, or --label-pattern '.+' for all of it."
+            f"as {option('label_pattern', '[^.]+')} does for ann.12.jpg, "
+            f"or {option('label_pattern', '.+')} for all of it."
         )
     note(f"{folder}: has no subfolders of images, so each file's name is its label.")
     return labels

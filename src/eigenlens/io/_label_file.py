@@ -1,4 +1,4 @@
-"""Reads a table of paths and labels as spreadsheets save it, and writes CSV that is safe there."""
+"""Reads paths and labels from a CSV file or a DataFrame, and writes CSV for spreadsheets."""
 
 import csv
 import io
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from eigenlens._files import file_error
-from eigenlens._messages import InputError, first_few, note
+from eigenlens._messages import InputError, first_few, note, option
 from eigenlens.io._file_names import IMAGE_SUFFIX, has_image_suffix
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
@@ -24,12 +24,7 @@ _NAMES = {
 _SPACED = re.compile(rf'("[^"]+"|.*?{IMAGE_SUFFIX}|\S+)\s+(.*)', re.I)
 
 Rows = Iterator[tuple[int, list[str]]]
-"""Those that hold something, trimmed, with their line numbers."""
-
-
-def unescaped(cell: str) -> str:
-    """The text that `csv_line` was given."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_STARTS) else cell
+"""The rows that are not empty, each as its line number and its trimmed cells."""
 
 
 def csv_line(cells: Iterable[Any]) -> str:
@@ -41,6 +36,11 @@ def csv_line(cells: Iterable[Any]) -> str:
         for cell in cells
     )
     return line.getvalue()
+
+
+def _unescaped(cell: str) -> str:
+    """The text that `csv_line` was given."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def _read_text(file: Path) -> str:
@@ -76,7 +76,7 @@ def _rows(text: str, delimiter: str, file: object) -> Rows:
 
 
 def _spaced_rows(text: str) -> Rows:
-    """A path and a label, either of which may have spaces. Numbers are columns of their own."""
+    """Split lines into a path and a label, which may both have spaces, or into several numbers."""
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if match := _SPACED.fullmatch(line):
             words = match[2].split()
@@ -88,6 +88,7 @@ def _spaced_rows(text: str) -> Rows:
 
 
 def _readings(text: str, file: object) -> Iterator[Rows]:
+    """The text's rows under each way of separating cells, the likeliest first."""
     yield from (_rows(text, delimiter, file) for delimiter in ",;\t|")
     yield _spaced_rows(text)
 
@@ -103,23 +104,29 @@ def _columns_for(role: str, header: list[str], chosen: str | None = None) -> lis
     return next(filter(None, found), [])
 
 
+def _as_header(cells: list[str], label: str | None, place: str) -> list[str] | None:
+    """The column names in lower case, with "path" and "label" so named, or None without both."""
+    paths, labels = _columns_for("path", cells), _columns_for("label", cells, label)
+    if not (paths and labels) or paths == labels:
+        return None
+    header = ["other label" if name == "label" else name for name in map(str.casefold, cells)]
+    for role, (index, *others) in ("path", paths), ("label", labels):
+        if others:
+            choose = f", or choose with {option('label')}" if role == "label" else ""
+            raise InputError(
+                f"{place}: both {cells[index]!r} and {cells[others[0]]!r} "
+                f"could be the {role} column. Name just one of them {role!r}{choose}."
+            )
+        header[index] = role
+    return header
+
+
 def _with_header(text: str, file: object, label: str | None) -> tuple[list[str], Rows] | None:
-    """The header, with "path" and "label" so named, and the rows after it."""
+    """The header and the rows after it. Files that were joined repeat their header."""
     for rows in _readings(text, file):
         for line, cells in islice(rows, _HEADER_WITHIN):
-            paths, labels = _columns_for("path", cells), _columns_for("label", cells, label)
-            if not (paths and labels) or paths == labels:
-                continue
-            header = [{"label": "other label"}.get(c.casefold(), c.casefold()) for c in cells]
-            for role, (index, *others) in ("path", paths), ("label", labels):
-                if others:
-                    raise InputError(
-                        f"{file}, line {line}: both {cells[index]!r} and {cells[others[0]]!r} "
-                        f"could be the {role} column. Name just one of them {role!r}"
-                        + (", or choose with --label." if role == "label" else ".")
-                    )
-                header[index] = role
-            return header, (row for row in rows if row[1] != cells)
+            if header := _as_header(cells, label, f"{file}, line {line}"):
+                return header, (row for row in rows if row[1] != cells)
     return None
 
 
@@ -128,7 +135,7 @@ def _is_picture(cell: str, folder: Path) -> bool:
 
 
 def _without_header(text: str, file: object, folder: Path) -> tuple[list[str], Rows] | None:
-    """A list of pictures and labels. Lines that start with # are comments."""
+    """Read the text as a bare list of pictures and labels. Lines that start with # are comments."""
     for every in _readings(text, file):
         rows = (r for r in every if not r[1][0].startswith("#") or _is_picture(r[1][0], folder))
         for n_above, (line, cells) in enumerate(islice(rows, _HEADER_WITHIN)):
@@ -154,54 +161,71 @@ def _without_header(text: str, file: object, folder: Path) -> tuple[list[str], R
     return None
 
 
-def _no_header(text: str, file: object, label: str | None) -> InputError:
+def _missing_column(file: object, names: list[str], label: str | None) -> InputError:
+    found = first_few([repr(name[:40]) for name in names if name], 50) or "none"
+    fault = f"has no column {label or 'label'!r}. Choose the labels' column with {option('label')}"
+    if not _columns_for("path", names):
+        fault = "found no header row with a 'path' column, and no list of pictures and labels"
+    return InputError(f"{file}: {fault}. Its columns: {found}.")
+
+
+def _likeliest_header(text: str, file: object) -> list[str]:
+    """The first row that names a path column, or else the first row, split into most cells."""
     starts = [[cells for _, cells in islice(r, _HEADER_WITHIN)] for r in _readings(text, file)]
     headers = [cells for rows in starts for cells in rows if _columns_for("path", cells)]
-    names = max(headers[:1] or [rows[0] for rows in starts if rows] or [[]], key=len)
-    found = first_few([repr(name[:40]) for name in names if name], 50) or "none"
-    if not headers:
-        wanted = "found no header row with a 'path' column, and no list of pictures and labels"
-        return InputError(f"{file}: {wanted}. Its columns: {found}.")
-    return InputError(
-        f"{file}: has no column {label or 'label'!r}. Choose the labels with --label COLUMN. "
-        f"Its columns: {found}."
-    )
+    return max(headers[:1] or [rows[0] for rows in starts if rows] or [[]], key=len)
 
 
-def read_label_file(file: Path, label: str | None) -> dict[str, list[str]]:
-    """The columns by lower-case name, all as text. Paths are joined to the file's folder."""
-    return read_label_text(_read_text(file), file, file.parent, label)
-
-
-def read_label_text(
-    text: str, file: object, folder: Path, label: str | None
-) -> dict[str, list[str]]:
-    layout = _with_header(text, file, label)
-    if not layout and label is None:
-        layout = _without_header(text, file, folder)
-    if not layout:
-        raise _no_header(text, file, label)
-    header, rows = layout
+def _as_columns(
+    header: list[str], rows: Rows, file: object, folder: Path, unit: str = "line"
+) -> dict[str, list[Any]]:
     columns: dict[str, list[str]] = {name: [] for name in header if name}
     if len(columns) < sum(map(bool, header)):
         raise InputError(f"{file}: two columns have the same name. Rename one.")
-    for line, cells in rows:
+    for number, cells in rows:
+        place = f"{file}, {unit} {number}"
         if any(cells[len(header) :]):
             raise InputError(
-                f"{file}, line {line}: has more cells than the first row. "
+                f"{place}: has more cells than the first row. "
                 "Put quotes round a cell that holds the separator."
             )
-        row = dict(zip(header, map(unescaped, cells), strict=False))
+        row = dict(zip(header, map(_unescaped, cells), strict=False))
         for role in _NAMES:
             if not row.get(role):
-                raise InputError(
-                    f"{file}, line {line}: the {role} is empty. Fill it in or delete the row."
-                )
+                raise InputError(f"{place}: the {role} is empty. Fill it in or delete the row.")
             if "\n" in row[role] or "\0" in row[role]:
-                raise InputError(
-                    f"{file}, line {line}: the {role} has a line break, an open quote or a NUL."
-                )
+                raise InputError(f"{place}: the {role} has a line break, an open quote or a NUL.")
         row["path"] = str(folder / row["path"].replace("\\", "/"))
         for name, column in columns.items():
             column.append(row.get(name, ""))
     return columns
+
+
+def read_label_file(file: Path, label: str | None) -> dict[str, list[Any]]:
+    """The columns by lower-case name, all as text. Paths are joined to the file's folder."""
+    text = _read_text(file)
+    layout = _with_header(text, file, label)
+    if not layout and label is None:
+        layout = _without_header(text, file, file.parent)
+    if not layout:
+        raise _missing_column(file, _likeliest_header(text, file), label)
+    return _as_columns(*layout, file, file.parent)
+
+
+def read_data_frame(table: Any, label: str | None) -> dict[str, list[Any]]:
+    """The columns by lower-case name. All are text, except for labels that are numbers."""
+    table = table.dropna(how="all")
+    names = [str(name).strip() for name in table.columns]
+    texts = table.astype(str).mask(table.isna(), "").to_numpy().tolist()
+    rows = [[cell.strip() for cell in cells] for cells in texts]
+    header = _as_header(names, label, "The table")
+    if not header and label is None and len(names) == 2 and not _columns_for("path", names):
+        # Like a label file, a list of just pictures and labels needs no names.
+        pictures = [_is_picture(cell, Path()) for cells in rows[:1] for cell in cells]
+        if any(pictures):
+            header = ["path", "label"] if pictures[0] else ["label", "path"]
+    if not header:
+        raise _missing_column("The table", names, label)
+    columns = _as_columns(header, zip(table.index, rows, strict=True), "The table", Path(), "row")
+    labels = table.iloc[:, header.index("label")].infer_objects().to_numpy()
+    return columns | {"label": list(labels)} if labels.dtype.kind in "biuf" else columns

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from eigenlens.io._find import is_folder, is_image, list_folder, note_strays, wa
 from eigenlens.io._read import read_image
 from eigenlens.ops._arrays import spread_sample
 
-_TRAINING, _TESTING = "train|training|gallery", "test|testing|val|valid|validation|dev|eval|probe"
-_SET = r"(?:[ _.-]?(?:set|data|dataset|images|imgs|faces|split|dir|\d+))*"
-_NOBODY = re.compile(
+_TRAINING = re.compile(r"(?<![a-z])(training|train|gallery)", re.I)
+_TESTING = re.compile(r"(?<![a-z])(testing|test|validation|valid|val|dev|eval|probe|holdout)", re.I)
+_FILLERS = re.compile(r"[\W\d_]|dataset|data|set|images|imgs|faces|split|dir", re.I)
+_WRAPPER_NAME = re.compile(
     r"(known[ _-]?)?(people|persons|faces|images|photos|pictures|data(set)?)", re.I
 )
 # Some words would also be parts of others, or the names of classes, such as "shipping_label".
@@ -27,7 +29,59 @@ _MASK_WORD = re.compile(
 _FILES_READ = 8
 
 
+def _subfolders(folder: Path, images: list[str]) -> dict[Path, list[str]]:
+    """Group a folder's images by subfolder. The result is empty unless most are in one."""
+    below: dict[Path, list[str]] = {}
+    for image in images:
+        first, separator, _ = str(Path(image)).removeprefix(f"{folder}{os.sep}").partition(os.sep)
+        if separator:
+            below.setdefault(folder / first, []).append(image)
+    return below if 2 * sum(map(len, below.values())) > len(images) else {}
+
+
+def _named_with(word: re.Pattern[str], folders: Iterable[Path]) -> dict[Path, str]:
+    """The folders whose names hold the word, each with the rest of its name, less any fillers."""
+    named = (folder for folder in folders if word.search(folder.name))
+    return {folder: _FILLERS.sub("", word.sub("", folder.name)).casefold() for folder in named}
+
+
+def _training_part(found: dict[Path, list[str]]) -> Path | None:
+    """Find a split: a folder named for training, and one named for testing that matches it.
+
+    They match if their names are otherwise the same, or if they have a subfolder in common.
+    One name alone is too little: "Val" may be a person, and "train" a vehicle.
+    """
+    training, testing = _named_with(_TRAINING, found), _named_with(_TESTING, found)
+    inside = {f: {sub.name for sub in _subfolders(f, found[f])} for f in training | testing}
+    for one, other in product(training, testing):
+        if one != other and (training[one] == testing[other] or inside[one] & inside[other]):
+            return one
+    return None
+
+
+def _refuse_wrong_level(
+    root: Path, found: dict[Path, list[str]], meant: Path | None = None
+) -> None:
+    """Subfolders that are the parts of a split, or a lone wrapper, are not labels."""
+    if part := _training_part(found):
+        raise InputError(
+            f"{root}: {part.name!r} looks like a part of a split, not a label. "
+            f"Give that folder itself: {part}"
+        )
+    (folder, images), *others = found.items()
+    below = {} if others else _subfolders(folder, images)
+    if len(below) > 1 or sum(map(len, below.values())) == len(images):
+        _refuse_wrong_level(root, below, folder)
+    elif meant or (not others and _WRAPPER_NAME.fullmatch(folder.name)):
+        raise InputError(
+            f"{root}: its one subfolder seems to hold the labels, not to be one. "
+            f"Give this folder: {meant or folder}\n"
+            "If all of it is one label, put the images straight into a folder with that name."
+        )
+
+
 def _share_of_edges(path: str) -> float:
+    """The share of pixels that differ from their left neighbour."""
     pixels = read_image(path)
     low, high = np.quantile([pixels.min(), pixels.max()], [0.25, 0.75])
     n_dark, n_light = np.count_nonzero(pixels < low), np.count_nonzero(pixels > high)
@@ -62,57 +116,8 @@ def refuse_masks(paths: Iterable[str], source: object) -> None:
             )
 
 
-def _is_just(words: str, folder: Path) -> bool:
-    return bool(re.fullmatch(f"(?:{words}){_SET}", folder.name, re.I))
-
-
-def _subfolders(folder: Path, images: list[str]) -> dict[Path, list[str]]:
-    """With their images, if those are most of the folder's."""
-    below: dict[Path, list[str]] = {}
-    for image in images:
-        first, separator, _ = str(Path(image)).removeprefix(f"{folder}{os.sep}").partition(os.sep)
-        if separator:
-            below.setdefault(folder / first, []).append(image)
-    return below if 2 * sum(map(len, below.values())) > len(images) else {}
-
-
-def _part_of_split(found: dict[Path, list[str]]) -> Path | None:
-    """A name alone is too little: "Val" may be a person, and "freight_train" a vehicle."""
-    for folder, images in found.items():
-        if not re.search(f"(?<![a-z])({_TRAINING})", folder.name, re.I):
-            continue
-        own, others = {sub.name for sub in _subfolders(folder, images)}, found.keys() - {folder}
-        if _is_just(_TRAINING, folder) and (own or any(_is_just(_TESTING, f) for f in others)):
-            return folder
-        tested = (f for f in others if re.search(f"(?<![a-z])({_TESTING})", f.name, re.I))
-        if any(own & {sub.name for sub in _subfolders(f, found[f])} for f in tested):
-            return folder
-    tests = (folder for folder in found if _is_just("test|testing|validation", folder))
-    return next((folder for folder in tests if _subfolders(folder, found[folder])), None)
-
-
-def _refuse_wrong_level(
-    root: Path, found: dict[Path, list[str]], meant: Path | None = None
-) -> None:
-    """Subfolders that are the parts of a split, or a lone wrapper, are not labels."""
-    if part := _part_of_split(found):
-        raise InputError(
-            f"{root}: {part.name!r} looks like a part of a split, not a label. "
-            f"Give that folder itself: {part}"
-        )
-    (folder, images), *others = found.items()
-    below = {} if others else _subfolders(folder, images)
-    if len(below) > 1 or sum(map(len, below.values())) == len(images):
-        _refuse_wrong_level(root, below, folder)
-    elif meant or (not others and _NOBODY.fullmatch(folder.name)):
-        raise InputError(
-            f"{root}: its one subfolder seems to hold the labels, not to be one. "
-            f"Give this folder: {meant or folder}\n"
-            "If all of it is one label, put the images straight into a folder with that name."
-        )
-
-
 def read_label_folder(root: Path, label: str | None, pattern: str | None) -> dict[str, list[str]]:
+    """The columns "path" and "label", and one for each other group of a pattern."""
     strays: list[str] = []
     loose: list[str] = []
     listed: dict[Path, list[str]] = {}
@@ -129,15 +134,15 @@ def read_label_folder(root: Path, label: str | None, pattern: str | None) -> dic
         )
     if found and pattern is None:
         _refuse_wrong_level(root, found)
-    refuse_masks(paths if found and pattern is None else loose + paths, root)
+    else:
+        paths = loose + paths
+    refuse_masks(paths, root)
     note_strays(strays, [folder for folder in listed if folder not in found])
     if pattern is not None:
-        return {"path": loose + paths} | columns_by_pattern(loose + paths, pattern, label)
+        return {"path": paths} | columns_by_pattern(paths, pattern, label)
     if not found:
-        return {"path": loose, "label": names_as_labels(loose, root)}
+        return {"path": paths, "label": names_as_labels(paths, root)}
     if loose:
-        note(
-            f"Passed over {counted(len(loose), 'image')} outside any label's folder: "
-            f"{first_few(loose)}"
-        )
+        n_loose = counted(len(loose), "image")
+        note(f"Passed over {n_loose} outside any label's folder: {first_few(loose)}")
     return {"path": paths, "label": [f.name for f, images in found.items() for _ in images]}
