@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from eigenlens.evaluation._result import Evaluation, Rate, Words, words_for
+from eigenlens.evaluation._result import Evaluation, Words, words_for
 from eigenlens.io._find import natural_order
 
 NO_FACE = "(no face)"
 _STAGES = "reading", "training", "testing"
 Line = tuple[str, str, list[Evaluation]]
-"""A title, the name of what varies along it, and its results."""
+"""One line of a sweep's chart: its title, the name of what varies along it, and its results."""
 
 
 class Table(NamedTuple):
@@ -39,19 +38,8 @@ def overview(results: Sequence[Evaluation]) -> str:
     )
 
 
-def sweep_overview(results: Sequence[Evaluation]) -> str:
-    protocols = list(dict.fromkeys(result.protocol for result in results))
-    counts = ", ".join(dict.fromkeys(str(next(iter(r.varied.values()), "")) for r in results))
-    protocol = (
-        protocols[0] if len(protocols) == 1 else re.sub(r"\d+", counts, protocols[0], count=1)
-    )
-    return (
-        f"Accuracy, by {protocol}. A value chosen from these figures needs new images to check it."
-    )
-
-
-def named_shares(result: Evaluation) -> list[str]:
-    """What a threshold lets through, which accuracy ignores."""
+def _named_shares(result: Evaluation) -> list[str]:
+    """The shares of known people and of strangers that pass the threshold and get a name."""
     return ["-" if s is None else f"{s:.1%}" for s in (result.known_named, result.strangers_named)]
 
 
@@ -63,43 +51,30 @@ def comparison(results: Sequence[Evaluation]) -> Table:
     for r in results:
         times = (f"{r.seconds[k]:.1f} s" if k in r.seconds else "-" for k in _STAGES)
         size = f"{r.model_bytes / 1e6:,.1f} MB" if r.model_bytes else "-"
-        rows.append(
-            [
-                title(r),
-                str(r.accuracy),
-                *named_shares(r)[: len(named)],
-                str(r.balanced_accuracy),
-                *times,
-                size,
-            ]
-        )
+        shares = _named_shares(r) if named else []
+        rows.append([title(r), str(r.accuracy), *shares, str(r.balanced_accuracy), *times, size])
     return Table(header, rows)
 
 
-def _breakdown(
-    name: str, results: Sequence[Evaluation], rates: list[dict[str, Rate]], keys: list[str]
-) -> Table:
+def _breakdown(results: Sequence[Evaluation], column: str, weakest_first: bool = False) -> Table:
+    """Each result's accuracy for each value of a column."""
+    rates = [{str(key): rate for key, rate in result.by(column).items()} for result in results]
+    keys = list(rates[0])
+    if weakest_first:
+        keys.sort(key=lambda k: (sum(r[k].value for r in rates if k in r), natural_order(k)))
     rows = [
         [key or "(empty)", f"{rates[0][key].n:,}", *(str(r.get(key, "-")) for r in rates)]
         for key in keys
     ]
-    return Table([name, "Tests", *map(title, results)], rows)
+    return Table([column, "Tests", *map(title, results)], rows)
 
 
 def per_class(results: Sequence[Evaluation]) -> Table:
-    """The weakest labels first."""
-    rates = [result.by("label") for result in results]
-    labels = sorted(
-        rates[0], key=lambda key: (sum(r[key].value for r in rates if key in r), natural_order(key))
-    )
-    return _breakdown("Label", results, rates, labels)
+    return _breakdown(results, "Label", weakest_first=True)
 
 
 def per_column(results: Sequence[Evaluation]) -> list[Table]:
-    return [
-        _breakdown(name, results, [result.by(name) for result in results], list(rates))
-        for name, rates in results[0].breakdowns().items()
-    ]
+    return [_breakdown(results, name) for name in results[0].breakdowns()]
 
 
 def identification(results: Sequence[Evaluation]) -> Table | None:
@@ -112,39 +87,48 @@ def identification(results: Sequence[Evaluation]) -> Table | None:
             form = "{known_missed:.1%} missed, {strangers_accepted:.1%} accepted"
             texts = [form.format(**point) if point else "-" for point in points]
             rows.append([title(result), f"{result.rank(3):.1%}", f"{result.rank(5):.1%}", *texts])
-    header = [
-        "Recipe",
-        "Rank 3",
-        "Rank 5",
-        f"Threshold set on these {words(results).others}",
-        "Own threshold",
-    ]
+    fitted = f"Threshold set on these {words(results).others}"
+    header = ["Recipe", "Rank 3", "Rank 5", fitted, "Own threshold"]
     return Table(header, rows) if rows else None
 
 
 def stranger_note(results: Sequence[Evaluation]) -> str:
     _, known, others, pictures = words(results)
-    for found in (result.open_set for result in results):
-        if found:
-            return (
-                f"Missed: of {len(found.known):,} {pictures} of {known}, those not rightly named. "
-                f"Accepted: of {len(found.strangers):,} {pictures} of {others} "
-                f"({found.source}), those given a name."
-            )
-    return ""
+    if not (found := next((result.open_set for result in results if result.open_set), None)):
+        return ""
+    return (
+        f"Missed: of {len(found.known):,} {pictures} of {known}, those not rightly named. "
+        f"Accepted: of {len(found.strangers):,} {pictures} of {others} "
+        f"({found.source}), those given a name."
+    )
+
+
+def surest_mistakes(result: Evaluation) -> list[tuple[int, Any]]:
+    """Each wrong answer once, as the image's index and the guess. Those with no face come last."""
+    wrong = result.trials[~result.right][["image", "guess", "lead"]].tolist()
+    wrong.sort(key=lambda trial: (trial[1] is None, -trial[2]))
+    return list(dict.fromkeys((image, guess) for image, guess, _ in wrong))
 
 
 def mistakes(result: Evaluation) -> Table:
-    """Each wrong answer once, the surest first."""
-    wrong = result.trials[~result.right]
-    no_face = np.array([guess is None for guess in wrong["guess"]], bool)
-    wrong = wrong[np.lexsort((-wrong["lead"], no_face))]
-    rows = (
-        [str(result.data.paths[image]), str(result.data.labels[image]), guess or NO_FACE]
-        for image, guess in dict.fromkeys(zip(wrong["image"], wrong["guess"], strict=True))
-    )
-    numbered = [[str(number), *row] for number, row in enumerate(rows, 1)]
-    return Table(["", "File", "Label", "Taken for"], numbered)
+    rows, data = [], result.data
+    for number, (image, guess) in enumerate(surest_mistakes(result), 1):
+        cells = number, data.paths[image], data.labels[image], NO_FACE if guess is None else guess
+        rows.append(list(map(str, cells)))
+    return Table(["", "File", "Label", "Taken for"], rows)
+
+
+def is_sweep(results: Sequence[Evaluation]) -> bool:
+    return any(result.varied for result in results)
+
+
+def sweep_overview(results: Sequence[Evaluation]) -> str:
+    protocol = results[0].protocol
+    if any(result.protocol != protocol for result in results):
+        counts = dict.fromkeys(str(next(iter(r.varied.values()), "")) for r in results)
+        protocol = re.sub(r"\d+", ", ".join(counts), protocol, count=1)
+    caution = "A value chosen from these figures needs new images to check it."
+    return f"Accuracy, by {protocol}. {caution}"
 
 
 def _by_recipe(results: Sequence[Evaluation]) -> list[list[Evaluation]]:
@@ -152,80 +136,46 @@ def _by_recipe(results: Sequence[Evaluation]) -> list[list[Evaluation]]:
     return [[result for result in results if result.recipe == name] for name in names]
 
 
-def _values(results: Sequence[Evaluation], key: str) -> list[str]:
-    """As text, since a value may be a list."""
-    return list(dict.fromkeys(str(result.varied[key]) for result in results))
-
-
-def is_sweep(results: Sequence[Evaluation]) -> bool:
-    return any(result.varied for result in results)
-
-
-def _named(result: Evaluation) -> list[str]:
-    return named_shares(result) if result.model.knows_strangers else []
+def _grid(results: Sequence[Evaluation]) -> Table:
+    """One recipe's sweep, with a row for each value. If the split varies too, it gives columns."""
+    name, keys = results[0].recipe, list(results[0].varied)
+    shares = [_named_shares(r) if r.model.knows_strangers else [] for r in results]
+    if len(keys) != 2:
+        header = [": ".join([name, *keys]), "Accuracy", "Training images", "Test images"]
+        rows = []
+        for r, named in zip(results, shares, strict=True):
+            values = map(str, r.varied.values() or ["-"])
+            rows.append([*values, str(r.accuracy), f"{r.n_train:,}", f"{r.n_test:,}", *named])
+        return Table(header + ["Known named", "Others named"] * any(shares), rows)
+    cells = {}
+    for r, named in zip(results, shares, strict=True):
+        cells[tuple(map(str, r.varied.values()))] = " / ".join([f"{r.accuracy.value:.1%}", *named])
+    across, down = map(dict.fromkeys, zip(*cells, strict=True))
+    corner = f"{name}: {keys[1]}" + " (accuracy / known named / others named)" * any(shares)
+    rows = [[row, *(cells.get((column, row), "-") for column in across)] for row in down]
+    return Table([corner, *(f"{keys[0]} {value}" for value in across)], rows)
 
 
 def grids(results: Sequence[Evaluation]) -> list[Table]:
-    """For each recipe, a row for each value. If the split varies too, it gives the columns."""
-    tables = []
-    for own in _by_recipe(results):
-        name, keys = own[0].recipe, list(own[0].varied)
-        named = ["Known named", "Others named"] * any(map(_named, own))
-        if len(keys) == 2:
-            across, down = (_values(own, key) for key in keys)
-            cells = {
-                tuple(map(str, r.varied.values())): " / ".join(
-                    [f"{r.accuracy.value:.1%}", *_named(r)]
-                )
-                for r in own
-            }
-            header = [
-                f"{name}: {keys[1]}" + " (accuracy / known named / others named)" * bool(named),
-                *(f"{keys[0]} {value}" for value in across),
-            ]
-            rows = [[row, *(cells.get((column, row), "-") for column in across)] for row in down]
-        else:
-            header = [
-                ": ".join([name, *keys]),
-                "Accuracy",
-                "Training images",
-                "Test images",
-                *named,
-            ]
-            rows = [
-                [
-                    *map(str, r.varied.values() or ["-"]),
-                    str(r.accuracy),
-                    f"{r.n_train:,}",
-                    f"{r.n_test:,}",
-                    *_named(r),
-                ]
-                for r in own
-            ]
-        tables.append(Table(header, rows))
-    return tables
+    return [_grid(own) for own in _by_recipe(results)]
 
 
 def lines(results: Sequence[Evaluation]) -> list[Line]:
-    """Along the parameter if one varies, and else along the split."""
-    found: list[Line] = []
-    for own in (own for own in _by_recipe(results) if own[0].varied):
-        *others, along = own[0].varied
-        for value in _values(own, others[0]) if others else [None]:
-            on_line = [r for r in own if not others or str(r.varied[others[0]]) == value]
-            found.append(
-                (own[0].recipe + "".join(f", {key} {value}" for key in others), along, on_line)
-            )
-    return found
+    """The lines of a sweep's chart. They run along the parameter if one varies, else the split."""
+    found: dict[str, Line] = {}
+    for result in chain(*_by_recipe([result for result in results if result.varied])):
+        *others, along = result.varied
+        name = result.recipe + "".join(f", {key} {result.varied[key]}" for key in others)
+        found.setdefault(name, (name, along, []))[2].append(result)
+    return list(found.values())
 
 
 def flat_rows(results: Sequence[Evaluation]) -> list[list[Any]]:
     """A header, then a row of plain figures for each result."""
     keys = list(dict.fromkeys(key for result in results for key in result.varied))
     figures = ["n_train", "n_test", "accuracy", "accuracy_low", "accuracy_high"]
-    rows: list[list[Any]] = [
-        ["recipe", *keys, *figures, "balanced_accuracy", "known_named", "strangers_named"]
-    ]
+    figures += ["balanced_accuracy", "known_named", "strangers_named"]
+    rows: list[list[Any]] = [["recipe", *keys, *figures]]
     for r in results:
         values = (r.varied.get(key, "") for key in keys)
         varied = [v if isinstance(v, int | float) else str(v) for v in values]

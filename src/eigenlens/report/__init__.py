@@ -1,1 +1,22 @@
-"""Figures, and the HTML report that gathers them."""
+"""Figures, annotated photos, albums, and the HTML report. Its pages load nothing else."""
+
+from collections.abc import Iterable
+from importlib.resources import files
+
+from eigenlens._files import PathLike, write_atomically
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+"""
+
+
+def write_page(path: PathLike, title: str, parts: Iterable[str]) -> None:
+    """Write parts of HTML as one file, with the style sheet inside it."""
+    style, body = files(__package__).joinpath("report.css").read_text(), "\n".join(parts)
+    page = f"{_HEAD}<title>{title}</title>\n<style>{style}</style>\n<main>{body}</main>\n"
+    with write_atomically(path) as file:
+        file.write(page.encode(errors="backslashreplace"))

@@ -20,45 +20,13 @@ from eigenlens.io._file_names import with_face_number
 from eigenlens.io._find import is_clutter_name
 from eigenlens.io._read import read_colour
 from eigenlens.ops._arrays import spread_sample
-from eigenlens.report._html import html_page
+from eigenlens.report import write_page
 from eigenlens.tasks._sort import SortedFace
 
 _SIDE = 80
 _MOST_A_GROUP, _MOST_IN_ALL = 200, 5000  # which keeps the page near 15 MB
 _NOT_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.I)  # on Windows
-
-
-def _thumbnails(faces: list[SortedFace]) -> Iterator[tuple[SortedFace, str]]:
-    """Of faces in one photo."""
-    picture = read_colour(faces[0].path)
-    for face in faces:
-        x, y, width, height = face.box or (0, 0, *picture.size)
-        left, top, reach = x + width / 2, y + height / 2, 0.65 * max(width, height)
-        part = picture.crop((left - reach, top - reach, left + reach, top + reach))
-        part.resize((_SIDE, _SIDE)).save(file := io.BytesIO(), "JPEG", quality=80, comment=b"")
-        source, name = base64.b64encode(file.getvalue()).decode(), escape(face.path)
-        yield face, f'<img src="data:image/jpeg;base64,{source}" alt="{name}" title="{name}">'
-
-
-def contact_sheet(albums: dict[str, list[SortedFace]], alone: Sequence[SortedFace]) -> str:
-    progress("Drawing the contact sheet")
-    each = min(max(_MOST_IN_ALL // (len(albums) + 1), 1), _MOST_A_GROUP)
-    sections = [(name, faces, each) for name, faces in albums.items()]
-    sections += [("Seen once, and not copied", list(alone), _MOST_A_GROUP)] * bool(alone)
-    shown = [[faces[i] for i in spread_sample(len(faces), most)] for _, faces, most in sections]
-    by_photo = defaultdict(list)
-    for face in (face for faces in shown for face in faces):
-        by_photo[face.path].append(face)
-    drawn = map_parallel(lambda faces: list(_thumbnails(faces)), list(by_photo.values()))
-    pictures = dict(pair for pairs in drawn for pair in pairs)
-    body = ["<h1>People</h1>", "<p>Rename a person's folder to their name, and train on these.</p>"]
-    for (name, faces, _), some in zip(sections, shown, strict=True):
-        count = counted(len(faces), "face") + f", {len(some)} shown" * (len(some) < len(faces))
-        body.append(f"<h2>{escape(name)} <small>{count}</small></h2>")
-        body.append(f'<div class="faces">{"".join(pictures[face] for face in some)}</div>')
-    body.append("<footer>This file holds pictures of faces: share it with care.</footer>")
-    return html_page("People", "\n".join(body))
 
 
 def check_album_folder(folder: PathLike) -> None:
@@ -94,6 +62,37 @@ def _copy(source: str, target: Path) -> None:
     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
+def _thumbnails(faces: list[SortedFace]) -> Iterator[tuple[SortedFace, str]]:
+    """An HTML image of each of these faces, which are all in one photo."""
+    picture = read_colour(faces[0].path)
+    for face in faces:
+        x, y, width, height = face.box or (0, 0, *picture.size)
+        left, top, reach = x + width / 2, y + height / 2, 0.65 * max(width, height)
+        part = picture.crop((left - reach, top - reach, left + reach, top + reach))
+        part.resize((_SIDE, _SIDE)).save(file := io.BytesIO(), "JPEG", quality=80, comment=b"")
+        source, name = base64.b64encode(file.getvalue()).decode(), escape(face.path)
+        yield face, f'<img src="data:image/jpeg;base64,{source}" alt="{name}" title="{name}">'
+
+
+def _contact_sheet(albums: dict[str, list[SortedFace]], alone: list[SortedFace]) -> Iterator[str]:
+    progress("Drawing the contact sheet")
+    each = min(max(_MOST_IN_ALL // (len(albums) + 1), 1), _MOST_A_GROUP)
+    sections = [(name, faces, each) for name, faces in albums.items()]
+    sections += [("Seen once, and not copied", alone, _MOST_A_GROUP)] * bool(alone)
+    shown = [[faces[i] for i in spread_sample(len(faces), most)] for _, faces, most in sections]
+    by_photo = defaultdict(list)
+    for face in (face for faces in shown for face in faces):
+        by_photo[face.path].append(face)
+    drawn = map_parallel(lambda faces: list(_thumbnails(faces)), list(by_photo.values()))
+    pictures = dict(pair for pairs in drawn for pair in pairs)
+    yield "<h1>People</h1>\n<p>Rename a person's folder to their name, and train on these.</p>"
+    for (name, faces, _), some in zip(sections, shown, strict=True):
+        count = counted(len(faces), "face") + f", {len(some)} shown" * (len(some) < len(faces))
+        yield f"<h2>{escape(name)} <small>{count}</small></h2>"
+        yield f'<div class="faces">{"".join(pictures[face] for face in some)}</div>'
+    yield "<footer>This file holds pictures of faces: share it with care.</footer>"
+
+
 def write_albums(faces: Sequence[SortedFace], folder: PathLike) -> Path:
     """Copy each person's photos into a subfolder, and write a contact sheet, whose path it gives.
 
@@ -121,6 +120,6 @@ def write_albums(faces: Sequence[SortedFace], folder: PathLike) -> Path:
         for path in photos:
             ending = with_face_number("", marks.get(path)) + Path(path).suffix
             _copy(path, unused_path(album, with_face_number(Path(path).stem, None), ending))
-    with write_atomically(sheet := unused_path(root, "index", ".html")) as file:
-        file.write(contact_sheet(albums, alone).encode(errors="backslashreplace"))
+    sheet = unused_path(root, "index", ".html")
+    write_page(sheet, "People", _contact_sheet(albums, alone))
     return sheet

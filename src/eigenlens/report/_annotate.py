@@ -18,6 +18,7 @@ from eigenlens.model._intake import Box
 
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
 _LANDMARK = "#ffd400"
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's has only ASCII
 
 
 class Mark(NamedTuple):
@@ -33,11 +34,6 @@ class Mark(NamedTuple):
         return cls(text, answer.label is not None, answer.box, answer.landmarks)
 
 
-def _font_file() -> Path:
-    """Pillow's own font has only ASCII."""
-    return Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-
-
 def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> None:
     """Draw on an upright copy, without the original's metadata. No file is ever replaced."""
     if is_annotated(path):
@@ -45,7 +41,7 @@ def write_annotated(path: str, marks: Sequence[Mark], folder: Path) -> None:
         return
     picture = read_colour(path)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 300))
-    font = ImageFont.truetype(_font_file(), max(12, 9 * unit))
+    font = ImageFont.truetype(_FONT, max(12, 9 * unit))
     for text, named, box, landmarks in marks:
         x, y, width, height = box or (0, 0, *picture.size)
         colour = _NAMED if named else _UNNAMED
