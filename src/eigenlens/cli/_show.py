@@ -10,11 +10,12 @@ from eigenlens._messages import InputError, first_few
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_json, print_table, printable, running
 
+_TOKEN = "EIGENLENS_TOKEN"
+
 
 def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{key}={f'{v:.4g}' if isinstance(v, float) else v}" for key, v in values.items()
-    )
+    texts = {key: f"{v:.4g}" if isinstance(v, float) else v for key, v in values.items()}
+    return ", ".join(f"{key}={text}" for key, text in texts.items())
 
 
 def info(model: options.Model, as_json: options.Json = False) -> None:
@@ -29,6 +30,7 @@ def info(model: options.Model, as_json: options.Json = False) -> None:
 
 def _print_summary(summary: dict[str, Any]) -> None:
     labels = summary.get("labels", [])
+    has_threshold = summary.get("answers_unknown")
     facts = {
         "Recipe": summary["recipe"],
         "Picked because": summary.get("picked because"),
@@ -36,19 +38,15 @@ def _print_summary(summary: dict[str, Any]) -> None:
         "Labels": labels and f"{len(labels):,}: {first_few(labels, 50)}",
         "Photos": summary.get("n_photos"),
         "Scores": summary.get("score"),
-        "Strangers": "are answered as unknown"
-        if summary.get("answers_unknown")
-        else "get the best label",
+        "Strangers": "are answered as unknown" if has_threshold else "get the best label",
         "Size": f"{summary['bytes'] / 1e6:,.2f} MB",
     }
     for name, value in facts.items():
         if value:
             print(printable(f"{name}: {value}"))
     print(f"{summary['contents']}\n")
-    rows = [
-        (s["name"], s["type"], _pairs(s["settings"]), _pairs(s["learned"]))
-        for s in summary["steps"]
-    ]
+    steps = summary["steps"]
+    rows = [(s["name"], s["type"], _pairs(s["settings"]), _pairs(s["learned"])) for s in steps]
     print_table(["Step", "Type", "Parameters", "Learned"], rows)
 
 
@@ -61,12 +59,7 @@ def serve(
         str, Option(metavar="ADDRESS", help="Any but a loopback address demands a token.")
     ] = "127.0.0.1",
     token: Annotated[
-        str | None,
-        Option(
-            envvar="EIGENLENS_TOKEN",
-            metavar="TEXT",
-            help="Demand this token. Also EIGENLENS_TOKEN.",
-        ),
+        str | None, Option(envvar=_TOKEN, metavar="TEXT", help=f"Demand this token. Also {_TOKEN}.")
     ] = None,
     min_face: options.MinFace = None,
     jobs: options.Jobs = None,
@@ -74,7 +67,7 @@ def serve(
     """Serve a web page and a JSON API for a model, or for a new, empty gallery."""
     with running(jobs) as reporter:
         try:
-            from eigenlens.web._server import run_server
+            from eigenlens.web._api import run_server
             from eigenlens.web._service import Service
         except ModuleNotFoundError:
             raise InputError("'serve' needs the extra 'web': pip install fastapi uvicorn") from None

@@ -1,32 +1,30 @@
-"""The routes, and their OpenAPI description."""
+"""The HTTP server: which requests it lets in, its routes, and the port that it listens on."""
 
+import ipaddress
 import json
 import re
+import secrets
+import socket
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode, urlsplit
 
+import uvicorn
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import eigenlens
 from eigenlens._machine import count_jobs
-from eigenlens._messages import InputError
-from eigenlens.web._guard import Guard
-from eigenlens.web._schema import (
-    Changed,
-    Enrolment,
-    ModelInfo,
-    Parameters,
-    Prediction,
-    Question,
-    Removal,
-)
+from eigenlens._messages import InputError, SettingError, option
+from eigenlens.web import _schema as schema
 from eigenlens.web._service import NO_FILE, DoubtError, Service
 
 MAX_UPLOAD = 32 << 20
@@ -40,6 +38,59 @@ _IMAGE_BODY = {
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def _is_loopback(authority: str) -> bool:
+    """Whether a host, written as in a URL and perhaps with a port, can only be this machine."""
+    try:
+        host = urlsplit(f"//{authority}").hostname
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+class _Guard:
+    """Refuses requests from other sites, and those without the token if there is one.
+
+    Without a token, only loopback names are served, since another site could point its own name
+    at this machine. With one, that site could not know it.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self.app, self.token = app, token
+
+    def _refusal(self, headers: Headers, path: str) -> tuple[int, str] | None:
+        host = headers.get("host", "")
+        if not self.token and not _is_loopback(host):
+            return 403, "This server answers only to localhost."
+        if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
+            return 403, "Requests from other sites are refused."
+        if not path.startswith("/api/"):
+            return None  # the page itself holds nothing private, and must load to ask for the token
+        if headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+            return 403, "Requests from other sites are refused."
+        offered = headers.get("authorization", "").encode()
+        if self.token and not secrets.compare_digest(offered, f"Bearer {self.token}".encode()):
+            advice = "Open the address that 'eigenlens serve' printed."
+            return 401, f"The token is missing or wrong. {advice}"
+        return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = scope["type"] == "http" and self._refusal(Headers(scope=scope), scope["path"])
+        app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self.app
+        await app(scope, receive, send_with_headers)
 
 
 class _AsciiJSON(JSONResponse):
@@ -51,15 +102,13 @@ async def _upload(request: Request) -> bytes:
     """The body, held in memory only. A form parser would spool large ones to disk."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "Send the image file itself as the body, not a form.")
-    data = bytearray()
-    declared = int(request.headers.get("content-length", 0))
-    if declared <= MAX_UPLOAD:
-        async for chunk in request.stream():
-            data += chunk
-            if len(data) > MAX_UPLOAD:
-                break
-    if max(declared, len(data)) > MAX_UPLOAD:
-        raise HTTPException(413, "An image may have at most 32 MiB.")
+    data, too_large = bytearray(), HTTPException(413, "An image may have at most 32 MiB.")
+    if int(request.headers.get("content-length", 0)) > MAX_UPLOAD:
+        raise too_large
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_UPLOAD:
+            raise too_large
     return bytes(data)
 
 
@@ -97,7 +146,16 @@ def _in_words(fault: Any) -> str:
     return f"The parameter {fault['loc'][-1]!r} {complaint}."
 
 
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return _AsciiJSON({"detail": " ".join(map(_in_words, error.errors()))}, 422)
+    if isinstance(error, DoubtError):
+        return _AsciiJSON({"detail": "Nothing was saved.", "warnings": error.args}, 409)
+    return _AsciiJSON({"detail": str(error)}, 400)
+
+
 def create_app(service: Service, token: str | None = None) -> FastAPI:
+    bearer = [Depends(HTTPBearer(auto_error=False))] if token else []
     # FastAPI's own documentation pages load scripts from outside.
     app = FastAPI(
         title="eigenlens",
@@ -105,62 +163,43 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         default_response_class=_AsciiJSON,
-        dependencies=[
-            Depends(_refuse_repeats),
-            *[Depends(HTTPBearer(auto_error=False))] * bool(token),
-        ],
+        dependencies=[Depends(_refuse_repeats), *bearer],
     )
-    app.add_middleware(Guard, token=token)
+    for kind in InputError, RequestValidationError, DoubtError, ClientDisconnect:
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(_Guard, token=token)
     # The limits bound memory, and let an edit proceed however many predictions wait.
-    predicting, editing = CapacityLimiter(count_jobs()), CapacityLimiter(1)
+    predicting = partial(to_thread.run_sync, limiter=CapacityLimiter(count_jobs()))
+    editing = partial(to_thread.run_sync, limiter=CapacityLimiter(1))
 
-    async def run(limiter: CapacityLimiter, work: Callable[..., Any], *arguments: Any) -> Any:
-        return await to_thread.run_sync(partial(work, *arguments), limiter=limiter)
-
-    @app.exception_handler(InputError)
-    async def explain(_: Request, error: InputError) -> JSONResponse:
-        return _AsciiJSON({"detail": str(error)}, 400)
-
-    @app.exception_handler(RequestValidationError)
-    async def explain_parameters(_: Request, error: RequestValidationError) -> JSONResponse:
-        return _AsciiJSON({"detail": " ".join(map(_in_words, error.errors()))}, 422)
-
-    @app.exception_handler(DoubtError)
-    async def ask(_: Request, error: DoubtError) -> JSONResponse:
-        return _AsciiJSON({"detail": "Nothing was saved.", "warnings": error.args}, 409)
-
-    @app.exception_handler(ClientDisconnect)
-    async def drop_upload(_: Request, error: ClientDisconnect) -> Response:
-        return Response(None, 400)  # nobody is left to read it
-
-    @app.get("/api/model", response_model=ModelInfo)
+    @app.get("/api/model", response_model=schema.ModelInfo)
     async def describe_model(
-        request: Request, response: Response, _: Annotated[Parameters, Query()]
+        request: Request, response: Response, _: Annotated[schema.Parameters, Query()]
     ) -> Any:
         """The recipe, the labels and the names of their photos. It honours If-None-Match."""
         tag = response.headers["ETag"] = f'"{(revision := service.revision())}"'
         if _matches(request, "if-none-match", revision):
             return Response(None, 304, {"ETag": tag})
-        return await run(predicting, service.describe) | {"etag": tag}
+        return await predicting(service.describe) | {"etag": tag}
 
     sparse: dict[str, Any] = {"response_model_exclude_unset": True}
 
-    @app.post("/api/predict", response_model=Prediction, openapi_extra=_IMAGE_BODY, **sparse)
-    async def predict(request: Request, asked: Annotated[Question, Query()]) -> Any:
+    @app.post("/api/predict", response_model=schema.Prediction, openapi_extra=_IMAGE_BODY, **sparse)
+    async def predict(request: Request, asked: Annotated[schema.Question, Query()]) -> Any:
         """Answer for each face in an image. The image is not kept."""
-        return await run(predicting, service.predict, await _upload(request), asked)
+        return await predicting(service.predict, await _upload(request), asked)
 
-    @app.post("/api/people", response_model=Changed, openapi_extra=_IMAGE_BODY, **sparse)
-    async def enrol(request: Request, asked: Annotated[Enrolment, Query()]) -> Any:
+    @app.post("/api/people", response_model=schema.Changed, openapi_extra=_IMAGE_BODY, **sparse)
+    async def enrol(request: Request, asked: Annotated[schema.Enrolment, Query()]) -> Any:
         """Enrol one face of an image under a label, and save the model. It honours If-Match."""
         check = partial(_check_preconditions, request, "saved")
-        return await run(editing, service.enrol, await _upload(request), asked, check)
+        return await editing(service.enrol, await _upload(request), asked, check)
 
-    @app.delete("/api/people", response_model=Changed, **sparse)
-    async def remove(request: Request, asked: Annotated[Removal, Query()]) -> Any:
+    @app.delete("/api/people", response_model=schema.Changed, **sparse)
+    async def remove(request: Request, asked: Annotated[schema.Removal, Query()]) -> Any:
         """Remove a label, or one of its photos, and save the model. It honours If-Match."""
         check = partial(_check_preconditions, request, "removed")
-        return await run(editing, service.remove, asked, check)
+        return await editing(service.remove, asked, check)
 
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 
@@ -175,3 +214,33 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         return await static("index.html")
 
     return app
+
+
+def run_server(
+    service: Service, host: str, port: int, token: str | None, announce: Callable[[str], None]
+) -> None:
+    """Serve until interrupted. ``announce`` is given the page's address once it can be opened."""
+    if token and not (token.isascii() and token.isprintable() and " " not in token):
+        raise SettingError("A token may have only ASCII letters, digits and punctuation.")
+    service.warm_up()
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        fault = f"Cannot listen on {host}, port {port}: {error.strerror}."
+        raise InputError(f"{fault} Try another {option('port')}.") from None
+    with listener:
+        # Accepted sockets inherit this. Without it each small reply waits 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address, port = listener.getsockname()[:2]
+        name = f"[{address}]" if ":" in address else address
+        token = token or (None if _is_loopback(name) else secrets.token_urlsafe(24))
+        name = socket.gethostname() if address in ("0.0.0.0", "::") else name
+        # Browsers never send a fragment, so the token stays out of logs.
+        announce(f"http://{name}:{port}/" + (f"#{urlencode({'token': token})}" if token else ""))
+        app = create_app(service, token)
+        # The access log would record the names of the people who are enrolled.
+        config = uvicorn.Config(
+            app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=1
+        )
+        uvicorn.Server(config).run([listener])
