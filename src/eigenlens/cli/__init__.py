@@ -23,36 +23,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    train,
-    predict,
-    evaluate,
-    detect,
-    verify,
-    sort,
-    add,
-    remove,
-    info,
-    features,
-    serve,
-    demo,
-):
+_COMMANDS = train, predict, evaluate, detect, verify, sort, add, remove, info, features, serve, demo
+for command in _COMMANDS:
     app.command()(command)
 
 
-def _print_version(wanted: bool) -> None:
+def _version(wanted: bool) -> None:
     if wanted:
         print(f"eigenlens {eigenlens.__version__}")
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _root(version: Annotated[bool, _VERSION] = False) -> None:
     """Learn to recognise faces and textures from a folder of labelled images."""
 
 

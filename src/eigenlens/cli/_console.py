@@ -91,7 +91,7 @@ class Reporter(Listener):
             self._bar = None
 
     def make_room(self) -> None:
-        """For a result, where that is shown on the same terminal."""
+        """Take the live line away before a result is printed on the same terminal."""
         if sys.stdout.isatty():
             self.clear()
 
@@ -114,12 +114,10 @@ def _explain(error: BaseException) -> str:
 def running(
     jobs: int | None = None, cluster: str | None = None, device: str = "cpu"
 ) -> Iterator[Reporter]:
-    """The frame of every command: its resources, its messages and its exit status."""
+    """Give a command its threads, cluster and device, and turn its errors into an exit status."""
     reporter = Reporter()
     try:
-        with ExitStack() as stack:
-            stack.enter_context(listen(reporter))
-            stack.enter_context(warnings.catch_warnings())
+        with listen(reporter), warnings.catch_warnings(), ExitStack() as stack:
             warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata
             warnings.showwarning = lambda message, *_, **__: reporter.note(f"Warning: {message}")
             if device != "cpu":  # before any work

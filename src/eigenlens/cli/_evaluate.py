@@ -4,16 +4,13 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
 import eigenlens as el
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_csv, print_json, print_table, printable, running
-
-if TYPE_CHECKING:
-    from eigenlens import Evaluation
 
 _LABELS_SHOWN = 10
 
@@ -26,26 +23,25 @@ def _counts(given: list[str]) -> list[int]:
     return list(map(int, texts))
 
 
-def print_results(results: Sequence["Evaluation"], form: str) -> None:
-    from eigenlens.evaluation import _tables as grid
-    from eigenlens.evaluation._tables import sweep_overview
+def _print_results(results: Sequence["el.Evaluation"], form: str) -> None:
+    from eigenlens.evaluation import _tables as tables
 
     if form == "json":
         for result in results:
             print_json(result.to_json())
     elif form == "csv":
-        for row in grid.flat_rows(results):
+        for row in tables.flat_rows(results):
             print_csv(row)
-    elif grid.is_sweep(results):
-        print(printable(sweep_overview(results)))
-        for table in grid.grids(results):
+    elif tables.is_sweep(results):
+        print(printable(tables.sweep_overview(results)))
+        for table in tables.grids(results):
             print()
             print_table(*table)
     else:
         _print_comparison(results)
 
 
-def _print_comparison(results: Sequence["Evaluation"]) -> None:
+def _print_comparison(results: Sequence["el.Evaluation"]) -> None:
     from eigenlens.evaluation import _tables as tables
 
     print(printable(tables.overview(results)), end="\n\n")
@@ -125,7 +121,8 @@ def evaluate(
     if test_share is not None and not splits:
         raise BadParameter("--test-share goes with --splits.")
     options.refuse_with_model(model, recipe, settings, detect)
-    form, counts = options.output_form(as_json, as_csv), _counts(first or [])
+    form = options.output_form(as_json, as_csv)
+    counts = _counts(first) if first else [splits or folds or 5]
     changes, sweep = options.parse_sweep(settings, min_face)
     with running(jobs, cluster, device) as reporter:
         if report:
@@ -133,31 +130,22 @@ def evaluate(
 
             check_report_target(report)
         known, *tested = options.labelled([data, test] if test else [data], label, label_pattern)
-        shared: dict[str, Any] = {
-            "group": group,
-            "by": by or (),
-            "strangers": strangers,
-            "skip_bad": skip_bad,
-        }
+        shared: dict[str, Any] = {"group": group, "strangers": strangers, "skip_bad": skip_bad}
         if model:
-            results = [
-                el.evaluate_model(options.load_model(model, min_face, device), known, **shared)
-            ]
+            loaded = options.load_model(model, min_face, device)
+            results = [el.evaluate_model(loaded, known, by=by or (), **shared)]
         else:
-            kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
-            kind = next((name for name, given in kinds.items() if given), "folds")
-            share = 0.5 if test_share is None else test_share
-            split = (
-                None
-                if test
-                else [el.Split(kind, n, share, seed) for n in counts or [splits or folds or 5]]
-            )
+            if test:
+                shared["test"] = tested[0]
+            else:
+                kinds = {"random": splits, "first": first, "leave-one-out": leave_one_out}
+                kind = next((name for name, given in kinds.items() if given), "folds")
+                share = 0.5 if test_share is None else test_share
+                shared["split"] = [el.Split(kind, count, share, seed) for count in counts]
             shared |= {"settings": changes, "sweep": sweep, "detect": detect, "device": device}
-            results = el.evaluate(
-                known, recipe or ["auto"], test=tested[0] if test else None, split=split, **shared
-            )
+            results = el.evaluate(known, recipe or ["auto"], by=by or (), **shared)
         reporter.clear()
-        print_results(results, form)
+        _print_results(results, form)
         if report:
             el.write_report(results, report, command=shlex.join(["eigenlens", *sys.argv[1:]]))
             reporter.note(f"Wrote {report}")

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+import eigenlens as el
+
 RECIPE_HELP = (
     "auto, faces, attribute, texture, lbp-pca-svm, 2dpca, "
     "eigenfaces, fisherfaces, kernel-pca or lbph."
@@ -112,9 +114,8 @@ def expand_range(text: str, option: str) -> list[str]:
         return [text]
     values = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
     if not 0 < len(values) <= 1000:
-        raise BadParameter(
-            f"{text} must count upwards, through at most 1,000 values.", param_hint=option
-        )
+        fault = f"{text} must count upwards, through at most 1,000 values."
+        raise BadParameter(fault, param_hint=option)
     return list(map(str, values))
 
 
@@ -127,9 +128,8 @@ def parse_sweep(
     for assignment in assignments or []:
         key, equals, text = map(str.strip, assignment.partition("="))
         if not equals or "." not in key:
-            raise BadParameter(
-                f"expected STEP.PARAM=VALUE, got {assignment!r}.", param_hint="--set"
-            )
+            fault = f"expected STEP.PARAM=VALUE, got {assignment!r}."
+            raise BadParameter(fault, param_hint="--set")
         for value in map(_parse_value, expand_range(text, "--set")):
             given.setdefault(key, {})[repr(value)] = value
     values = {key: list(own.values()) for key, own in given.items()}
@@ -142,15 +142,12 @@ def parse_settings(
 ) -> dict[str, Any]:
     settings, sweep = parse_sweep(assignments, min_face, false_accept_rate)
     if sweep:
-        raise BadParameter(
-            f"{min(sweep)} is given several values. Only 'evaluate' compares them.",
-            param_hint="--set",
-        )
+        fault = f"{min(sweep)} is given several values. Only 'evaluate' compares them."
+        raise BadParameter(fault, param_hint="--set")
     return settings
 
 
 def load_model(path: Path, min_face: int | None, device: str) -> Any:
-    import eigenlens as el
     from eigenlens.model._model import Model
     from eigenlens.model._settings import with_min_face
 
@@ -158,9 +155,7 @@ def load_model(path: Path, min_face: int | None, device: str) -> Any:
 
 
 def labelled(sources: list[Path], label: str | None, pattern: str | None) -> list[Any]:
-    """The sources, read if they need the options. Of a folder and a file, each takes its own."""
-    import eigenlens as el
-
+    """Read the sources if an option needs that. Of a mix, the folder alone takes the pattern."""
     if label is None and pattern is None:
         return sources
     if len({source.is_dir() for source in sources}) == 1:

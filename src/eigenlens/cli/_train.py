@@ -66,9 +66,8 @@ def features(
 ) -> None:
     """Write the features of each labelled image, or of each face in unlabelled ones."""
     options.refuse_with_model(model, recipe, settings, detect)
-    options.at_most_one(
-        {"--every-face": every_face, "--label or --label-pattern": label or label_pattern}
-    )
+    labelling = label or label_pattern
+    options.at_most_one({"--every-face": every_face, "--label or --label-pattern": labelling})
     changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device):
         from eigenlens.io._dataset import is_unlabelled
