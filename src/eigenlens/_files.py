@@ -7,7 +7,7 @@ import signal
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
@@ -38,14 +38,14 @@ def file_error(path: object, error: OSError) -> InputError:
 
 
 def _cut(name: str, n_bytes: int) -> str:
-    """Whole characters are taken off the end."""
+    """Shorten a name to this many bytes, by whole characters."""
     while len(os.fsencode(name)) > n_bytes:
         name = name[:-1]
     return name
 
 
 def _fitted(stem: str, ending: str) -> str:
-    """The stem gives way first, but what follows a dot can be nearly all of a name."""
+    """Join the two into a name that is not too long. The stem is cut first, down to 32 bytes."""
     room = max(_LONGEST_NAME - len(os.fsencode(ending)), 32)
     return _cut(_cut(stem, room) + ending, _LONGEST_NAME)
 
@@ -114,18 +114,11 @@ def unfinished_files(path: PathLike) -> list[Path]:
 def _interrupt_raises() -> Iterator[None]:
     """The command line lets Ctrl-C kill at once. While a file is open, it must raise instead."""
     on_main = threading.current_thread() is threading.main_thread()
-    kills = on_main and signal.getsignal(signal.SIGINT) == signal.SIG_DFL
-    if kills:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with ExitStack() as undo:
+        if on_main and signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGINT, signal.SIG_DFL)
         yield
-    finally:
-        if kills:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def _open_privately(name: str, flags: int) -> int:
-    return os.open(name, flags, 0o600)
 
 
 @contextmanager
@@ -141,7 +134,9 @@ def write_atomically(path: PathLike, *, keep_access: bool = False) -> Iterator[B
     partial = _partial_file(target)
     with _interrupt_raises():
         try:
-            with open(partial, "xb", opener=_open_privately) as file:
+            with open(
+                partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
+            ) as file:
                 if keep_access:
                     _copy_access(target, partial)
                 yield file

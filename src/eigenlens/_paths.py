@@ -35,12 +35,12 @@ def _home() -> tuple[str, ...]:
 
 
 def is_absolute(name: str) -> bool:
-    """On any system."""
+    """Whether the path is absolute on any system, since a model may come from another."""
     return name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/")
 
 
 def _ends(path: str) -> list[str]:
-    """Of what follows the home folder or the root, the shortest first."""
+    """Ever longer endings of the path, up to all that follows the home folder or the root."""
     parts, home = PureWindowsPath(path).parts, _home()
     parts = parts[len(home) if parts[: len(home)] == home else 1 :]
     return ["/".join(parts[start:]) for start in range(max(len(parts) - _KEPT_PARTS, 0), -1, -1)]

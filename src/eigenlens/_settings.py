@@ -62,10 +62,7 @@ def check_list(name: str, value: Any, longest: int) -> None:
 
 def check_components(name: str, value: Any) -> None:
     """Require a count, a share of the variance, or None for all."""
-    if not (
-        value is None or (is_whole(value) and value >= 1) or (is_number(value) and 0 < value <= 1)
-    ):
-        raise SettingError(
-            f"{name} must be a count, a share of the variance between 0 and 1, or None, "
-            f"got {value!r}."
-        )
+    is_count, is_share = is_whole(value) and value >= 1, is_number(value) and 0 < value <= 1
+    if not (value is None or is_count or is_share):
+        expected = "a count, a share of the variance between 0 and 1, or None"
+        raise SettingError(f"{name} must be {expected}, got {value!r}.")

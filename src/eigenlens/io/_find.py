@@ -9,16 +9,9 @@ from pathlib import Path
 
 from eigenlens._files import PathLike, as_several, file_error
 from eigenlens._messages import InputError, counted, first_few, note
+from eigenlens.io import _video as video
 from eigenlens.io._file_names import has_image_suffix
-from eigenlens.io._open import ANNOTATED, NotAnImageError, open_picture
-from eigenlens.io._video import (
-    NEEDS_EXTRA,
-    can_read_video,
-    has_video_suffix,
-    is_only_sound,
-    is_video,
-    may_be_video,
-)
+from eigenlens.io._open import ANNOTATED, begins_as_image
 
 # What systems and network drives keep for themselves: previews, deleted files and snapshots.
 _SYSTEM_ENTRIES = re.compile(
@@ -49,16 +42,12 @@ def is_clutter_name(name: str) -> bool:
     return bool(_SYSTEM_ENTRIES.fullmatch(name))
 
 
-def _is_dir(entry: os.DirEntry[str]) -> bool:
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    """Whether the entry is a folder, other than one that a system keeps for itself."""
     try:
-        return entry.is_dir()
+        return entry.is_dir() and not is_clutter_name(entry.name)
     except OSError:  # a link that leads in a circle
         return False
-
-
-def is_folder(entry: os.DirEntry[str]) -> bool:
-    """One of the user's own."""
-    return _is_dir(entry) and not is_clutter_name(entry.name)
 
 
 def _is_text_or_clutter(name: str) -> bool:
@@ -67,13 +56,13 @@ def _is_text_or_clutter(name: str) -> bool:
 
 def _holds_video(path: str) -> bool:
     name = os.path.split(path)[1]
-    if _is_text_or_clutter(name) or not may_be_video(name):
+    if _is_text_or_clutter(name) or not video.may_be_video(name):
         return False
-    return is_video(path) and Path(path).is_file()
+    return video.is_video(path) and Path(path).is_file()
 
 
 def _is_image_or_video(entry: os.DirEntry[str]) -> bool:
-    return is_image(entry) or (_holds_video(entry.path) and not is_only_sound(entry.path))
+    return is_image(entry) or (_holds_video(entry.path) and not video.is_only_sound(entry.path))
 
 
 def is_annotated(path: str) -> bool:
@@ -89,19 +78,14 @@ def is_image(entry: os.DirEntry[str]) -> bool:
 
     Our annotated copies do not count, so their folder may lie among the photos.
     """
-    if _is_text_or_clutter(entry.name) or has_video_suffix(entry.name):
+    if _is_text_or_clutter(entry.name) or video.has_video_suffix(entry.name):
         return False
     if entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110  (Path's can raise)
         return has_image_suffix(entry.name)
     if not entry.is_file() or has_image_suffix(entry.name):
         return entry.is_file() and not is_annotated(entry.path)
-    with suppress(InputError):
-        try:
-            with open_picture(entry.path):
-                pass
-        except NotAnImageError:
-            return not entry.stat().st_size  # an empty file may be an image that was lost
-    return True
+    # An empty file may be an image that was lost.
+    return begins_as_image(entry.path) or not entry.stat().st_size
 
 
 def walk_images(
@@ -127,7 +111,7 @@ def note_strays(strays: list[str], empty: Sequence[PathLike], videos_taken: bool
     system = [p for p in strays if is_clutter_name(os.path.split(p)[1]) and Path(p).is_dir()]
     copies = [p for p in strays if has_image_suffix(p) and Path(p).is_file() and is_annotated(p)]
     if videos := [] if videos_taken else list(filter(_holds_video, strays)):
-        why = _WHO_TAKES_VIDEO if can_read_video() else NEEDS_EXTRA
+        why = _WHO_TAKES_VIDEO if video.can_read_video() else video.NEEDS_EXTRA
         note(f"Passed over {counted(len(videos), 'video')} ({why}): {first_few(videos)}")
     for noun, paths in (
         ("system folder", system),
@@ -140,7 +124,7 @@ def note_strays(strays: list[str], empty: Sequence[PathLike], videos_taken: bool
 
 def find_images(inputs: PathLike | Iterable[PathLike], *, videos: bool = False) -> list[str]:
     """Files as they are given, and the images in folders, if need be with the videos."""
-    videos_taken = videos and can_read_video()
+    videos_taken = videos and video.can_read_video()
     wanted = _is_image_or_video if videos_taken else is_image
     images: list[str] = []
     strays: list[str] = []
@@ -148,7 +132,7 @@ def find_images(inputs: PathLike | Iterable[PathLike], *, videos: bool = False) 
     for given in as_several(inputs):
         if Path(given).is_dir():
             found = walk_images(given, strays, wanted=wanted)
-        elif not videos and is_video(os.fspath(given)):
+        elif not videos and video.is_video(os.fspath(given)):
             raise InputError(f"{given}: is a video, and {_WHO_TAKES_VIDEO}.")
         else:
             found = [os.fspath(given)]

@@ -159,3 +159,12 @@ def open_picture(source: ImageFile) -> Iterator[Opened]:
             most = MAX_JPEG_PIXELS if isinstance(picture, Jpeg) else MAX_PIXELS
             check_size(name, picture.width * picture.height, most)
         yield Opened(name, file, picture)
+
+
+def begins_as_image(path: PathLike) -> bool:
+    """Whether the content is an image's. One that cannot be read counts, and so gets reported."""
+    try:
+        with open_picture(path):
+            return True
+    except InputError as error:
+        return not isinstance(error, NotAnImageError)

@@ -6,11 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import eigenlens
+from eigenlens import __version__
 from eigenlens._machine import spans, use_jobs
 from eigenlens._messages import InputError, progress
 
@@ -49,21 +52,11 @@ active_runner: ContextVar[Runner] = ContextVar("runner", default=Runner())  # no
 
 
 def _first_unseen(paths: list[str]) -> tuple[str, str | None]:
-    return eigenlens.__version__, next((path for path in paths if not Path(path).exists()), None)
+    """Run on a worker, this gives its release of eigenlens and the first path that it lacks."""
+    return __version__, next((path for path in paths if not Path(path).exists()), None)
 
 
-def _unwrap(box: Any) -> Any:
-    return box.value
-
-
-class _Box:
-    """Keeps Dask from searching a value for tasks."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _run_on_worker(work: Callable[..., Any], shared: Any, item: _Box) -> Any:
+def _run_on_worker(work: Callable[..., Any], shared: Any, item: SimpleNamespace) -> Any:
     with use_jobs(1):  # Dask already runs one task on each core
         return work(shared, *item.value)
 
@@ -83,10 +76,8 @@ class DaskRunner(Runner):
         for worker, answer in self.client.run(_first_unseen, here, on_error="return").items():
             if isinstance(answer, OSError):
                 continue  # it has just died, and will be given no work
-            if isinstance(answer, Exception) or answer[0] != eigenlens.__version__:
-                raise InputError(
-                    f"Install eigenlens {eigenlens.__version__} on the worker {worker}."
-                )
+            if isinstance(answer, Exception) or answer[0] != __version__:
+                raise InputError(f"Install eigenlens {__version__} on the worker {worker}.")
             if answer[1]:
                 raise InputError(
                     f"{answer[1]}: the worker {worker} cannot see this file. Workers read images "
@@ -94,13 +85,13 @@ class DaskRunner(Runner):
                 )
 
     def run(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[Any]:
+        submit = partial(self.client.submit, pure=False)
+        # Dask searches lists and tuples for tasks, so each value travels in a namespace.
         with warnings.catch_warnings():
             # Dask advises scattering a large value, but a scattered value dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            sent = self.client.submit(_unwrap, _Box(shared), pure=False)
-        futures = (
-            self.client.submit(_run_on_worker, work, sent, _Box(i), pure=False) for i in items
-        )
+            sent = submit(attrgetter("value"), SimpleNamespace(value=shared))
+        futures = (submit(_run_on_worker, work, sent, SimpleNamespace(value=i)) for i in items)
         running = deque(islice(futures, 2 * self.slots() + 1))  # bounds the results that wait
         while running:
             result = self._result(running.popleft())
@@ -128,6 +119,18 @@ class DaskRunner(Runner):
         raise error.with_traceback(future.traceback())
 
 
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        install = "pip install 'dask[distributed]'"
+        raise InputError(f"A cluster needs the extra 'dask': {install}") from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: cannot reach a Dask scheduler there ({error}).") from None
+
+
 @contextmanager
 def use_cluster(cluster: Any) -> Iterator[None]:
     """Spread decoding, features and statistics over Dask workers inside a ``with`` block.
@@ -152,21 +155,7 @@ def use_cluster(cluster: Any) -> Iterator[None]:
             try:
                 client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
             except TimeoutError:
-                raise InputError(
-                    "The cluster has no workers. Start some with 'dask worker'."
-                ) from None
+                advice = "Start some with 'dask worker'."
+                raise InputError(f"The cluster has no workers. {advice}") from None
             stack.callback(active_runner.reset, active_runner.set(DaskRunner(client)))
         yield
-
-
-def _connect(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            "A cluster needs the extra 'dask': pip install 'dask[distributed]'"
-        ) from None
-    try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{address}: cannot reach a Dask scheduler there ({error}).") from None

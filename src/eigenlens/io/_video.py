@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from eigenlens._machine import SharedSetting, count_jobs
 from eigenlens._messages import DamagedFileError, InputError, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
-from eigenlens.io._open import MAX_PIXELS, NotAnImageError, open_picture
+from eigenlens.io._open import MAX_PIXELS, begins_as_image
 
 _SUFFIXES = re.compile(
     r"\.(mp4|m[124]v|mov|qt|3g[p2]|mkv|webm|avi|divx|mj?pe?g|m2ts?|vob|vro|tod|wmv|asf|f[l4]v|og[vm]"
@@ -45,10 +45,9 @@ def has_video_suffix(name: str) -> bool:
 
 
 def may_be_video(name: str) -> bool:
-    """Whether the name leaves it open. Asking FFmpeg about every sidecar file takes too long."""
-    return bool(has_video_suffix(name) or _SHARED_SUFFIXES.search(name)) or not _ANY_SUFFIX.search(
-        name
-    )
+    """Whether a video could have this name. Asking FFmpeg about every sidecar file is slow."""
+    has_none = not _ANY_SUFFIX.search(name)
+    return has_none or has_video_suffix(name) or bool(_SHARED_SUFFIXES.search(name))
 
 
 @contextmanager
@@ -62,7 +61,7 @@ def _open(path: str, **options: str) -> Iterator[Any]:
 
 
 def _shown_stream(container: Any) -> Any:
-    """The one that a player would show, if any. An album's cover is no video."""
+    """The video stream that a player would show, if any. An album's cover is no video."""
     from av.stream import Disposition
 
     stream = container.streams.best("video")
@@ -76,19 +75,11 @@ def _demux(container: Any) -> Iterator[Any]:
             return
 
 
-def _is_picture(path: str) -> bool:
-    try:
-        with open_picture(path):
-            return True
-    except InputError as error:
-        return not isinstance(error, NotAnImageError)
-
-
 def is_video(path: str) -> bool:
     """Whether the name or the content says so. A damaged video counts, and so gets reported."""
     if has_image_suffix(path) or has_video_suffix(path) or not Path(path).is_file():
         return has_video_suffix(path)
-    if _is_picture(path):
+    if begins_as_image(path):
         return False
     if not can_read_video():
         return bool(_SHARED_SUFFIXES.search(path))
@@ -127,12 +118,12 @@ def _upright(frame: Any, stream: Any) -> Array:
 def _logging() -> Iterator[None]:
     from av import logging
 
-    with ExitStack() as undo:
-        undo.callback(logging.set_level, logging.get_level())
-        undo.callback(logging.set_skip_repeated, logging.get_skip_repeated())
-        logging.set_level(logging.INFO)
-        logging.set_skip_repeated(False)
-        yield
+    level, skips_repeats = logging.get_level(), logging.get_skip_repeated()
+    logging.set_level(logging.INFO)
+    logging.set_skip_repeated(False)
+    yield
+    logging.set_level(level)
+    logging.set_skip_repeated(skips_repeats)
 
 
 _ffmpeg_log = SharedSetting(_logging)
@@ -147,12 +138,7 @@ def _logged_damage(path: str) -> Iterator[float | None]:
     import av
 
     time, unread = 0.0, _open(path, probesize="32")  # or it reads ahead before the log is on
-    with (
-        suppress(av.FFmpegError),
-        unread as container,
-        _ffmpeg_log,
-        av.logging.Capture() as log,
-    ):
+    with suppress(av.FFmpegError), unread as container, _ffmpeg_log, av.logging.Capture() as log:
         for packet in container.demux():
             name = container.format.name
             mildest = av.logging.INFO if name == "asf" else av.logging.ERROR  # it only remarks
