@@ -7,7 +7,7 @@ import numpy as np
 import eigenlens as el
 from eigenlens._machine import map_parallel
 from eigenlens.faces._detector import TWINS
-from eigenlens.faces._embedding import mark
+from eigenlens.faces._embedding import set_landmarks
 from training import _sets as sets
 from training._cameras import another_camera, in_a_studio
 from training._light import light_maps
@@ -44,7 +44,7 @@ def main_crops(paths):
 def _mean_shape(crops):
     """In sides of the face, from the middle of the crop."""
     side = len(crops[0])
-    points = [mark(crop, np.full(len(TWINS), np.nan)).landmarks for crop in crops[::8]]
+    points = [set_landmarks(crop, np.full(len(TWINS), np.nan)).landmarks for crop in crops[::8]]
     shape = (np.nanmean(points, 0) - side * (0.5 + 0.5j)) / (0.7 * side)
     return (shape - shape[TWINS].conj()) / 2
 

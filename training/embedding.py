@@ -10,7 +10,8 @@ import scipy.linalg
 import eigenlens as el
 from eigenlens._machine import map_parallel, spans
 from eigenlens._weights import weights_file
-from eigenlens.faces._embedding import histograms, mark, patch_components, patches
+from eigenlens.store._retired_faces import FaceDescriptor
+from eigenlens.faces._embedding import histograms, set_landmarks, patch_components, patches
 from training._cameras import loosely_framed
 from training._portraits import portraits
 from training._strangers import fit_population
@@ -32,7 +33,7 @@ def principal_axes(centred, count):
 
 def in_batches(work, crops, shape):
     parts = [crops[part] for part in spans(len(crops), 4)]
-    return map_parallel(lambda p: work([mark(crop, shape) for crop in p]), parts, uses_blas=True)
+    return map_parallel(lambda p: work([set_landmarks(crop, shape) for crop in p]), parts, uses_blas=True)
 
 
 def fit_cell_axes(crops, shape):
@@ -139,7 +140,7 @@ def train_descriptor_check(people, n_blocks=32, count=96):
         lambda i: loosely_framed(people.crops[i], np.random.default_rng([1, i])),
         range(len(people.crops)),
     )
-    values = el.FaceDescriptor().transform(np.array(crops))
+    values = FaceDescriptor().transform(np.array(crops))
     means, axes, rows = fit_patches(values.reshape(len(values), n_blocks, -1), people)
     distilled, unseen = distil(rows, people, count)
     rotation, population = fit_population(unseen, people)

@@ -76,10 +76,11 @@ def main():
     crops = sets.table("fairface/train.csv")
     rows = crops + sets.wide_faces()
     data = el.Dataset(*(np.array([str(row[key]) for row in rows]) for key in ("path", "label")))
-    model = el.recipe("attribute")
+    model, pictures = el.recipe("attribute").set_params(detect__required=True), Pictures.of(data.paths)
     # A model of crops takes tight crops as they are, even in profile, and searches all else.
-    model.fit_intake(Pictures.of(row["path"] for row in crops))
-    reading, every = read_all(model, data, False, model.chain, len(data)), np.arange(len(data))
+    model.fit_sample(pictures[: len(crops)])
+    every = np.arange(len(data))
+    reading = read_all(model, pictures, data.labels, False, model.chain, len(data))
     reading.fit(model.chain, every)
     used = reading.usable(every)
     plain = reading.describe(model, used).collect("Describing")
@@ -87,8 +88,7 @@ def main():
     owners, ages = np.r_[used, found], np.array([row["age"] for row in rows])
     samples = np.r_[plain, small], owners, np.r_[np.zeros(len(used)), smallness]
     fit_confidence(model["classify"], *samples, data.labels[owners], ages[owners])
-    model.facts["training images"] = str(len(used))
-    model.facts |= {"about": ABOUT, "without a face": "no label, even from predict"}
+    model.n_train_, model.facts = len(used), {"about": ABOUT}
     el.save(model, file := weights_file("gender-2"))
     file.chmod(0o644)
     file.with_name(f".{file.name}.lock").unlink(missing_ok=True)

@@ -122,7 +122,7 @@ def _find_copies(contenders: list[_Contender], plan: Plan) -> Array:
     return np.hstack(pairs)
 
 
-@caching_searches()
+@caching_searches
 def evaluate(
     data: Data,
     recipes: Sequence[str | Pipeline] = ("auto",),

@@ -6,9 +6,10 @@ Nothing here imports scikit-learn, which a command that only finds regions need 
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from functools import wraps
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import fit_within, resize
 
+Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
 AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
@@ -70,14 +72,15 @@ def with_sources(
     ]
 
 
-@contextmanager
-def caching_searches() -> Iterator[None]:
+def caching_searches(job: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
     """Spares a job from searching a picture again when it reads that picture again."""
-    token = _searches.set(_searches.get() or {})
-    try:
-        yield
-    finally:
-        _searches.reset(token)
+
+    @wraps(job)
+    def with_cache(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:
+        (context := copy_context()).run(_searches.set, _searches.get() or {})
+        return context.run(job, *arguments, **options)
+
+    return with_cache
 
 
 def cached_search(pixels: Array, settings: Hashable, search: Callable[[], Found]) -> Found:

@@ -263,7 +263,7 @@ class Model(Pipeline):
         reading.fit(self.chain, every, params)
         self.n_train_ = None if self.gallery else len(reading.usable(every))
 
-    @caching_searches()
+    @caching_searches
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`, and just as `train` fits: faulty pictures are left out with a note."""
         self.facts = {}

@@ -125,7 +125,7 @@ class AutoModel(Model):
         model.set_params(**changes).facts["picked because"] = pick.reason
         return model
 
-    @caching_searches()
+    @caching_searches
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         pictures = self.pictures_of(X)
         model = self.build(self.pick(pictures, check_labels(y, len(pictures))))

@@ -15,6 +15,7 @@ from eigenlens.io._read import read_colour
 
 _NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
 _LANDMARK = "#ffd400"
+_FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's has only ASCII
 
 
 def _caption(answer: Answer) -> str:
@@ -24,11 +25,6 @@ def _caption(answer: Answer) -> str:
     return " ".join(str(unnamed if answer.label is None else answer.label).split())
 
 
-def _font_file() -> Path:
-    """Pillow's own font has only ASCII."""
-    return Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-
-
 def write_annotated(path: str, answers: Sequence[Answer], folder: Path) -> None:
     """Draw on an upright copy, without the original's metadata. No file is ever replaced."""
     if is_annotated(path):
@@ -36,7 +32,7 @@ def write_annotated(path: str, answers: Sequence[Answer], folder: Path) -> None:
         return
     picture = read_colour(path)
     draw, unit = ImageDraw.Draw(picture), max(1, round(max(picture.size) / 300))
-    font = ImageFont.truetype(_font_file(), max(12, 9 * unit))
+    font = ImageFont.truetype(_FONT, max(12, 9 * unit))
     for answer in answers:
         x, y, width, height = answer.box or (0, 0, *picture.size)
         text, colour = _caption(answer), _UNNAMED if answer.reason else _NAMED

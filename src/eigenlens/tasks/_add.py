@@ -195,7 +195,7 @@ def _refuse_faulty(model: Model, pictures: Pictures, regions: list[Region]) -> N
             note(f"Check {complaint(name, region)}.")
 
 
-@caching_searches()
+@caching_searches
 def add(
     model: Pipeline,
     label: Any,

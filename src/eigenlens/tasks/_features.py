@@ -108,7 +108,7 @@ def _check_outputs(target: Path, source: Path | None) -> None:
             )
 
 
-@caching_searches()
+@caching_searches
 def _of_images(data: Dataset, blueprint: Blueprint, skip_bad: bool) -> tuple[Index, Stream]:
     pictures, every = Pictures.of(data.paths), np.arange(len(data))
     if isinstance(blueprint.recipe, str):

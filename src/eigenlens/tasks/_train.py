@@ -12,7 +12,7 @@ from eigenlens.model._model import Model
 from eigenlens.recipes._blueprint import Blueprint
 
 
-@caching_searches()
+@caching_searches
 def train(
     data: Data,
     recipe: str | Pipeline = "auto",
