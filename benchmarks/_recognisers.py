@@ -4,7 +4,6 @@ from importlib.util import find_spec
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.pipeline import make_pipeline
 
 import eigenlens as el
 from eigenlens._machine import map_parallel
@@ -39,7 +38,7 @@ class Ours(Recogniser):
 
     def __init__(self, model):
         super().__init__()
-        self.cropper, *self.describers, self.gallery = (step for _, step in model.steps)
+        _, self.cropper, *self.describers, self.gallery = (step for _, step in model.steps)
 
     def describe(self, readers):
         def describe_one(read):
@@ -77,10 +76,5 @@ def recognisers(crops=None):
     """For photos, or for a set of ``crops`` such as "orl/train"."""
     data = el.read_dataset(data_folder() / (crops or "lfw/train"))
     data = data if crops else data.take(np.arange(12))
-    new = el.train(data, "faces")
-    steps = el.FaceCrop(), el.Resize((80, 64)), el.FaceDescriptor(), el.FaceGallery()
-    old = el.train(data, make_pipeline(*steps))
-    return {
-        "`faces`": Ours(new),
-        "Its steps in format 1": Ours(old),
-    } | ({"face_recognition": FaceRecognition()} if find_spec("face_recognition") else {})
+    peer = {"face_recognition": FaceRecognition()} if find_spec("face_recognition") else {}
+    return {"`faces`": Ours(el.train(data, "faces"))} | peer

@@ -150,7 +150,6 @@ def _print_groups(systems):
     groups |= _grouped(photos, (ages.get(row["age"]) for row in rows))
     del groups[None]
     pairs = _true_pairs_by_group(systems["`faces`"])
-    systems = {name: system for name, system in systems.items() if "format 1" not in name}
     columns = [f"{name}: {what}" for what in ("strangers", "known") for name in systems]
     print_header("Named, by group", "Group", "Faces; pairs", *columns)
     for group, members in groups.items():

@@ -115,23 +115,10 @@ def test_a_mirror_changes_no_answer_of_the_retired_step(projected):
     assert np.allclose(
         model.predict_proba(rows * np.repeat([1, -1], 10)), model.predict_proba(rows), atol=1e-5
     )
-    with pytest.raises(el.InputError, match="cannot be fitted"):
+    with pytest.raises(el.InputError, match="no longer be fitted"):
         model.fit(rows, labels)
 
 
 def test_one_sample_a_class():
     rows, labels = blobs((1, 1, 1, 5), 0.05)
     assert el.KernelRidge().fit(rows, labels).score(*blobs((5,) * 4, 0.05, seed=1)) == 1
-
-
-@pytest.mark.parametrize("rate", [0.01, 0.1])
-def test_the_stranger_threshold_keeps_its_rate(rate):
-    rng = np.random.default_rng(0)
-    faces = rng.normal(size=(2060, 1, 120))
-    photos = faces + rng.normal(0, 1.5, (2060, 4, 120))
-    model = el.FaceGallery(false_accept_rate=rate, regularization=1).fit(
-        photos[:60].reshape(240, -1), np.arange(240) // 4
-    )
-    assert (
-        rate / 50 < (model.class_scores(photos[60:, 0]).max(1) >= model.threshold_).mean() <= rate
-    )

@@ -76,7 +76,9 @@ def test_a_dark_picture_from_the_same_camera_stays_dark(tmp_path):
     bright, dark = FORMS["14"](portrait(0)), FORMS["14"](portrait(1)) // 30
     model = el.recipe("eigenfaces").fit([bright, dark], ["day", "night"])
     el.save(model, tmp_path / "m")
-    assert np.array_equal(el.load(tmp_path / "m")[0].transform([dark, bright]), [dark, bright])
+    assert np.array_equal(
+        el.load(tmp_path / "m")["resize"].transform([dark, bright]), [dark, bright]
+    )
 
 
 def test_a_few_bright_pixels_on_black_are_the_picture():
@@ -94,7 +96,7 @@ def test_the_files_of_one_camera_share_a_scale(dtype, gain, tmp_path):
     paths = [tmp_path / f"{index}.tif" for index in range(3)]
     for path, image in zip(paths, images, strict=True):
         tifffile.imwrite(path, image)
-    assert np.array_equal(el.recipe("2dpca")[:1].fit_transform(paths), images)
+    assert np.array_equal(el.recipe("2dpca")[:2].fit_transform(paths), images)
 
 
 def test_one_deeper_file_does_not_set_the_scale():
@@ -111,3 +113,39 @@ def test_an_array_with_bands_is_one_picture(recipe):
         assert model.predict(np.dstack(bands)).tolist() == ["p2"]
     with pytest.raises(el.InputError, match="grey images"):
         el.lbp(probe[..., None])
+
+
+@pytest.mark.parametrize("bits", range(8, 17))
+@pytest.mark.parametrize("trained", [8, 11, 12])
+def test_every_depth_gives_the_same_answers(bits, trained):
+    images, labels = people()
+    model = el.recipe("eigenfaces").fit(
+        scaled(trained, "u2" if trained > 8 else "u1")(images), labels
+    )
+    rng, probes = np.random.default_rng(0), people(takes=[9])[0]
+    expected = [el.identify(model, probe)[0].crop for probe in probes]
+    for probe, crop in zip(probes, expected, strict=True):
+        fine = probe + rng.uniform(-0.5, 0.5, probe.shape)  # as a camera of that depth would see it
+        for deep in scaled(bits, "u2")(fine.clip(0)), probe.astype("u2") << (bits - 8):
+            assert np.abs(el.identify(model, deep)[0].crop - 1.0 * crop).max() <= 2 ** (trained - 7)
+
+
+@pytest.mark.parametrize("bits", range(9, 17))
+def test_a_dark_picture_that_was_widened_stays_dark(bits):
+    dark, step = portrait(0) // 4, el.Resize().fit(people()[0])
+    for picture in dark, np.dstack([dark, dark // 2, dark]):
+        wide, narrow = step.transform([scaled(bits, "u2")(picture), picture]).astype(int)
+        assert np.abs(wide - narrow).max() <= 1
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1e-3, 0), (0.03, 0), (1.5, 0), (9, 0), (1, -128)])
+@pytest.mark.parametrize("trained_on_floats", [False, True])
+def test_a_float_file_and_its_read_image_get_one_answer(gain, offset, trained_on_floats, tmp_path):
+    rng, (images, labels) = np.random.default_rng(0), people()
+    floats = ((images + rng.random(images.shape)) * gain + offset).astype("f4")
+    model = el.recipe("eigenfaces").fit(floats if trained_on_floats else images, labels)
+    for light in (0.3, 1):
+        tifffile.imwrite(path := tmp_path / "probe.tif", floats[9] * light)
+        image, expected = el.read_image(path), model.decision_function([path])
+        assert image.dtype == np.uint16 and isinstance(image.max(), np.uint16)
+        assert np.allclose(model.decision_function([image]), expected, atol=0.01 * -expected.min())

@@ -159,8 +159,8 @@ def test_the_grid_counts_only_in_harsh_light_and_raises_no_score():
 
 
 def test_other_rows_are_refused():
-    with pytest.raises(el.InputError, match="FaceGallery takes any"):
-        el.EmbeddingGallery().fit(np.eye(3), range(3))
+    with pytest.raises(el.InputError, match="FaceEmbedding's 1,024 values"):
+        el.EmbeddingGallery(shipped_statistics=True).fit(np.eye(3), range(3))
 
 
 def test_auto_tells_people_from_traits():

@@ -26,7 +26,7 @@ from eigenlens.store._steps import STEP_NAMES
         "LinearSVM",
         "KernelRidge",
         "LinearRidge",
-        "FaceGallery",
+        "EmbeddingGallery",
     ],
 )
 def test_scikit_learn_checks(name):
@@ -49,7 +49,7 @@ def output(step, images):
     )
 
 
-@pytest.mark.parametrize("name", [name for name in STEP_NAMES if name != "EmbeddingGallery"])
+@pytest.mark.parametrize("name", STEP_NAMES)
 def test_contract(name, tmp_path):
     images, labels = people(range(3))
     images.flags.writeable = False
@@ -67,8 +67,8 @@ def test_contract(name, tmp_path):
     if hasattr(step, "image_shape_"):
         with pytest.raises(ValueError, match="Expected 56 x 46 images, got 46 x 56"):
             output(step, images.transpose(0, 2, 1))
-    with pytest.raises(ValueError, match=r"shape|dim"):
-        output(step, np.zeros((2, 56, 46, 3)))
+    with pytest.raises(ValueError, match=r"shape|dim|got 56 x 46 x 5"):
+        output(step, np.zeros((2, 56, 46, 5)))
 
 
 @pytest.mark.parametrize("name", [*RECIPES, "auto"])
@@ -151,7 +151,7 @@ def test_auto_picks_again_on_other_data(folders, doctest_namespace):
 
 def test_auto_follows_its_latest_settings():
     model = el.recipe().set_params(classify__regularization=0.5, find_faces=True)
-    model.set_params(classify=el.FaceGallery(regularization=0.01))
+    model.set_params(classify=el.EmbeddingGallery(regularization=0.01))
     model.fit([crop_of("admiral", take) for take in range(2)], ["admiral"] * 2)
     assert (model["classify"].regularization, model["detect"].detect) == (0.01, True)
 
@@ -182,5 +182,5 @@ def test_grey_scales_may_differ_between_training_and_answering(name):
 
 def test_signed_images_are_not_clipped():
     images = el.Resize((80, 64)).fit_transform(people(takes=[0])[0])
-    plain, signed = (el.FaceDescriptor().transform(x) for x in (images, images / 127.5 - 1))
+    plain, signed = (el.HarshLight().fit(images).transform(x) for x in (images, images / 127.5 - 1))
     assert (plain * signed).sum(1).min() > 0.9

@@ -2,18 +2,25 @@
 
 import numpy as np
 import pytest
+from format_1 import FittedFaceGallery
+from sklearn.pipeline import make_pipeline
 from support import real_data
 
 import eigenlens as el
 from benchmarks import households
 from benchmarks._galleries import drawn, in_masks, in_sunglasses, loose, people, unseen_fairface
-from benchmarks._recognisers import recognisers
+from benchmarks._recognisers import Ours, recognisers
+from eigenlens.store._retired_faces import FaceDescriptor
 
 
 @pytest.fixture(scope="module")
 def systems():
     real_data("lfw")
-    return list(recognisers().values())[:2]
+    steps = el.Grey(), el.FaceCrop(), el.Resize((80, 64)), FaceDescriptor(), FittedFaceGallery()
+    old = el.train(
+        el.read_dataset(real_data("lfw/train")).take(np.arange(12)), make_pipeline(*steps)
+    )
+    return recognisers()["`faces`"], Ours(old)
 
 
 def test_people_are_named_from_few_photos(systems):

@@ -13,7 +13,7 @@ from PIL import Image
 from support import cli_json, portrait, real_data, write_image
 
 import eigenlens as el
-from eigenlens.io._read import as_grey, read_colour
+from eigenlens.io._read import decode_picture, read_colour
 
 FACE = portrait(1, 7)
 
@@ -272,7 +272,7 @@ def test_only_the_orientation_of_exif_matters(format):
     ):
         picture.save(file := io.BytesIO(), format, exif=exif, quality=95)
         assert np.abs(_read(file.getvalue()) - FACE.astype(int)).mean() < 2.5
-        assert as_grey(Image.open(file)).shape == FACE.shape
+        assert decode_picture(Image.open(file)).size == FACE.shape
         assert read_colour(file).size == (46, 56)
 
 

@@ -6,7 +6,6 @@ import pytest
 import eigenlens as el
 from eigenlens.ops.linalg._nystroem import NormalEquations, solve_with_left_out
 from eigenlens.ops.linalg._ridge import ridge_with_left_out
-from eigenlens.store import _retired_faces as _face_gallery
 
 
 def problem(n_views):
@@ -54,35 +53,6 @@ def test_ridge_on_landmarks(n_views):
         dual = np.linalg.solve(system, weighted @ targets[rest])
         expected = (targets[~rest] - columns[~rest] @ dual).mean(0)
         assert np.allclose(errors[sample], expected, atol=1e-5)
-
-
-def test_the_gallery_as_strangers_and_as_known_people(monkeypatch):
-    rng, labels = np.random.default_rng(0), np.repeat(np.arange(5), [2, 3, 4, 2, 5])
-    rows = (
-        el.FaceGallery()
-        .fit(rng.normal(size=(5, 50))[labels] + rng.normal(size=(16, 50)), labels)
-        .gallery_
-    )
-    seen, calibrate = [], _face_gallery.calibrate_threshold
-    monkeypatch.setattr(
-        _face_gallery, "calibrate_threshold", lambda *a: seen.append(a) or calibrate(*a)
-    )
-    el.FaceGallery().fit(rows, labels)
-    as_strangers, as_known, _ = seen[0]
-
-    def score(probe, kept):
-        return el.FaceGallery().fit(rows[kept], labels[kept]).class_scores(rows[[probe]])[0]
-
-    def scale(person, kept):
-        units = rows[kept] / np.linalg.norm(rows[kept], axis=1, keepdims=True)
-        own = labels[kept] == person
-        return np.sqrt(own @ np.linalg.solve(units @ units.T + 0.05 * np.eye(len(own)), own))
-
-    for photo, person in enumerate(labels):
-        others = np.arange(16) != photo
-        assert as_strangers[photo] == pytest.approx(score(photo, labels != person).max(), abs=1e-5)
-        rescaled = score(photo, others)[person] * scale(person, others) / scale(person, labels >= 0)
-        assert as_known[photo] == pytest.approx(rescaled, abs=1e-5)
 
 
 @pytest.mark.parametrize("n_features", [6, 60], ids=["primal", "dual"])

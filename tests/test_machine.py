@@ -86,5 +86,5 @@ def test_a_step_after_a_projection_is_checked_too(many, contain, monkeypatch):
     contain(VERSION_2)
     monkeypatch.setattr(el.PCA, "fit", None)
     many_times = el.read_dataset(many).take(list(range(1200)) * 4)
-    with pytest.raises(el.InputError, match="Fitting FaceGallery on 4,800 samples of 5 values"):
-        el.train(many_times, make_pipeline(el.Resize(8), el.PCA(5), el.FaceGallery()))
+    with pytest.raises(el.InputError, match="Fitting KernelRidge on 4,800 samples of 5 values"):
+        el.train(many_times, make_pipeline(el.Resize(8), el.PCA(5), el.KernelRidge()))

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,13 @@ def test_imports_point_downward():
                 assert height(module.split(".")[1:]) <= own, (file, module)
             assert own >= LAYERS.index("steps") or not module.startswith("sklearn"), file
             assert module != "cv2"
+
+
+def test_the_route_knows_no_subject():
+    for file in (SOURCE / "model").glob("*.py"):
+        assert not re.search(r"(?<![a-z])(face|people|person|texture)", file.read_text(), re.I), (
+            file
+        )
 
 
 def test_every_public_name_has_an_example():

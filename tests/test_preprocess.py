@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from support import people
+from support import ROOT, people
 
 import eigenlens as el
 from eigenlens.ops.pixels._grey import blur_reach, smooth
 from eigenlens.ops.pixels._views import Surroundings
+from eigenlens.store._retired_faces import FaceDescriptor
 from eigenlens.store._retired_patches import normalise_patches, pool_responses
 
 
@@ -107,10 +108,10 @@ def test_patch_responses_equal_the_reference():
 
 def test_descriptors_and_mirrors():
     images = el.Resize((80, 64)).fit_transform(people()[0][::4])
-    plain, mirrored = (el.FaceDescriptor().transform(x) for x in (images, images[:, :, ::-1]))
+    plain, mirrored = (FaceDescriptor().transform(x) for x in (images, images[:, :, ::-1]))
     assert np.allclose((plain * mirrored).sum(1), 1, atol=1e-3)
     assert np.abs(plain[0] @ plain[1:].T).max() < 0.5
-    step = el.PatchDescriptor().fit(images)
+    step = el.load(ROOT / "tests/models/format-1/attribute.eigenlens")["describe"]
     plain, mirrored = (step.transform(x).reshape(6, 2, -1) for x in (images, images[:, :, ::-1]))
     assert np.allclose(plain, mirrored * [[1], [-1]], atol=1e-3)
 

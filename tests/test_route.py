@@ -16,6 +16,10 @@ from sklearn.svm import SVC
 from support import RECIPES, cli, cli_json, people, portrait, real_data, write_image, write_people
 
 import eigenlens as el
+from eigenlens._answer import Box
+from eigenlens.model._finder import Finder
+from eigenlens.model._intake import Region
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.steps._base import ImageStep
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
@@ -212,7 +216,7 @@ def test_a_plain_pipeline_loads_as_one(real, tmp_path):
 def test_fit_takes_parameters_and_a_cache(tmp_path):
     images, labels = people()
     images[0], sources = 0, [f"{index}.png" for index in range(24)]
-    steps = [*el.recipe("faces").steps[:-1], ("pca", el.PCA(9)), ("classify", el.FaceGallery())]
+    steps = [*el.recipe("faces").steps[:-1], ("pca", el.PCA(9)), ("classify", el.NearestNeighbor())]
     cached = el.recipe("faces").set_params(steps=steps, memory=str(tmp_path))
     assert cached.fit(images, labels, classify__sources=sources).score(*people(takes=[7])) == 1
     nested = el.recipe("faces").set_params(steps=[("rest", Pipeline(el.recipe("faces").steps))])
@@ -250,3 +254,36 @@ def test_a_step_that_says_it_learns_nothing_keeps_its_weights(folders):
     own = make_pipeline(el.TwoDPCA(5), step, el.NearestNeighbor())
     (result,) = el.evaluate(folders / "train", [own], split=el.Split(count=2))
     assert result.accuracy.value == 1 and np.array_equal(result.model[1].weights_, step.weights_)
+
+
+class Quarters(Finder):
+    noun = "quarter"
+
+    def find(self, image, *, only=None, **_):
+        picture = Picture.of(image)
+        height, width = (side // 2 for side in picture.size)
+        boxes = [Box(x, y, width, height) for y in (0, height) for x in (0, width)]
+        parts = [picture.pixels[y : y + height, x : x + width] for x, y, *_ in boxes]
+        regions = [Region(Picture.of(p), b, n_found=4) for p, b in zip(parts, boxes, strict=True)]
+        return [r for i, r in enumerate(regions) if only in (None, i) and r.crop.any()]
+
+
+class Brightness(el.NearestNeighbor):
+    def answer(self, X, top, pictures=None):
+        return [el.Answer("lit", score=x.max().item(), boxes=[Box(0, 0, 1, 1)], map=x) for x in X]
+
+
+def test_another_subject_brings_its_own_finder_and_head(folders):
+    model = el.train(folders / "train", make_pipeline(Quarters(), Brightness()))
+    answers = el.identify(model, picture := portrait(0))
+    assert [answer.box[:2] for answer in answers] == [(0, 0), (23, 0), (0, 28), (23, 28)]
+    assert np.array_equal(answers[3].map, picture[28:, 23:])
+    assert answers[3].to_json()["boxes"] == [[0, 0, 1, 1]]
+    assert answers[3].to_json()["score"] == picture[28:, 23:].max()
+    assert el.identify(model, 0 * picture)[0].reason == "no quarter"
+
+
+def test_no_answer_hangs_on_the_sentences_about_a_model():
+    model, blank = el.load("builtin:gender"), np.zeros((99, 99), np.uint8)
+    model.facts.clear()
+    assert model.predict([blank]).tolist() == [None]

@@ -209,6 +209,6 @@ def test_a_group_photo_with_nothing_to_match_is_pointed_out(notes):
 def test_training_finds_the_faces_of_a_group_photo_once(tmp_path):
     write_image(tmp_path / "ann/alone.png", photo_of("astronaut", 0))
     write_image(tmp_path / "ann/two.png", photo([(50, 50, 300), (500, 300, 220)]))
-    with patch("eigenlens.faces._finder.find_places", wraps=find_places) as search:
+    with patch("eigenlens.faces._detector.find_places", wraps=find_places) as search:
         el.train(tmp_path, "faces", detect=True)
     assert search.call_count == 2

@@ -63,7 +63,7 @@ def test_masks_and_nested_settings_are_kept(tmp_path):
         el.LDA(),
         el.LinearSVM(),
         el.KernelRidge(n_landmarks=9),
-        el.FaceGallery(),
+        el.EmbeddingGallery(),
     ],
     ids=str,
 )
@@ -293,12 +293,14 @@ def test_a_shortened_path_never_stands_for_another_file(folders, tmp_path, monke
 def test_every_step_that_learns_says_what_it_keeps():
     page = (ROOT / "docs/limits.md").read_text()
     for step in (getattr(el, name) for name in STEP_NAMES):
-        assert bool(step.keeps) == (step.learns and step not in (el.FaceCrop, el.Resize)), step
+        assert bool(step.keeps) == (
+            step.learns and step not in (el.FaceCrop, el.Resize, el.HarshLight)
+        ), step
         assert f"`{step.__name__}`" in page or not step.learns
 
 
-def test_removal_points_out_a_descriptor_that_learned(notes):
-    model = make_pipeline(el.PatchDescriptor(), el.NearestNeighbor()).fit(*people(range(2)))
+def test_removal_points_out_a_step_that_learned(notes):
+    model = make_pipeline(el.PCA(), el.NearestNeighbor()).fit(*people(range(2)))
     el.remove(model, "p0")
-    assert "'patchdescriptor' was learned" in notes.text
-    assert "5 x 5 pixels" in el.summarize(model)["contents"]
+    assert "'pca' was learned" in notes.text
+    assert "traces of removed people" in el.summarize(model)["contents"]

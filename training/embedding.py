@@ -7,11 +7,10 @@ import numpy as np
 import safetensors.numpy
 import scipy.linalg
 
-import eigenlens as el
 from eigenlens._machine import map_parallel, spans
 from eigenlens._weights import weights_file
+from eigenlens.faces._embedding import histograms, patch_components, patches, set_landmarks
 from eigenlens.store._retired_faces import FaceDescriptor
-from eigenlens.faces._embedding import histograms, set_landmarks, patch_components, patches
 from training._cameras import loosely_framed
 from training._portraits import portraits
 from training._strangers import fit_population
@@ -33,7 +32,9 @@ def principal_axes(centred, count):
 
 def in_batches(work, crops, shape):
     parts = [crops[part] for part in spans(len(crops), 4)]
-    return map_parallel(lambda p: work([set_landmarks(crop, shape) for crop in p]), parts, uses_blas=True)
+    return map_parallel(
+        lambda p: work([set_landmarks(crop, shape) for crop in p]), parts, uses_blas=True
+    )
 
 
 def fit_cell_axes(crops, shape):

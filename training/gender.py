@@ -76,7 +76,10 @@ def main():
     crops = sets.table("fairface/train.csv")
     rows = crops + sets.wide_faces()
     data = el.Dataset(*(np.array([str(row[key]) for row in rows]) for key in ("path", "label")))
-    model, pictures = el.recipe("attribute").set_params(detect__required=True), Pictures.of(data.paths)
+    model, pictures = (
+        el.recipe("attribute").set_params(detect__required=True),
+        Pictures.of(data.paths),
+    )
     # A model of crops takes tight crops as they are, even in profile, and searches all else.
     model.fit_sample(pictures[: len(crops)])
     every = np.arange(len(data))

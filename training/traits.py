@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import eigenlens as el
 from eigenlens._machine import map_parallel
-from eigenlens.faces._embedding import set_landmarks, projection
+from eigenlens.faces._embedding import embedding_weights, set_landmarks
 from training import _sets as sets
 from training._cameras import cut_tightly
 from training._portraits import main_crops
@@ -23,7 +23,7 @@ _RANGES = np.array([[0, 0.5], [0, 1], [0.35, 1], [0.1, 1]])
 
 
 def frontality(crop):
-    points = set_landmarks(crop, projection().mean_shape).landmarks
+    points = set_landmarks(crop, embedding_weights().mean_shape).landmarks
     across = points[20:24].mean() - points[3:7].mean()
     return np.exp(-abs(((points[36] - points[:34].mean()) / across).real) / _HALF_TURNED)
 

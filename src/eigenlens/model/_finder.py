@@ -1,4 +1,4 @@
-"""The step through which a subject, such as faces, says where its regions are."""
+"""The step through which a subject says where its regions are."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar

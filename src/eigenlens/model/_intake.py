@@ -4,11 +4,10 @@ Nothing here imports scikit-learn, which a command that only finds regions need 
 """
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar, copy_context
-from functools import wraps
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np

@@ -14,7 +14,7 @@ import numpy as np
 
 from eigenlens._files import PathLike, unused_path, write_atomically
 from eigenlens._machine import map_parallel
-from eigenlens._messages import InputError, counted, progress
+from eigenlens._messages import InputError, MissingFileError, counted, first_few, progress
 from eigenlens.faces._subjects import choose_faces
 from eigenlens.io._file_names import with_face_number
 from eigenlens.io._find import is_clutter_name
@@ -106,6 +106,8 @@ def write_albums(faces: Sequence[SortedFace], folder: PathLike) -> Path:
     'index.html'
     """
     check_album_folder(folder)
+    if gone := [face.path for face in faces if face.box and not Path(face.path).is_file()]:
+        raise MissingFileError(f"Albums are made of files, and {first_few(gone)} is none.")
     (root := Path(folder)).mkdir(parents=True, exist_ok=True)
     by_photo, groups = defaultdict(list), defaultdict(list)
     for face in (face for face in faces if face.box):
