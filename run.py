@@ -5,24 +5,32 @@ python run.py test [pytest options]
 """
 
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[test]", ["pytest"])}
 
 
+def interpreter():
+    """The Python that every dependency has a build for, or else this one if it is no older."""
+    wanted = (ROOT / ".python-version").read_text().strip()
+    if found := shutil.which(f"python{wanted}"):
+        return found
+    if sys.version_info < tuple(map(int, wanted.split("."))):
+        sys.exit(f"eigenlens needs Python {wanted}.")
+    return sys.executable
+
+
 def main():
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("eigenlens needs Python 3.11 or later.")
     requirement, module = TASKS[sys.argv[1]]
     scripts = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
     if not any(scripts.glob("pip*")):
-        venv.create(scripts.parent, with_pip=True)
+        subprocess.check_call([interpreter(), "-m", "venv", scripts.parent], cwd=ROOT)
     print(f"Installing into {scripts.parent} ...", file=sys.stderr)
     for command in (
         ["pip", "install", "--quiet", "--editable", requirement],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenlens.steps.heads._gallery import Gallery
-from eigenlens.store._retired_faces import FaceGallery
+from eigenlens.store._retired import FaceGallery
 
 
 def _calibration(inverse, dual, people, energies):

@@ -4,7 +4,7 @@ import pytest
 from sklearn.svm import LinearSVC
 
 import eigenlens as el
-from eigenlens.store._retired_patches import MirroredKernelRidge
+from eigenlens.store._retired import MirroredKernelRidge
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "chi2", "columns"])

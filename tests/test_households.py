@@ -10,7 +10,7 @@ import eigenlens as el
 from benchmarks import households
 from benchmarks._galleries import drawn, in_masks, in_sunglasses, loose, people, unseen_fairface
 from benchmarks._recognisers import Ours, recognisers
-from eigenlens.store._retired_faces import FaceDescriptor
+from eigenlens.store._retired import FaceDescriptor
 
 
 @pytest.fixture(scope="module")

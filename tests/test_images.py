@@ -197,10 +197,10 @@ def test_the_widest_integers_do_not_wrap():
     assert np.array_equal(_read(_tiff(FACE.astype("u4") * 0x01010101)), FACE.astype("u2") * 257)
 
 
-def test_a_fourth_band_is_transparency_only_if_it_is_a_mask(model_file):
+def test_a_fourth_band_is_transparency_only_where_it_is_declared():
     near_infrared = np.dstack([FACE] * 3 + [FACE[::-1] // 4])
-    assert np.array_equal(_read(_tiff(near_infrared)), FACE)
-    assert el.identify(el.load(model_file), near_infrared)[0].label == "p1"
+    assert np.array_equal(_read(_tiff(near_infrared, extrasamples=["unspecified"])), FACE)
+    assert _read(_tiff(near_infrared, extrasamples=["unassalpha"])).min() > 200
     shown = np.tri(*FACE.shape, dtype=bool)
     masked = np.dstack([FACE] * 3 + [shown.astype("u1") * 255])
     assert np.array_equal(_read(_tiff(masked)), np.where(shown, FACE, 255))

@@ -29,8 +29,8 @@ LAYERS = [
     "store",
     "tasks",
     "evaluation",
-    "report",
     "plots",
+    "report",
     "web",
     "cli",
 ]

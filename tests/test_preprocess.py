@@ -9,8 +9,7 @@ from support import ROOT, people
 import eigenlens as el
 from eigenlens.ops.pixels._grey import blur_reach, smooth
 from eigenlens.ops.pixels._views import Surroundings
-from eigenlens.store._retired_faces import FaceDescriptor
-from eigenlens.store._retired_patches import normalise_patches, pool_responses
+from eigenlens.store._retired import FaceDescriptor, pooled_responses
 
 
 def test_equalisation_equals_opencv():
@@ -100,9 +99,7 @@ def test_patch_responses_equal_the_reference():
         rng.normal(0, 50, (16, 13)).astype("f4"),
         rng.normal(0, 0.4, (25, 256)).astype("f4"),
     )
-    patches, pooled = np.empty((12, 9, 25), "f4"), np.zeros((4, 3, 512), "f4")
-    normalise_patches(image, patches)
-    pool_responses(patches, filters.ravel(), 3, pooled)
+    pooled = pooled_responses(image, filters, 3)
     assert np.allclose(pooled, naive.pooled_responses(image, filters, 3), atol=1e-4)
 
 

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from support import RECIPES, ROOT, people, portrait, write_image
 
 import eigenlens as el
-from eigenlens._paths import without_roots
+from eigenlens._files import without_roots
 from eigenlens._weights import WEIGHTS
 from eigenlens.store._file import FORMAT_VERSION, checksum
 from eigenlens.store._steps import STEP_NAMES

@@ -10,7 +10,7 @@ import scipy.linalg
 from eigenlens._machine import map_parallel, spans
 from eigenlens._weights import weights_file
 from eigenlens.faces._embedding import histograms, patch_components, patches, set_landmarks
-from eigenlens.store._retired_faces import FaceDescriptor
+from eigenlens.store._retired import FaceDescriptor
 from training._cameras import loosely_framed
 from training._portraits import portraits
 from training._strangers import fit_population

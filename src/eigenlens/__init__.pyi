@@ -30,8 +30,8 @@ from .ops.patterns._lbp import lbp as lbp
 from .ops.patterns._variants import clbp as clbp
 from .ops.patterns._variants import local_variance as local_variance
 from .ops.patterns._variants import ltp as ltp
+from .recipes._blueprint import use_device as use_device
 from .recipes._recipes import recipe as recipe
-from .recipes._settings import use_device as use_device
 from .report._albums import write_albums as write_albums
 from .report._page import write_report as write_report
 from .steps._features import LBPHistogram as LBPHistogram

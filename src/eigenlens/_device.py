@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from functools import cache, partial, wraps
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from eigenlens._machine import map_parallel, spans
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice
 from eigenlens._types import Array
-
-Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device and for managed memory
 _in_use: ContextVar[str] = ContextVar("device", default="cpu")
@@ -82,7 +79,7 @@ def _call_on(device: str, work: Callable[..., Any], /, *arguments: Any, **option
         _in_use.reset(token)
 
 
-def may_use_gpu(work: Function) -> Function:
+def may_use_gpu[Function: Callable[..., Any]](work: Function) -> Function:
     """Check and set the device in use during a call, and say so if a card's memory runs out.
 
     It is the card that an argument is on, if any. Otherwise it is the function's ``device``
@@ -99,12 +96,14 @@ def may_use_gpu(work: Function) -> Function:
     return cast(Function, on_its_device)
 
 
-def bind_device(work: Callable[..., Result]) -> Callable[..., Result]:
+def bind_device[Result](work: Callable[..., Result]) -> Callable[..., Result]:
     """``work``, tied to the device now in use, for Dask to call later or in another process."""
     return partial(_call_on, _in_use.get(), work)
 
 
-def on_gpu_call(replacement: Callable[..., Any]) -> Callable[[Function], Function]:
+def on_gpu_call[Function: Callable[..., Any]](
+    replacement: Callable[..., Any],
+) -> Callable[[Function], Function]:
     """Decorate a function, so that ``replacement`` runs if the first argument is on a GPU."""
 
     def decorate(work: Function) -> Function:
@@ -155,7 +154,7 @@ def like(array: Any, other: Any) -> Any:
     return cupy().asarray(array) if is_on_gpu(other) else to_host(array)
 
 
-def run_on_device(work: Callable[..., Result], *arguments: Any) -> Result:
+def run_on_device[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     """Call array code with its arrays on the device in use, and bring the result to the host."""
     if not gpu_in_use():
         return work(*arguments)
@@ -177,7 +176,9 @@ def fits_on_device(rows: Array) -> bool:
     return is_on_gpu(rows) or len(rows) <= rows_that_fit(4 * rows.shape[1])
 
 
-def map_parts(work: Callable[[Array], Result], array: Array, cpu_length: int) -> list[Result]:
+def map_parts[Result](
+    work: Callable[[Array], Result], array: Array, cpu_length: int
+) -> list[Result]:
     """Call ``work`` on parts of an array: short ones on our threads, or long ones for a GPU."""
     if gpu_in_use():
         return [work(array[part]) for part in spans(len(array), rows_that_fit(8 * array[0].size))]

@@ -1,25 +1,28 @@
-"""Writes a file whole or not at all."""
+"""Writes a file whole or not at all, and names files without giving away where they were."""
 
+import hashlib
 import os
 import secrets
 import shutil
 import signal
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from itertools import count
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from eigenlens._messages import InputError, MissingFileError, note
+from eigenlens._messages import InputError, MissingFileError, distinct_names, note
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _LONGEST_NAME = 255  # bytes
+_KEPT_PARTS = 3  # the set, the label and the file
 
 
 def as_several(given: Any) -> list[Any]:
@@ -29,11 +32,8 @@ def as_several(given: Any) -> list[Any]:
 
 
 def file_error(path: object, error: OSError) -> InputError:
-    kind = (
-        MissingFileError
-        if isinstance(error, FileNotFoundError | NotADirectoryError)
-        else InputError
-    )
+    is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+    kind = MissingFileError if is_missing else InputError
     return kind(f"{path}: {error.strerror or error}.")
 
 
@@ -77,7 +77,7 @@ def check_writable(path: PathLike) -> None:
         raise InputError(f"{path}: is read-only, so it was left alone.")
 
 
-def lock_for(path: PathLike) -> "BaseFileLock":
+def lock_for(path: PathLike) -> BaseFileLock:
     """The lock on replacing a file: an empty hidden one beside it. A thread may take it twice."""
     from filelock import FileLock
 
@@ -147,3 +147,49 @@ def write_atomically(path: PathLike, *, keep_access: bool = False) -> Iterator[B
             raise file_error(path, error) from None
         finally:
             partial.unlink(missing_ok=True)
+
+
+class Shortened(str):
+    """The end of an absolute path. ``place`` still tells its file from others that end alike."""
+
+    place: str
+
+    @classmethod
+    def of(cls, name: str, place: str) -> Shortened:
+        shortened = cls(name)
+        shortened.place = place
+        return shortened
+
+
+def place_of(path: str) -> str:
+    """A digest of where a file is, however its path is written."""
+    whole = path if "\0" in path else os.path.realpath(path)
+    return hashlib.sha256(whole.encode(errors="surrogatepass")).hexdigest()[:12]
+
+
+@cache
+def _home() -> tuple[str, ...]:
+    return PureWindowsPath(os.path.expanduser("~")).parts  # noqa: PTH111  (Path.home can raise)
+
+
+def is_absolute(name: str) -> bool:
+    """Whether the path is absolute on any system, since a model may come from another."""
+    return name.startswith(("/", "\\")) or name[1:3] in (":\\", ":/")
+
+
+def _ends(path: str) -> list[str]:
+    """Ever longer endings of the path, up to all that follows the home folder or the root."""
+    parts, home = PureWindowsPath(path).parts, _home()
+    parts = parts[len(home) if parts[: len(home)] == home else 1 :]
+    return ["/".join(parts[start:]) for start in range(max(len(parts) - _KEPT_PARTS, 0), -1, -1)]
+
+
+def without_roots(names: Sequence[str]) -> list[str]:
+    """Cut each absolute path to its last three parts, or more where two would become one."""
+    taken, short = {name for name in names if not is_absolute(name)}, {}
+    for path in filter(is_absolute, dict.fromkeys(names)):
+        free = next((end for end in _ends(path) if end not in taken), None)
+        name = free or distinct_names(_ends(path)[-1:], list(taken))[0]
+        short[path] = Shortened.of(name, place_of(path))
+        taken.add(name)
+    return [short.get(name, name) for name in names]

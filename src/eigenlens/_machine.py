@@ -9,15 +9,13 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from eigenlens._messages import InputError, SettingError
 from eigenlens._settings import is_whole
 
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system takes longer than a small job does
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _job_limit: ContextVar[int | None] = ContextVar("job_limit", default=None)
 
@@ -130,7 +128,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(256, thread_name_prefix="eigenlens")
 
 
-def map_parallel(
+def map_parallel[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     n_jobs: int | None = None,
@@ -163,7 +161,7 @@ def map_parallel(
     return results
 
 
-def run_serially(work: Callable[..., Result], *arguments: Any) -> Result:
+def run_serially[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     """Call ``work`` without our threads, for a caller that has its own."""
     with limit_threads(1):
         return work(*arguments)

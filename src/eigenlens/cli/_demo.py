@@ -41,7 +41,7 @@ def _show_portraits(root: Path) -> None:
         print_answer(answer, model.head.score_kind)
 
 
-def demo(jobs: options.Jobs = None) -> None:
+def demo(jobs: int | None = options.JOBS) -> None:
     """Recognise, train and evaluate on real images that come with our dependencies."""
     with running(jobs) as reporter:
         from eigenlens.evaluation._tables import comparison, overview

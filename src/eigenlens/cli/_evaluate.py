@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import BadParameter, Option
 
@@ -23,7 +23,7 @@ def _counts(given: list[str]) -> list[int]:
     return list(map(int, texts))
 
 
-def _print_results(results: Sequence["el.Evaluation"], form: str) -> None:
+def _print_results(results: Sequence[el.Evaluation], form: str) -> None:
     from eigenlens.evaluation import _tables as tables
 
     if form == "json":
@@ -41,7 +41,7 @@ def _print_results(results: Sequence["el.Evaluation"], form: str) -> None:
         _print_comparison(results)
 
 
-def _print_comparison(results: Sequence["el.Evaluation"]) -> None:
+def _print_comparison(results: Sequence[el.Evaluation]) -> None:
     from eigenlens.evaluation import _tables as tables
 
     print(printable(tables.overview(results)), end="\n\n")
@@ -59,61 +59,50 @@ def _print_comparison(results: Sequence["el.Evaluation"]) -> None:
 
 
 def evaluate(
-    data: options.Data,
-    test: Annotated[
-        Path | None, Option(metavar="DATA", readable=False, help="Train on DATA, and test on this.")
-    ] = None,
-    label: options.LabelColumn = None,
-    label_pattern: options.LabelPattern = None,
-    folds: Annotated[
-        int | None, Option(min=2, metavar="K", help="Stratified folds. The default, with 5.")
-    ] = None,
-    splits: Annotated[
-        int | None, Option(min=1, metavar="N", help="Repeated random splits.")
-    ] = None,
-    test_share: Annotated[
-        float | None, Option(metavar="SHARE", help="What each of --splits tests. Normally 0.5.")
-    ] = None,
-    first: Annotated[
-        list[str] | None,
-        Option(metavar="K", help="Train on each label's first K images. Sweep with 1,3,5 or 1..5."),
-    ] = None,
-    leave_one_out: Annotated[
-        bool, Option("--leave-one-out", help="Test each image or group in turn.")
-    ] = False,
-    seed: Annotated[int, Option(min=0, metavar="N", help="For folds and random splits.")] = 0,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep images that share this on one side.")
-    ] = None,
-    by: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Report each value of this column.")
-    ] = None,
-    strangers: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Photos of people not in DATA.")
-    ] = None,
-    recipe: Annotated[
-        list[str] | None, Option(metavar="NAME", help=f"{options.RECIPE_HELP} Repeat to compare.")
-    ] = None,
-    model: options.SavedModel = None,
-    settings: Annotated[
-        list[str] | None,
-        Option(
-            "--set",
-            metavar="STEP.PARAM=VALUE",
-            help="Change a parameter. To sweep one, repeat it, or give a range such as 1..10.",
-        ),
-    ] = None,
-    detect: options.Detect = None,
-    min_face: options.MinFace = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Write an HTML report with pictures.")
-    ] = None,
-    as_json: options.Json = False,
-    as_csv: options.Csv = False,
-    skip_bad: options.SkipBad = False,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
-    device: options.Device = "cpu",
+    data: Path = options.DATA,
+    test: Path | None = Option(
+        None, metavar="DATA", readable=False, help="Train on DATA, and test on this."
+    ),
+    label: str | None = options.LABEL_COLUMN,
+    label_pattern: str | None = options.LABEL_PATTERN,
+    folds: int | None = Option(
+        None, min=2, metavar="K", help="Stratified folds. The default, with 5."
+    ),
+    splits: int | None = Option(None, min=1, metavar="N", help="Repeated random splits."),
+    test_share: float | None = Option(
+        None, metavar="SHARE", help="What each of --splits tests. Normally 0.5."
+    ),
+    first: list[str] | None = Option(
+        None, metavar="K", help="Train on each label's first K images. Sweep with 1,3,5 or 1..5."
+    ),
+    leave_one_out: bool = Option(
+        False, "--leave-one-out", help="Test each image or group in turn."
+    ),
+    seed: int = Option(0, min=0, metavar="N", help="For folds and random splits."),
+    group: str | None = Option(
+        None, metavar="COLUMN", help="Keep images that share this on one side."
+    ),
+    by: list[str] | None = Option(None, metavar="COLUMN", help="Report each value of this column."),
+    strangers: Path | None = Option(None, metavar="FOLDER", help="Photos of people not in DATA."),
+    recipe: list[str] | None = Option(
+        None, metavar="NAME", help=f"{options.RECIPE_HELP} Repeat to compare."
+    ),
+    model: Path | None = options.SAVED_MODEL,
+    settings: list[str] | None = Option(
+        None,
+        "--set",
+        metavar="STEP.PARAM=VALUE",
+        help="Change a parameter. To sweep one, repeat it, or give a range such as 1..10.",
+    ),
+    detect: bool | None = options.DETECT,
+    min_face: int | None = options.MIN_FACE,
+    report: Path | None = Option(None, metavar="FILE", help="Write an HTML report with pictures."),
+    as_json: bool = options.JSON,
+    as_csv: bool = options.CSV,
+    skip_bad: bool = options.SKIP_BAD,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
+    device: str = options.DEVICE,
 ) -> None:
     """Measure recipes, or a saved model, on images that they were not trained on."""
     protocols = {"--test": test, "--folds": folds, "--splits": splits, "--first": first}

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -13,29 +12,23 @@ from eigenlens._messages import counted, first_few
 from eigenlens.cli import _options as options
 from eigenlens.cli._console import print_csv, print_json, printable, running
 
-if TYPE_CHECKING:
-    from eigenlens import Verification
-
-Photo = Annotated[str, Argument(metavar="IMAGE", help="A photo with a face.")]
-if TYPE_CHECKING:
-    from eigenlens import SortedFace
+_PHOTO = Argument(metavar="IMAGE", help="A photo with a face.")
 
 
-def verdict(result: "Verification") -> str:
+def verdict(result: el.Verification) -> str:
     said = "The same person" if result.same else "Not the same person"
     return f"{said}  (similarity {result.score:.3f}; threshold {result.threshold:.3f})"
 
 
 def verify(
-    photo: Photo,
-    other: Photo,
-    false_accept_rate: Annotated[
-        float,
-        Option(metavar="RATE", help="The share of different people that may be called the same."),
-    ] = 0.01,
-    min_face: options.MinFace = None,
-    as_json: options.Json = False,
-    jobs: options.Jobs = None,
+    photo: str = _PHOTO,
+    other: str = _PHOTO,
+    false_accept_rate: float = Option(
+        0.01, metavar="RATE", help="The share of different people that may be called the same."
+    ),
+    min_face: int | None = options.MIN_FACE,
+    as_json: bool = options.JSON,
+    jobs: int | None = options.JOBS,
 ) -> None:
     """Say whether two photos show the same person. No model is needed."""
     with running(jobs) as reporter:
@@ -47,7 +40,7 @@ def verify(
             print(verdict(result))
 
 
-def _print_groups(faces: Sequence["SortedFace"]) -> None:
+def _print_groups(faces: Sequence[el.SortedFace]) -> None:
     paths = defaultdict(list)
     for face in faces:
         paths[face.group, face.reason].append(face.path)
@@ -58,25 +51,22 @@ def _print_groups(faces: Sequence["SortedFace"]) -> None:
 
 
 def sort(
-    inputs: options.Inputs,
-    model: Annotated[
-        Path | None,
-        Option("--model", metavar="MODEL", readable=False, help="Name the people that it knows."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FOLDER",
-            help="A new folder for copies of each person's photos, and a contact sheet.",
-        ),
-    ] = None,
-    min_face: options.MinFace = None,
-    as_json: options.Json = False,
-    as_csv: options.Csv = False,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
+    inputs: list[str] = options.INPUTS,
+    model: Path | None = Option(
+        None, "--model", metavar="MODEL", readable=False, help="Name the people that it knows."
+    ),
+    output: Path | None = Option(
+        None,
+        "--output",
+        "-o",
+        metavar="FOLDER",
+        help="A new folder for copies of each person's photos, and a contact sheet.",
+    ),
+    min_face: int | None = options.MIN_FACE,
+    as_json: bool = options.JSON,
+    as_csv: bool = options.CSV,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
 ) -> None:
     """Group the faces in a pile of photos by person. No photo is moved or changed."""
     form = options.output_form(as_json, as_csv)

@@ -3,7 +3,7 @@
 import ast
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import Argument, BadParameter, Option
 
@@ -14,86 +14,58 @@ RECIPE_HELP = (
     "eigenfaces, fisherfaces, kernel-pca or lbph."
 )
 
-Data = Annotated[
-    Path,
-    Argument(
-        metavar="DATA",
-        readable=False,
-        help="A folder with a subfolder or a photo for each label, or a CSV of paths and labels.",
-    ),
-]
-LabelColumn = Annotated[
-    str | None,
-    Option("--label", metavar="COLUMN", help="The label file's column that gives the labels."),
-]
-LabelPattern = Annotated[
-    str | None,
-    Option(metavar="REGEX", help="Take labels from file names: the first group, or the match."),
-]
-Model = Annotated[
-    Path,
-    Argument(metavar="MODEL", readable=False, help="A file that 'train' wrote, or builtin:gender."),
-]
-Inputs = Annotated[
-    list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of them.")
-]
-Media = Annotated[
-    list[str],
-    Argument(metavar="IMAGE_OR_FOLDER...", help="Images, folders of them, or video files."),
-]
-Every = Annotated[float, Option(metavar="SECONDS", help="How often to look at a video.")]
-Label = Annotated[str, Argument(metavar="LABEL", help="The person's name.")]
-Recipe = Annotated[str, Option(metavar="NAME", help=RECIPE_HELP)]
-SavedModel = Annotated[
-    Path | None,
-    Option("--model", metavar="MODEL", readable=False, help="Use this saved model, not a recipe."),
-]
-Settings = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="STEP.PARAM=VALUE",
-        help="Change a parameter; 'info' lists them. Repeatable.",
-    ),
-]
-Detect = Annotated[
-    bool | None,
-    Option(
-        "--detect/--no-detect", help="Look for a face in each image. By default a sample decides."
-    ),
-]
-SkipBad = Annotated[
-    bool, Option("--skip-bad", help="Leave out unreadable images instead of stopping.")
-]
-FalseAcceptRate = Annotated[
-    float | None,
-    Option(
-        metavar="RATE",
-        help="For 'faces': the share of strangers that may get a name. Normally 0.01.",
-    ),
-]
-MinFace = Annotated[
-    int | None,
-    Option(
-        min=12,
-        max=100_000,
-        metavar="PIXELS",
-        help="The smallest face to look for. Normally 24, or 1/64 of the short side.",
-    ),
-]
-Annotate = Annotated[
-    Path | None,
-    Option(metavar="FOLDER", help="Write copies here, with boxes and landmarks drawn on."),
-]
-Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
-Jobs = Annotated[
-    int | None, Option(metavar="N", help="Threads to use. By default, one for each core.")
-]
-Cluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")
-]
-Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the heavy steps run.")]
+DATA = Argument(
+    metavar="DATA",
+    readable=False,
+    help="A folder with a subfolder or a photo for each label, or a CSV of paths and labels.",
+)
+LABEL_COLUMN = Option(
+    None, "--label", metavar="COLUMN", help="The label file's column that gives the labels."
+)
+LABEL_PATTERN = Option(
+    None, metavar="REGEX", help="Take labels from file names: the first group, or the match."
+)
+MODEL = Argument(
+    metavar="MODEL", readable=False, help="A file that 'train' wrote, or builtin:gender."
+)
+INPUTS = Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of them.")
+MEDIA = Argument(metavar="IMAGE_OR_FOLDER...", help="Images, folders of them, or video files.")
+EVERY = Option(0.5, metavar="SECONDS", help="How often to look at a video.")
+LABEL = Argument(metavar="LABEL", help="The person's name.")
+RECIPE = Option("auto", metavar="NAME", help=RECIPE_HELP)
+SAVED_MODEL = Option(
+    None, "--model", metavar="MODEL", readable=False, help="Use this saved model, not a recipe."
+)
+SETTINGS = Option(
+    None,
+    "--set",
+    metavar="STEP.PARAM=VALUE",
+    help="Change a parameter; 'info' lists them. Repeatable.",
+)
+DETECT = Option(
+    None, "--detect/--no-detect", help="Look for a face in each image. By default a sample decides."
+)
+SKIP_BAD = Option(False, "--skip-bad", help="Leave out unreadable images instead of stopping.")
+FALSE_ACCEPT_RATE = Option(
+    None,
+    metavar="RATE",
+    help="For 'faces': the share of strangers that may get a name. Normally 0.01.",
+)
+MIN_FACE = Option(
+    None,
+    min=12,
+    max=100_000,
+    metavar="PIXELS",
+    help="The smallest face to look for. Normally 24, or 1/64 of the short side.",
+)
+ANNOTATE = Option(
+    None, metavar="FOLDER", help="Write copies here, with boxes and landmarks drawn on."
+)
+CSV = Option(False, "--csv", help="Print CSV.")
+JSON = Option(False, "--json", help="Print one JSON object a line.")
+JOBS = Option(None, metavar="N", help="Threads to use. By default, one for each core.")
+CLUSTER = Option(None, metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+DEVICE = Option("cpu", metavar="cpu|cuda", help="Where the heavy steps run.")
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -103,7 +75,7 @@ def _parse_value(text: str) -> Any:
         return _WORDS[text.lower()]
     try:
         return ast.literal_eval(re.sub(r"\b(\d+)[xX](\d+)\b", r"(\1,\2)", text))
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         words = [word.strip() for word in text.strip("[]").split(",")]
         return words if len(words) > 1 else text
 
@@ -149,7 +121,7 @@ def parse_settings(
 
 def load_model(path: Path, min_face: int | None, device: str) -> Any:
     from eigenlens.model._model import Model
-    from eigenlens.recipes._settings import with_min_face
+    from eigenlens.recipes._blueprint import with_min_face
 
     return with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
 

@@ -1,7 +1,8 @@
 """The commands ``predict`` and ``detect``."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Any
 
 from typer import Exit, Option
 
@@ -11,15 +12,12 @@ from eigenlens.cli import _options as options
 from eigenlens.cli._console import printable, running
 from eigenlens.cli._rows import Layout, print_rows
 
-if TYPE_CHECKING:
-    from eigenlens import Answer
-
 _POINTS = [f"{axis}_{index}" for index in range(41) for axis in "xy"]
 _BOX, _LAST_COLUMNS = ("x", "y", "width", "height"), ("reason", "error", "threshold", "time")
 _COLUMNS = ["path", *_BOX, "score", "reason", "error", *_POINTS, "time"]
 
 
-def print_answer(answer: "Answer", score_kind: str) -> None:
+def print_answer(answer: el.Answer, score_kind: str) -> None:
     where = " at {},{} {}x{}".format(*answer.box) if answer.box else ""
     verdict = answer.label
     if answer.label is None:
@@ -49,36 +47,36 @@ def _csv_header(top: int) -> list[str]:
     return ["path", "label", *ranked, *_BOX, *_LAST_COLUMNS]
 
 
-def _csv_cells(answer: "Answer", top: int) -> list[Any]:
+def _csv_cells(answer: el.Answer, top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
     ranked = (value for candidate in candidates for value in candidate)
     last = (getattr(answer, name) for name in _LAST_COLUMNS)
     return [answer.path, answer.label, *ranked, *(answer.box or [None] * 4), *last]
 
 
-def _present(answers: list["Answer"]) -> list[str]:
+def _present(answers: list[el.Answer]) -> list[str]:
     return ["unknown" if a.label is None else str(a.label) for a in answers if a.candidates]
 
 
 def predict(
-    model: options.Model,
-    inputs: options.Media,
-    top: Annotated[int, Option(min=1, metavar="K", help="List this many candidates.")] = 1,
-    as_json: options.Json = False,
-    as_csv: options.Csv = False,
-    every: options.Every = 0.5,
-    annotate: options.Annotate = None,
-    min_face: options.MinFace = None,
-    false_accept_rate: options.FalseAcceptRate = None,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
-    device: options.Device = "cpu",
+    model: Path = options.MODEL,
+    inputs: list[str] = options.MEDIA,
+    top: int = Option(1, min=1, metavar="K", help="List this many candidates."),
+    as_json: bool = options.JSON,
+    as_csv: bool = options.CSV,
+    every: float = options.EVERY,
+    annotate: Path | None = options.ANNOTATE,
+    min_face: int | None = options.MIN_FACE,
+    false_accept_rate: float | None = options.FALSE_ACCEPT_RATE,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
+    device: str = options.DEVICE,
 ) -> None:
     """Name each image or each face in it, or say who appears when in a video."""
     form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
         loaded = options.load_model(model, min_face, device)
-        from eigenlens.recipes._settings import apply_settings
+        from eigenlens.recipes._blueprint import apply_settings
 
         apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
         classifier = loaded.head
@@ -90,33 +88,33 @@ def predict(
     raise Exit(1 if failed else 0)
 
 
-def _cells(face: "Answer") -> list[Any]:
+def _cells(face: el.Answer) -> list[Any]:
     row = face.to_json()
     points = [value for point in row.get("landmarks", [(None, None)] * 41) for value in point]
     facts = (row.get(key) for key in ("score", "reason", "error"))
     return [face.path, *row.get("box", [None] * 4), *facts, *points, face.time]
 
 
-def print_face(face: "Answer") -> None:
+def print_face(face: el.Answer) -> None:
     said = f": {'error' if face.error else 'no face found'}"
     if face.box:
         said = " at {},{} {}x{}: face  (score {:.3f})".format(*face.box, face.score)
     print(printable(f"{face.path}{said}"))
 
 
-def _count_faces(faces: list["Answer"]) -> list[str]:
+def _count_faces(faces: list[el.Answer]) -> list[str]:
     return [counted(len(faces), "face")] if faces[0].box else []
 
 
 def detect(
-    inputs: options.Media,
-    min_face: options.MinFace = None,
-    every: options.Every = 0.5,
-    annotate: options.Annotate = None,
-    as_json: options.Json = False,
-    as_csv: options.Csv = False,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
+    inputs: list[str] = options.MEDIA,
+    min_face: int | None = options.MIN_FACE,
+    every: float = options.EVERY,
+    annotate: Path | None = options.ANNOTATE,
+    as_json: bool = options.JSON,
+    as_csv: bool = options.CSV,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
 ) -> None:
     """Find the faces in each image or video, with their landmarks. No model is needed."""
     form = options.output_form(as_json, as_csv)

@@ -1,7 +1,7 @@
 """The commands that show a model: ``info`` and ``serve``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import Option
 
@@ -18,7 +18,7 @@ def _pairs(values: dict[str, Any]) -> str:
     return ", ".join(f"{key}={text}" for key, text in texts.items())
 
 
-def info(model: options.Model, as_json: options.Json = False) -> None:
+def info(model: Path = options.MODEL, as_json: bool = options.JSON) -> None:
     """Say what a model holds, and list its steps and parameters."""
     with running():
         from eigenlens.store._file import model_file
@@ -51,18 +51,16 @@ def _print_summary(summary: dict[str, Any]) -> None:
 
 
 def serve(
-    model: options.Model,
-    port: Annotated[
-        int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")
-    ] = 8000,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but a loopback address demands a token.")
-    ] = "127.0.0.1",
-    token: Annotated[
-        str | None, Option(envvar=_TOKEN, metavar="TEXT", help=f"Demand this token. Also {_TOKEN}.")
-    ] = None,
-    min_face: options.MinFace = None,
-    jobs: options.Jobs = None,
+    model: Path = options.MODEL,
+    port: int = Option(8000, min=0, max=65535, metavar="N", help="0 takes any free port."),
+    host: str = Option(
+        "127.0.0.1", metavar="ADDRESS", help="Any but a loopback address demands a token."
+    ),
+    token: str | None = Option(
+        None, envvar=_TOKEN, metavar="TEXT", help=f"Demand this token. Also {_TOKEN}."
+    ),
+    min_face: int | None = options.MIN_FACE,
+    jobs: int | None = options.JOBS,
 ) -> None:
     """Serve a web page and a JSON API for a model, or for a new, empty gallery."""
     with running(jobs) as reporter:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated
 
 from typer import Argument, Option
 
@@ -13,21 +12,19 @@ from eigenlens.cli._console import printable, running
 
 
 def train(
-    data: options.Data,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
-    ],
-    recipe: options.Recipe = "auto",
-    label: options.LabelColumn = None,
-    label_pattern: options.LabelPattern = None,
-    settings: options.Settings = None,
-    detect: options.Detect = None,
-    min_face: options.MinFace = None,
-    false_accept_rate: options.FalseAcceptRate = None,
-    skip_bad: options.SkipBad = False,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
-    device: options.Device = "cpu",
+    data: Path = options.DATA,
+    output: Path = Option(..., "--output", "-o", metavar="MODEL", help="The model file to write."),
+    recipe: str = options.RECIPE,
+    label: str | None = options.LABEL_COLUMN,
+    label_pattern: str | None = options.LABEL_PATTERN,
+    settings: list[str] | None = options.SETTINGS,
+    detect: bool | None = options.DETECT,
+    min_face: int | None = options.MIN_FACE,
+    false_accept_rate: float | None = options.FALSE_ACCEPT_RATE,
+    skip_bad: bool = options.SKIP_BAD,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
+    device: str = options.DEVICE,
 ) -> None:
     """Learn the labels of DATA, and save a model."""
     start, changes = perf_counter(), options.parse_settings(settings, min_face, false_accept_rate)
@@ -45,24 +42,22 @@ def train(
 
 
 def features(
-    data: options.Data,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="A .npz, .npy or .csv file.")
-    ],
-    recipe: Annotated[str | None, Option(metavar="NAME", help=options.RECIPE_HELP)] = None,
-    model: options.SavedModel = None,
-    every_face: Annotated[
-        bool, Option("--every-face", help="Take subfolders for no labels, and describe each face.")
-    ] = False,
-    label: options.LabelColumn = None,
-    label_pattern: options.LabelPattern = None,
-    settings: options.Settings = None,
-    detect: options.Detect = None,
-    min_face: options.MinFace = None,
-    skip_bad: options.SkipBad = False,
-    jobs: options.Jobs = None,
-    cluster: options.Cluster = None,
-    device: options.Device = "cpu",
+    data: Path = options.DATA,
+    output: Path = Option(..., "--output", "-o", metavar="FILE", help="A .npz, .npy or .csv file."),
+    recipe: str | None = Option(None, metavar="NAME", help=options.RECIPE_HELP),
+    model: Path | None = options.SAVED_MODEL,
+    every_face: bool = Option(
+        False, "--every-face", help="Take subfolders for no labels, and describe each face."
+    ),
+    label: str | None = options.LABEL_COLUMN,
+    label_pattern: str | None = options.LABEL_PATTERN,
+    settings: list[str] | None = options.SETTINGS,
+    detect: bool | None = options.DETECT,
+    min_face: int | None = options.MIN_FACE,
+    skip_bad: bool = options.SKIP_BAD,
+    jobs: int | None = options.JOBS,
+    cluster: str | None = options.CLUSTER,
+    device: str = options.DEVICE,
 ) -> None:
     """Write the features of each labelled image, or of each face in unlabelled ones."""
     options.refuse_with_model(model, recipe, settings, detect)
@@ -90,18 +85,17 @@ def features(
 
 
 def add(
-    model: options.Model,
-    label: options.Label,
-    inputs: options.Inputs,
-    face: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Take each photo's Nth face, as 'detect' lists them."),
-    ] = None,
-    move: Annotated[
-        bool, Option("--move", help="Take each photo away from any other label that has it.")
-    ] = False,
-    min_face: options.MinFace = None,
-    jobs: options.Jobs = None,
+    model: Path = options.MODEL,
+    label: str = options.LABEL,
+    inputs: list[str] = options.INPUTS,
+    face: int | None = Option(
+        None, min=1, metavar="N", help="Take each photo's Nth face, as 'detect' lists them."
+    ),
+    move: bool = Option(
+        False, "--move", help="Take each photo away from any other label that has it."
+    ),
+    min_face: int | None = options.MIN_FACE,
+    jobs: int | None = options.JOBS,
 ) -> None:
     """Enrol photos of a new or a known person."""
     with running(jobs), el.edit(model) as loaded:
@@ -110,13 +104,12 @@ def add(
 
 
 def remove(
-    model: options.Model,
-    label: options.Label,
-    photos: Annotated[
-        list[str] | None,
-        Argument(metavar="[IMAGE]...", help="Only these photos, by path or file name."),
-    ] = None,
-    jobs: options.Jobs = None,
+    model: Path = options.MODEL,
+    label: str = options.LABEL,
+    photos: list[str] | None = Argument(
+        None, metavar="[IMAGE]...", help="Only these photos, by path or file name."
+    ),
+    jobs: int | None = options.JOBS,
 ) -> None:
     """Take a person, or some of their photos, out of a model."""
     with running(jobs), el.edit(model) as loaded:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from eigenlens._files import PathLike, as_several
+from eigenlens._files import PathLike, Shortened, as_several, place_of
 from eigenlens._messages import InputError, SettingError, counted, distinct_names, first_few, note
-from eigenlens._paths import Shortened, place_of
 from eigenlens._settings import check_list
 from eigenlens._types import Array
 from eigenlens.evaluation._plan import Plan, copies_in, make_plans
@@ -31,9 +30,8 @@ from eigenlens.model._fit import HELD_BYTES, read_all
 from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
 from eigenlens.model._structure import all_steps
-from eigenlens.recipes._blueprint import Blueprint
+from eigenlens.recipes._blueprint import Blueprint, apply_settings
 from eigenlens.recipes._recipes import AutoModel
-from eigenlens.recipes._settings import apply_settings
 
 MOST_VALUES = 1000
 

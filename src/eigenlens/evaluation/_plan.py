@@ -18,11 +18,13 @@ from eigenlens.io._pictures import Pictures
 from eigenlens.io._read import read_image
 from eigenlens.model._fit import Reading
 from eigenlens.model._stream import join
-from eigenlens.ops.linalg._copies import FEWEST_FEATURES, Neighbourhoods, sketch
-from eigenlens.ops.pixels._duplicates import (
+from eigenlens.ops.linalg._copies import (
+    FEWEST_FEATURES,
     THUMBNAIL_SIDE,
+    Neighbourhoods,
     duplicate_groups,
     merge_groups,
+    sketch,
     thumbnail,
 )
 
@@ -92,9 +94,8 @@ def _join(parts: list[Dataset]) -> Dataset:
     blanks = [text_array([""] * len(part)) for part in parts]
     pairs = list(zip(parts, blanks, strict=True))
     columns = {n: np.concatenate([p.columns.get(n, blank) for p, blank in pairs]) for n in names}
-    return Dataset(
-        np.concatenate([p.paths for p in parts]), np.concatenate([p.labels for p in parts]), columns
-    )
+    paths = np.concatenate([part.paths for part in parts])
+    return Dataset(paths, np.concatenate([part.labels for part in parts]), columns)
 
 
 def _first_alike(values: Array) -> Array:

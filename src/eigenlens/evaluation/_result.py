@@ -193,9 +193,8 @@ class Evaluation:
         images, right = self.trials["image"], self.right
         values, codes = np.unique(self.data.column(column)[images], return_inverse=True)
         parts = class_members(codes, len(values))
-        return {
-            v: rate(right[p], self.groups[images[p]]) for v, p in zip(values, parts, strict=True)
-        }
+        groups = self.groups[images]
+        return {value: rate(right[p], groups[p]) for value, p in zip(values, parts, strict=True)}
 
     def breakdowns(self) -> dict[str, dict[str, Rate]]:
         """`by` for the columns asked for, or else for those with few values."""
@@ -228,9 +227,8 @@ class Evaluation:
         result |= {key: share for key, share in named.items() if share is not None}
         result |= {"varied": self.varied} if self.varied else {}
         result |= {"picked": list(self.picked)} if self.picked else {}
-        result |= (
-            {"rank": {str(k): self.rank(k) for k in (1, 2, 3, 5, 10)}} if self.identifies else {}
-        )
+        if self.identifies:
+            result["rank"] = {str(k): self.rank(k) for k in (1, 2, 3, 5, 10)}
         return result | ({"strangers": self.open_set.to_json()} if self.open_set else {})
 
 

@@ -20,9 +20,8 @@ from eigenlens.faces._crop import names_people
 from eigenlens.model._fit import Reading, read_all
 from eigenlens.model._model import Model
 from eigenlens.model._stream import Crops, Stream
-from eigenlens.recipes._auto import Pick
-from eigenlens.recipes._blueprint import Blueprint
-from eigenlens.recipes._settings import apply_settings
+from eigenlens.recipes._blueprint import Blueprint, apply_settings
+from eigenlens.recipes._recipes import Pick
 from eigenlens.steps.heads._base import Classifier
 from eigenlens.store._file import stored_bytes
 
@@ -49,7 +48,7 @@ class Bench:
     seconds: float = 0  # that the reading took
     chosen: Sequence[int] = ()  # the images in which the label could choose the region
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Bench | None":
+    def with_settings(self, settings: Mapping[str, Any]) -> Bench | None:
         """On the same reading; None if a setting may be for a step that has read already."""
         later = dict(self.model.chain[self.reading.n_steps :])
         if any(key.partition(".")[0] not in later for key in settings):
@@ -132,9 +131,8 @@ def try_strangers(
         cause = f"a fit without some of the {words.labels} failed: {error}"
         note(f"{words.others.capitalize()} were not tested, since {cause}")
         return None
-    return OpenSet(
-        known, strangers, f"{len(absent)} of the {words.labels}, held out", has_threshold
-    )
+    source = f"{len(absent)} of the {words.labels}, held out"
+    return OpenSet(known, strangers, source, has_threshold)
 
 
 def conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -> Evaluation:
@@ -192,7 +190,6 @@ def evaluate_recipe(
     facts |= {"seconds": seconds, "picked": tuple(filter(None, used))}
     result = conclude(name, plan, np.concatenate(rounds), model, **facts)
     if result.identifies and len(rounds[-1]):
-        return replace(
-            result, open_set=try_strangers(bench, plan, model, result.trained, rounds[-1])
-        )
+        open_set = try_strangers(bench, plan, model, result.trained, rounds[-1])
+        return replace(result, open_set=open_set)
     return result

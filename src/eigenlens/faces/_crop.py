@@ -2,7 +2,7 @@
 
 import math
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,6 +62,7 @@ def _usual_crop(found: list[tuple[Detection, Size]]) -> tuple[Array, Size] | Non
     return framing, (int(medians[3]), int(medians[4]))
 
 
+@dataclass(repr=False, eq=False)
 class FaceCrop(Finder):
     """Replace each photo by its main face, upright and always framed alike.
 
@@ -101,6 +102,13 @@ class FaceCrop(Finder):
     (132, 96)
     """
 
+    detect: bool | str = "auto"
+    _: KW_ONLY
+    min_face: int | None = None
+    aligned: bool = False
+    required: bool = False
+    detector: Detector | None = None
+
     noun = "face"
     learns = True
     sample_size = 12
@@ -110,21 +118,6 @@ class FaceCrop(Finder):
         "crop_size_": "shape",
         "small_faces_": "flag",
     }
-
-    def __init__(
-        self,
-        detect: bool | str = "auto",
-        *,
-        min_face: int | None = None,
-        aligned: bool = False,
-        required: bool = False,
-        detector: Detector | None = None,
-    ) -> None:
-        self.detect = detect
-        self.min_face = min_face
-        self.aligned = aligned
-        self.required = required
-        self.detector = detector
 
     def check_settings(self) -> None:
         check_choice("detect", self.detect, ("auto", True, False))

@@ -12,7 +12,7 @@ from eigenlens.faces._embedding import EMBEDDING_WEIGHTS, code_images, embed, sc
 from eigenlens.faces._finder import ALIGNED, DETECTOR_WEIGHTS
 from eigenlens.faces._patterns import GRID_SIZE, face_features
 from eigenlens.ops._arrays import as_image, as_images, spread_sample
-from eigenlens.ops.pixels._depth import as_8_bit_floats, without_stuck_pixels
+from eigenlens.ops.pixels._picture import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._resize import resize
 from eigenlens.steps._base import ImageStep
 from eigenlens.steps._validation import require_fitted

@@ -46,9 +46,8 @@ class Network:
         for index, stride in enumerate(arrays["strides"].tolist()):
             filters, biases = arrays[f"filters.{index}"], arrays[f"biases.{index}"]
             width, self.n_outputs, spare = len(filters), len(biases), (0, -len(biases) % LANES)
-            blocks = np.pad(filters, [(0, 0)] * 3 + [spare]).reshape(
-                width, width * filters.shape[2], -1, LANES
-            )
+            padded = np.pad(filters, [(0, 0)] * 3 + [spare])
+            blocks = padded.reshape(width, width * filters.shape[2], -1, LANES)
             blocks = np.ascontiguousarray(blocks.transpose(2, 0, 1, 3), np.float32)
             self._layers.append((blocks, np.pad(biases, spare).reshape(-1, LANES), stride))
             self.size, self.stride = self.size + (width - 1) * self.stride, self.stride * stride
@@ -92,13 +91,13 @@ class Places(NamedTuple):
     scores: Array  # log odds
     landmarks: Array  # (n, 41) once they are set
 
-    def take(self, chosen: Array) -> "Places":
+    def take(self, chosen: Array) -> Places:
         return Places(*(column[chosen] for column in self))
 
-    def above(self, least: float) -> "Places":
+    def above(self, least: float) -> Places:
         return self.take(self.scores >= least)
 
-    def distinct(self, reach: float, ratio: float) -> "Places":
+    def distinct(self, reach: float, ratio: float) -> Places:
         """Best first, less those within ``reach`` sides of a better one of nearly their size."""
         ranked = self.take(np.argsort(-self.scores, kind="stable"))
         sides, free = np.abs(ranked.axes), np.ones(len(self.scores), bool)
@@ -120,9 +119,8 @@ def _join(parts: list[Places]) -> Places:
 def _corrected(centres: Array, axes: Array, outputs: Array) -> Places:
     pairs = np.ascontiguousarray(outputs[:, 1:]).view(np.complex64)
     landmarks = centres[:, None] + pairs[:, 2:] * axes[:, None]
-    return Places(
-        centres + pairs[:, 0] * axes, axes * np.exp(pairs[:, 1]), outputs[:, 0], landmarks
-    )
+    moved = centres + pairs[:, 0] * axes
+    return Places(moved, axes * np.exp(pairs[:, 1]), outputs[:, 0], landmarks)
 
 
 def _scan_band(pyramid: Pyramid, turns: int, band: tuple[Array, slice]) -> Places:
@@ -168,9 +166,8 @@ def run_network(name: str, pyramid: Pyramid, places: Places, mirrored: bool = Tr
         plain, other = outputs[: len(views)], outputs[len(views) :]
         other[:, [1, 4]] *= -1
         if name == "landmarks":
-            other[:, 5:] = (other[:, 5:].reshape(-1, len(TWINS), 2)[:, TWINS] * [-1, 1]).reshape(
-                len(views), -1
-            )
+            twins = other[:, 5:].reshape(-1, len(TWINS), 2)[:, TWINS]
+            other[:, 5:] = (twins * [-1, 1]).reshape(len(views), -1)
         return np.asarray((plain + other) / 2)
 
     parts = map_parallel(outputs_for, spans(len(places.scores), _VIEWS_AT_ONCE))
@@ -222,9 +219,8 @@ def detect_faces(image: Array, smallest: float, *, faint: bool = False) -> list[
     sides = np.abs(places.axes)
     # The more places a picture has for a face of some size, the likelier a false one is.
     bars = least + np.log(np.maximum(image.size / sides**2 / _USUAL_PLACES, 1)) / 2
-    places = places.take(
-        (sides >= _SIZE_ERROR * smallest) & (places.scores >= np.minimum(bars, SURE))
-    )
+    is_clear = places.scores >= np.minimum(bars, SURE)
+    places = places.take(is_clear & (sides >= _SIZE_ERROR * smallest))
     x, y, axes = places.centres.real, places.centres.imag, places.axes
     strengths = 1 / (1 + np.exp(-places.scores)) / SURE_SCORE
     off_centre = (x / image.shape[1] - 0.5) ** 2 + (y / len(image) - 0.5) ** 2

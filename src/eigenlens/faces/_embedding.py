@@ -13,7 +13,7 @@ from eigenlens._weights import load_weights
 from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, run_network
 from eigenlens.faces._patterns import channels, patch_histograms
 from eigenlens.ops.linalg._distances import unit_rows
-from eigenlens.ops.pixels._depth import as_8_bit
+from eigenlens.ops.pixels._picture import as_8_bit
 from eigenlens.ops.pixels._resize import fit_within, resize
 from eigenlens.ops.pixels._views import Pyramid
 
@@ -96,9 +96,8 @@ def patches(faces: Sequence[Landmarked], mean_shape: Array, cell_axes: Array) ->
 
 def patch_components(values: Array, means: Array, axes: Array) -> Array:
     """A row for each face: every patch on its own principal axes."""
-    return (
-        np.asarray((values - means).swapaxes(0, 1) @ axes).swapaxes(0, 1).reshape(len(values), -1)
-    )
+    by_patch: Array = (values - means).swapaxes(0, 1) @ axes
+    return by_patch.swapaxes(0, 1).reshape(len(values), -1)
 
 
 class Weights(NamedTuple):

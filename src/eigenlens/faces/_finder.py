@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Detection(NamedTuple):
     landmarks: Array | None = None
 
 
-Detector: TypeAlias = Callable[[Array], list[Detection]]
+type Detector = Callable[[Array], list[Detection]]
 """Takes a uint8 image, and gives its faces with the main one first."""
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -108,6 +109,7 @@ class RidgeGallery(Gallery):
         return tags
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class EmbeddingGallery(RidgeGallery):
     """Name people from their embeddings, even from one photo, and not strangers.
 
@@ -156,6 +158,11 @@ class EmbeddingGallery(RidgeGallery):
     [True, True, True, False]
     """
 
+    false_accept_rate: float = 0.01
+    regularization: float = 20.0
+    shipped_statistics: bool | str = "auto"
+    harsh_light: bool = False
+
     fixed_by_fit = ("harsh_light",)
     keeps: ClassVar = f"{Gallery.keeps}, and a descriptor of any stranger that it was calibrated on"
     stored: ClassVar = RidgeGallery.stored | {
@@ -168,19 +175,6 @@ class EmbeddingGallery(RidgeGallery):
         "shipped_statistics_": "flag",
         "strangers_": "values? m d",
     }
-
-    def __init__(
-        self,
-        *,
-        false_accept_rate: float = 0.01,
-        regularization: float = 20.0,
-        shipped_statistics: bool | str = "auto",
-        harsh_light: bool = False,
-    ) -> None:
-        self.false_accept_rate = false_accept_rate
-        self.regularization = regularization
-        self.shipped_statistics = shipped_statistics
-        self.harsh_light = harsh_light
 
     def check_settings(self) -> None:
         super().check_settings()

@@ -68,12 +68,8 @@ def group_faces(embeddings: Array, photos: Array) -> Array:
     # Photos that are unusually alike come from one sitting, whose strangers are alike as well.
     caution = np.where(sizes > 1, within - 2 * shifts - _USUAL_WITHIN, 0).clip(0)
     caution += _CROWD_SHARE * _crowding(centres, shifts) - _MARGIN_SHARE * (mean @ own_margins)
+    shifts = shifts + caution / 2
     joined = average_linkage(
-        centres,
-        shifts + caution / 2,
-        _LIKELY,
-        sizes=sizes,
-        rivals=groups[rivals],
-        penalties=_PENALTIES,
+        centres, shifts, _LIKELY, sizes=sizes, rivals=groups[rivals], penalties=_PENALTIES
     )
     return _without_chance_pairs(joined[groups], rows, offsets)

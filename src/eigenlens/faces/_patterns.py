@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array, Size
-from eigenlens.kernels._landmarks import count_round_points
-from eigenlens.kernels._pixels import filter_signs
+from eigenlens.kernels._pixels import count_round_points, filter_signs
 from eigenlens.ops.patterns._lbp import make_operator
 from eigenlens.ops.patterns._variants import ternary_codes
 from eigenlens.ops.pixels._cells import count_cells, pool_softly
-from eigenlens.ops.pixels._depth import as_8_bit_floats
 from eigenlens.ops.pixels._grey import smooth, with_border
+from eigenlens.ops.pixels._picture import as_8_bit_floats
 
 _DEAD_ZONE = 0.4
 _FREQUENCIES = ((0, 1), (1, 0), (1, 1), (0, 2), (2, 0), (1, 2), (2, 1), (2, 2))  # down, across
@@ -50,10 +49,8 @@ def _mirrored_u2() -> Array:
     pictures = np.zeros((256, 3, 3), np.float32)
     pictures[:, rows, columns] = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1)
     operator = make_operator(mapping="u2", sampling="square")
-    plain, mirrored = (
-        ternary_codes(both, operator, 1)[0, :, 1, 1]
-        for both in (pictures, pictures[..., ::-1].copy())
-    )
+    plain = ternary_codes(pictures, operator, 1)[0, :, 1, 1]
+    mirrored = ternary_codes(pictures[..., ::-1].copy(), operator, 1)[0, :, 1, 1]
     table = np.empty(operator.n_bins, np.intp)
     table[plain] = mirrored
     return table

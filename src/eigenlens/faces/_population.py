@@ -105,31 +105,26 @@ class Population(NamedTuple):
         return np.asarray(_CROWDING * (likeness - self.usual_likeness))
 
     def spreads(self, directions: Array) -> Array:
-        return np.asarray(
-            np.maximum(np.sqrt(np.square(directions) @ self.variances), self.least_spread)
-        )
+        spreads = np.sqrt(np.square(directions) @ self.variances)
+        return np.asarray(np.maximum(spreads, self.least_spread))
 
     def standardise(self, directions: Array, shared: Array | float = 0) -> Templates:
         """Templates against which strangers score alike, whatever unit direction each has."""
         spreads = self.spreads(directions)
         offsets = (self.crowding(directions) + shared) / spreads
-        return Templates(
-            (directions / spreads[:, None]).astype(np.float32), offsets.astype(np.float32)
-        )
+        weights = directions / spreads[:, None]
+        return Templates(weights.astype(np.float32), offsets.astype(np.float32))
 
     def enrol(
         self, rows: Array, shares: Array, codes: Array, penalty: float, scatter: Array | None = None
     ) -> Templates:
         """From unit rows. Each direction leaves out some of what the other people have too."""
-        directions, n_people = (
-            ridge_directions(rows, shares, codes, penalty, scatter),
-            codes.max() + 1,
-        )
+        directions = ridge_directions(rows, shares, codes, penalty, scatter)
         means = _weighted_sums(rows, shares, codes)
         means /= np.bincount(codes, shares)[:, None]
         # The others are strangers to each person. What they still score, so would their like.
         shared = directions @ means.sum(0) - np.einsum("ij,ij->i", directions, means)
-        shared /= max(n_people - 1, 1)
+        shared /= max(len(directions) - 1, 1)
         return self.standardise(directions, _SHARED * np.maximum(shared, 0))
 
     def scores(self, rows: Array, templates: Templates) -> Array:

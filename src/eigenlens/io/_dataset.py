@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def take(self, indices: Array | list[int]) -> "Dataset":
+    def take(self, indices: Array | list[int]) -> Dataset:
         """The images at these positions."""
         columns = {name: column[indices] for name, column in self.columns.items()}
         return Dataset(self.paths[indices], self.labels[indices], columns, self.source)
@@ -87,7 +87,7 @@ class Table(Protocol):
     def iloc(self) -> Any: ...
 
 
-Data: TypeAlias = PathLike | Dataset | Table
+type Data = PathLike | Dataset | Table
 
 
 def clean_label(text: str) -> str:
@@ -109,14 +109,15 @@ def _one_each(name: str, given: Any, n_paths: int) -> list[Any]:
 
 
 def _typed_labels(labels: list[Any]) -> Array:
-    """Make all labels Python's bools, ints or text. None, for a picture without one, stays."""
-    known = [label for label in labels if label is not None]
+    """Make all labels Python's bools, ints or text."""
+    if missing := [index for index, label in enumerate(labels) if label is None or label != label]:
+        raise InputError(f"The label at position {missing[0]} is missing.")
     kind: type = str
-    if all(isinstance(label, bool | np.bool_) for label in known):
+    if all(isinstance(label, bool | np.bool_) for label in labels):
         kind = bool
-    elif all(is_number(label) and label % 1 == 0 for label in known):
+    elif all(is_number(label) and label % 1 == 0 for label in labels):
         kind = int
-    return np.array([None if label is None else kind(label) for label in labels], object)
+    return np.array(list(map(kind, labels)), object)
 
 
 def is_unlabelled(source: Data) -> bool:

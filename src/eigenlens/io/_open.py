@@ -10,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import FunctionType, SimpleNamespace
-from typing import Any, BinaryIO, ClassVar, NamedTuple, TypeAlias, cast
+from typing import Any, BinaryIO, ClassVar, NamedTuple, cast
 
 from PIL import Image
 from PIL.JpegImagePlugin import MARKER, SOF, JpegImageFile
@@ -18,7 +18,7 @@ from PIL.JpegImagePlugin import MARKER, SOF, JpegImageFile
 from eigenlens._files import PathLike, file_error
 from eigenlens._messages import DamagedFileError, InputError
 
-ImageFile: TypeAlias = PathLike | BinaryIO | bytes | bytearray | memoryview
+type ImageFile = PathLike | BinaryIO | bytes | bytearray | memoryview
 
 MAX_PIXELS = 175_000_000
 MAX_JPEG_PIXELS = 400_000_000  # past MAX_PIXELS, one is decoded at half its size
@@ -140,7 +140,7 @@ def naming_errors(name: object) -> Iterator[None]:
     """Any failure in the block becomes an error that names the file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:  # decoders signal bad data with a dozen different types
         if isinstance(error, Image.DecompressionBombError):

@@ -64,7 +64,7 @@ class Pictures:
     times: Array | None = None  # of frames, in seconds
 
     @classmethod
-    def of(cls, given: Iterable[Any]) -> "Pictures":
+    def of(cls, given: Iterable[Any]) -> Pictures:
         if isinstance(given, np.ndarray) and given.ndim == 3:
             stack = np.asarray(as_images(given))
             return cls(stack, np.array([f"image {i}" for i in range(len(stack))], object))
@@ -75,7 +75,7 @@ class Pictures:
     def __len__(self) -> int:
         return len(self.items)
 
-    def __getitem__(self, indices: Any) -> "Pictures":
+    def __getitem__(self, indices: Any) -> Pictures:
         columns = {key: getattr(self, key) for key in ("items", "names", "chosen", "times")}
         return replace(self, **{key: c[indices] for key, c in columns.items() if c is not None})
 

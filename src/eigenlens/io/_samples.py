@@ -45,6 +45,5 @@ def write_textures(folder: Path, side: int) -> None:
     """Tiles of three photos: each top half trains, and each bottom half tests."""
     for name in ("brick", "grass", "gravel"):
         photo, starts = getattr(data, name)(), range(0, 512, side)
-        _write_halves(
-            folder, name, (photo[y : y + side, x : x + side] for y in starts for x in starts)
-        )
+        tiles = (photo[y : y + side, x : x + side] for y in starts for x in starts)
+        _write_halves(folder, name, tiles)

@@ -13,8 +13,7 @@ from eigenlens._machine import count_jobs
 from eigenlens._messages import InputError, note
 from eigenlens._types import Array
 from eigenlens.io._open import Opened, check_size, pillow_parser
-from eigenlens.ops.pixels._depth import grey_range
-from eigenlens.ops.pixels._picture import flatten
+from eigenlens.ops.pixels._picture import flatten, grey_range
 from eigenlens.ops.pixels._resize import cast_pixels
 
 _RAW_SUFFIXES = re.compile(r"\.(dng|cr2|nef|nrw|arw|sr[2fw]|pef|3fr|iiq|erf|kdc|dcr|mos)$", re.I)
@@ -169,9 +168,8 @@ def decode_tiff(opened: Opened) -> tuple[Image.Image | Array, int, Any]:
         if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
             raise ValueError("its last pixels are missing")
         count = max(n_pages, _count_planes(tiff, page, opened.name))
-        is_plain = page.photometric in (*_ONE_BAND, PHOTOMETRIC.RGB) or (
-            page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000
-        )
+        is_jpeg_2000 = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000
+        is_plain = is_jpeg_2000 or page.photometric in (*_ONE_BAND, PHOTOMETRIC.RGB)
         if page.is_subifd or (is_plain and page.bitspersample in range(8, 65)):
             return _by_tifffile(page, opened.name), count, page.tags.valueof("Orientation")
     return _by_pillow(opened, page), count, None

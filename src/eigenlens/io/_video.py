@@ -105,9 +105,8 @@ def _upright(frame: Any, stream: Any, colour: bool) -> Array:
     width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
     if width * frame.height > MAX_PIXELS:
         raise ValueError(f"a frame has more than {MAX_PIXELS:,} pixels")
-    pixels = frame.to_ndarray(
-        format="rgb24" if colour else "gray", width=width, height=frame.height
-    )
+    layout = "rgb24" if colour else "gray"
+    pixels = frame.to_ndarray(format=layout, width=width, height=frame.height)
     if matrix := frame.side_data.get("DISPLAYMATRIX"):
         # It takes the pixel (x, y) to (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()

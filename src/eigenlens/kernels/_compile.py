@@ -1,7 +1,7 @@
 """The one way that functions are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
@@ -9,12 +9,10 @@ from numba.core import event
 from eigenlens._messages import progress
 from eigenlens._types import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a serial loop that Python calls. It releases the GIL and is cached on disk."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
@@ -22,18 +20,18 @@ def kernel(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
-def fused_kernel(function: Function) -> Function:
+def fused_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that may fuse a multiplication with an addition. No bit may depend on one."""
     return kernel(function, fastmath={"contract"})
 
 
-def rule(function: Function, **more: Any) -> Function:
+def rule[Function: Callable[..., Any]](function: Function, **more: Any) -> Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(**options, **more)(function))
 
 
-def summing_rule(function: Function) -> Function:
+def summing_rule[Function: Callable[..., Any]](function: Function) -> Function:
     """A `rule` that may add in any order, which lets a sum vectorise."""
     return rule(function, fastmath={"reassoc"})
 

@@ -102,7 +102,7 @@ class Tiling(NamedTuple):
     offsets: Array  # of each sample's four pixels, from the corner of the centre's window
 
     @classmethod
-    def of(cls, samples: Samples, stack: Array) -> "Tiling":
+    def of(cls, samples: Samples, stack: Array) -> Tiling:
         n_pixels = 4096 if stack.itemsize < 8 else 2048
         return _tiling(samples.taps.tobytes(), samples.reach, stack.shape[2], n_pixels)
 

@@ -121,7 +121,7 @@ class Reading:
     def _samples(self, images: Array) -> Stream:
         return self.stream.take(np.cumsum(self.has_crop)[images] - 1)
 
-    def describe(self, model: "Model", images: Array) -> Stream:
+    def describe(self, model: Model, images: Array) -> Stream:
         """What a fitted model's head is given for these images, which must have a crop."""
         rest = model.describers[self.n_steps - model.n_intake :]
         return self._samples(images).then(*(step.transform for _, step in rest))
@@ -156,7 +156,7 @@ def _read_batch(
 
 
 def read_all(
-    model: "Model",
+    model: Model,
     pictures: Pictures,
     labels: Array,
     skip_bad: bool,

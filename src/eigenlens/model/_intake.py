@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,8 @@ from eigenlens._messages import InputError, counted, note, option
 from eigenlens._types import Array, Images
 from eigenlens.io._pictures import Pictures
 from eigenlens.ops._arrays import stacked
-from eigenlens.ops.pixels._depth import as_8_bit_floats
-from eigenlens.ops.pixels._picture import Picture
+from eigenlens.ops.pixels._picture import Picture, as_8_bit_floats
 from eigenlens.ops.pixels._resize import fit_within, resize
-
-Arguments = ParamSpec("Arguments")
-Found = TypeVar("Found")
-AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 SMALLEST_SIDE = 24
 _MOST_SEARCHES = 50_000  # at about 2 kB each
@@ -47,7 +42,7 @@ class Region(NamedTuple):
     def crop(self) -> Array | None:
         return self.picture.pixels if self.picture else None
 
-    def place(self, answer: AnyAnswer) -> AnyAnswer:
+    def place[AnyAnswer: Answer](self, answer: AnyAnswer) -> AnyAnswer:
         """The answer with this region's place, and without a label if it has a fault."""
         if self.fault:
             answer = replace(answer, label=None, reason=self.fault)
@@ -59,7 +54,7 @@ def crops_in(regions: Sequence[Region]) -> list[Array]:
     return [region.picture.pixels for region in regions if region.picture]
 
 
-def with_sources(
+def with_sources[AnyAnswer: Answer](
     answers: list[AnyAnswer], found: list[list[Region]], pictures: Pictures
 ) -> list[AnyAnswer]:
     """The answers for the regions of these pictures, with paths and times, and without crops."""
@@ -71,7 +66,9 @@ def with_sources(
     ]
 
 
-def caching_searches(job: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+def caching_searches[**Arguments, Found](
+    job: Callable[Arguments, Found],
+) -> Callable[Arguments, Found]:
     """Spares a job from searching a picture again when it reads that picture again."""
 
     @wraps(job)
@@ -82,7 +79,7 @@ def caching_searches(job: Callable[Arguments, Found]) -> Callable[Arguments, Fou
     return with_cache
 
 
-def cached_search(pixels: Array, settings: Hashable, search: Callable[[], Found]) -> Found:
+def cached_search[Found](pixels: Array, settings: Hashable, search: Callable[[], Found]) -> Found:
     if (cache := _searches.get()) is None:
         return search()
     key = hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape, settings

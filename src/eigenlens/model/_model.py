@@ -46,7 +46,7 @@ _NO_ANSWER = {"predict": None, "predict_proba": np.nan}
 def _routed(name: str) -> Any:
     """A method of `Pipeline` for any kind of picture, each of which counts by its main region."""
 
-    def method(self: "Model", X: Any, *arguments: Any, **options: Any) -> Any:
+    def method(self: Model, X: Any, *arguments: Any, **options: Any) -> Any:
         if not holds_pictures(X) or not self.chain:
             return getattr(Pipeline, name)(self, X, *arguments, **options)
         crops, found = self.main_crops(X, may_skip=name in _NO_ANSWER)
@@ -81,10 +81,10 @@ class Model(Pipeline):
     ) -> None:
         super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
         self.recipe = recipe
-        self.facts: dict[str, str] = {}  # sentences for people, which no code reads
+        self.facts: dict[str, str] = {}  # sentences to show, which no code reads
 
     @staticmethod
-    def of(model: Any) -> "Model":
+    def of(model: Any) -> Model:
         """The model itself, or one that shares the steps of a user's own pipeline."""
         if not isinstance(model, Pipeline):
             raise InputError(f"Expected a model, as recipes give, got a {type(model).__name__}.")

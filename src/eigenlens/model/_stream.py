@@ -35,7 +35,7 @@ class Crops:
     def __len__(self) -> int:
         return len(self.pictures)
 
-    def __getitem__(self, indices: Any) -> "Crops":
+    def __getitem__(self, indices: Any) -> Crops:
         return Crops(self.pictures[indices], self.intake)
 
 
@@ -103,16 +103,15 @@ class Stream:
     def held_bytes(self) -> float:
         return 0 if isinstance(self.source, Crops) else len(self) * bytes_each(self.source)
 
-    def then(self, *transforms: Transform) -> "Stream":
+    def then(self, *transforms: Transform) -> Stream:
         return Stream(self.source, self.transforms + transforms)
 
-    def take(self, indices: Array) -> "Stream":
+    def take(self, indices: Array) -> Stream:
         if np.array_equal(indices, np.arange(len(self))):
             return self
         is_list = isinstance(self.source, list)
-        return Stream(
-            [self.source[i] for i in indices] if is_list else self.source[indices], self.transforms
-        )
+        taken = [self.source[i] for i in indices] if is_list else self.source[indices]
+        return Stream(taken, self.transforms)
 
     @property
     def _runner(self) -> Runner:

@@ -133,17 +133,12 @@ def _batch_spans(images: Images) -> list[slice]:
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(images)], strict=True)]
 
 
-def _as_stack(images: Images) -> Array:
-    return np.asarray(images if isinstance(images, np.ndarray) else stacked(images))
-
-
 def for_batches(
     work: Callable[[Array, slice], Any], images: Images, n_jobs: int | None = None
 ) -> list[Any]:
     """Call ``work(stack, positions)`` on runs of alike images, on several threads."""
-    return map_parallel(
-        lambda span: work(_as_stack(images[span]), span), _batch_spans(images), n_jobs
-    )
+    batches = _batch_spans(images)
+    return map_parallel(lambda span: work(np.asarray(stacked(images[span])), span), batches, n_jobs)
 
 
 def map_images(work: Callable[[Array], Array], images: Images) -> Images:

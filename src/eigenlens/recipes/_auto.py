@@ -17,9 +17,10 @@ from eigenlens.model._intake import Intake, crops_in, report
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.linalg._moments import class_members, wilson_interval
-from eigenlens.ops.pixels._depth import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._grey import smooth
+from eigenlens.ops.pixels._picture import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._resize import resize
+from eigenlens.recipes._recipes import Pick
 
 _LOOK_ALIKES = 0.01  # the share of them that pass for one person
 _MATCHING = 0.45  # a person's photos match in nine pairs of ten, and a trait's in one of fifty
@@ -56,17 +57,11 @@ def judge_labels(embeddings: Array, codes: Array) -> Verdict:
     return Verdict(True, f"and the labels {certainty} people: {measure}")
 
 
-class Pick(NamedTuple):
-    recipe: str
-    reason: str
-
-
 def _sample(codes: Array, n_labels: int) -> Array:
     """A few images of each of a few labels, preferring labels that have two or more."""
     members = class_members(codes, n_labels)
-    members = (
-        [m for m in members if len(m) > 1] if sum(len(m) > 1 for m in members) > 1 else members
-    )
+    repeated = [own for own in members if len(own) > 1]
+    members = repeated if len(repeated) > 1 else members
     chosen = [members[i] for i in spread_sample(len(members), _MOST_LABELS)]
     return np.concatenate([m[spread_sample(len(m), _SAMPLE // len(chosen))] for m in chosen])
 

@@ -1,6 +1,7 @@
 """What to train: a recipe or a user's own pipeline, with the options that change it."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +9,76 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import eigenlens as el
-from eigenlens._messages import note, progress
+from eigenlens._device import require_device
+from eigenlens._messages import SettingError, note, progress
+from eigenlens._settings import is_list
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
-from eigenlens.model._structure import own_steps
-from eigenlens.recipes._auto import Pick
-from eigenlens.recipes._recipes import AutoModel, recipe
-from eigenlens.recipes._settings import apply_settings, use_device
+from eigenlens.model._structure import all_steps, own_steps
+from eigenlens.recipes._recipes import AutoModel, Pick, recipe
+
+_ABSENT = {
+    "min_face": "This model does not look for faces, so it has no smallest face.",
+    "false_accept_rate": "Only the recipe 'faces' answers unknown, and has a false-accept rate.",
+}
+
+
+def apply_settings(model: Any, settings: Mapping[str, Any]) -> None:
+    steps = dict(all_steps(model))
+    for key, value in settings.items():
+        name, _, parameter = key.partition(".")
+        if parameter in _ABSENT and not hasattr(steps.get(name), parameter):
+            raise SettingError(_ABSENT[parameter])
+        if name not in steps:
+            raise SettingError(
+                f"{key}: this recipe has no step {name!r}. Its steps: {', '.join(steps)}."
+            )
+        if parameter not in (known := steps[name].get_params()):
+            raise SettingError(
+                f"{key}: the step {name!r} has no parameter {parameter!r}. "
+                f"Its parameters: {', '.join(known) or 'none'}."
+            )
+        # On a command line, the mapping "none" reads the same as no value.
+        is_word = value is None and isinstance(known[parameter], str)
+        steps[name].set_params(**{parameter: "none" if is_word else value})
+    for name, step in own_steps(model):
+        try:
+            step.check_settings()
+        except SettingError as error:
+            listed = any(k.startswith(f"{name}.") and is_list(v) for k, v in settings.items())
+            hint = " A list is one value. To compare several, sweep them in 'evaluate'." * listed
+            raise SettingError(f"In the step {name!r}: {error}{hint}") from None
+
+
+def with_min_face(model: Model, min_face: int | None) -> Model:
+    """A model that looks for faces of another size. It shares all else with the first."""
+    if min_face is None:
+        return model
+    if getattr(model.finder, "framing_", None) is None:
+        raise SettingError(_ABSENT["min_face"])
+    other, finder = copy(model), copy(model.finder)
+    assert finder
+    finder.set_params(min_face=min_face).check_settings()
+    other.steps = [(name, finder if step is model.finder else step) for name, step in model.chain]
+    return other
+
+
+def use_device(model: Any, device: str) -> Any:
+    """Run on ``device`` every step of a model that can, and return the model.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> el.use_device(el.recipe("lbph"), "cpu")["classify"].device
+    'cpu'
+    """
+    require_device(device)
+    keys = [key for key in model.get_params() if key.split("__")[-1] == "device"]
+    if device != "cpu":
+        able = [name for name, step in own_steps(model) if hasattr(step, "device")]
+        note(f"These steps use the GPU, and any others the CPU: {', '.join(able) or 'none'}.")
+    return model.set_params(**dict.fromkeys(keys, device))
 
 
 @dataclass(frozen=True)
@@ -39,7 +101,7 @@ class Blueprint:
             model.finder.set_params(detect=self.detect)
         elif self.detect:
             aligned = bool(own_steps(model, el.FaceEmbedding | el.LandmarkPatterns))
-            model.steps = [("detect", FaceCrop(True, aligned=aligned)), *model.steps]
+            model.steps = [("detect", el.FaceCrop(True, aligned=aligned)), *model.steps]
         return model
 
     def pick(self, pictures: Pictures, labels: Array) -> Pick | None:
@@ -60,6 +122,6 @@ class Blueprint:
         apply_settings(model, self.settings or {})
         progress("Looking at a sample")
         model.fit_sample(pictures)
-        if isinstance(model.finder, FaceCrop) and model.finder.detect == "auto":
+        if isinstance(model.finder, el.FaceCrop) and model.finder.detect == "auto":
             note(model.finder.describe_choice())
         return model

@@ -1,7 +1,7 @@
 """The recipes. Steps are named through the package, so a recipe loads only what it uses."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 from sklearn.base import clone
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -15,9 +15,6 @@ from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
 from eigenlens.steps._validation import check_labels
 
-if TYPE_CHECKING:
-    from eigenlens.recipes._auto import Pick
-
 Steps = dict[str, Any]
 
 
@@ -27,9 +24,8 @@ def _pipeline(**steps: Any) -> Pipeline:
 
 def _lbp_pca_svm() -> Steps:
     # Grey scaling changes no LBP code, so only the pixels' branch needs it.
-    local = _pipeline(
-        lbp=el.LBPHistogram(grid=(2, 2), pyramid=True, radius=2), local_pca=el.PCA(0.9)
-    )
+    histograms = el.LBPHistogram(grid=(2, 2), pyramid=True, radius=2)
+    local = _pipeline(lbp=histograms, local_pca=el.PCA(0.9))
     whole = _pipeline(normalize=el.NormalizeGrey(), global_pca=el.PCA(0.9))
     return {
         "resize": el.Resize((64, 64)),
@@ -71,6 +67,11 @@ RECIPES: dict[str, Callable[[], Steps]] = {
 }
 
 
+class Pick(NamedTuple):
+    recipe: str
+    reason: str
+
+
 class AutoModel(Model):
     """A model whose `fit` first takes the steps of the recipe that suits the data.
 
@@ -98,19 +99,18 @@ class AutoModel(Model):
         super().set_params(**params)
         changes = {key: value for key, value in params.items() if key.split("__")[0] in names}
         earlier = (self.changes or {}).items()  # those to a step that is now replaced are void
-        self.changes = {
-            k: v for k, v in earlier if k.split("__")[0] not in changes
-        } | changes or None
+        kept = {key: value for key, value in earlier if key.split("__")[0] not in changes}
+        self.changes = kept | changes or None
         return self
 
-    def pick(self, pictures: Pictures, labels: Array) -> "Pick":
+    def pick(self, pictures: Pictures, labels: Array) -> Pick:
         from eigenlens.recipes._auto import choose_recipe
 
         progress("Choosing a recipe")
         min_face = getattr(self.finder, "min_face", None)
         return choose_recipe(pictures, labels, min_face, self.find_faces is False)
 
-    def build(self, pick: "Pick") -> Model:
+    def build(self, pick: Pick) -> Model:
         note(f"Picked the recipe {pick.recipe}: {pick.reason}")
         model = recipe(pick.recipe, detect=self.find_faces)
         if type(self.steps[-2][1]) is type(model.steps[-2][1]):  # keep changes to the steps

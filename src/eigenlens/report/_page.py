@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import eigenlens
+from eigenlens import plots
 from eigenlens._files import PathLike, check_writable
 from eigenlens._messages import InputError, counted, note, progress
 from eigenlens._types import Array
@@ -14,7 +15,7 @@ from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.faces._crop import names_people
 from eigenlens.model._structure import own_steps
-from eigenlens.report import _plots as plots
+from eigenlens.ops.pixels._picture import luma
 from eigenlens.report import write_page
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
@@ -24,7 +25,7 @@ _LABELS_SHOWN, _MISTAKES_SHOWN = 10, 20_000
 
 def _reconstructions(result: Evaluation, crop: Array) -> Any:
     training = plots.crops_of(result, plots.fitted_on(result, 400), tested=False)
-    return plots.reconstructions(training, crop)
+    return plots.reconstructions(list(map(luma, training)), luma(crop))
 
 
 _CAPTIONS: dict[Any, str] = {

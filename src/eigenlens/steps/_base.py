@@ -28,6 +28,8 @@ class Step(BaseEstimator):
     stored: ClassVar[dict[str, str]] = {}
     learns: ClassVar[bool] = True
     """Whether `fit` looks at the data. If not, the step is never fitted, whatever it stores."""
+    takes_rows: ClassVar[bool] = True
+    """Whether it takes rows and images of any channels. If not, it takes only grey images."""
     keeps: ClassVar[str] = ""
     """What of the training images stays in the step, if more than their size and framing."""
     fixed_by_fit: ClassVar[tuple[str, ...]] = ()
@@ -44,18 +46,24 @@ class Step(BaseEstimator):
     def uses_colour(self) -> bool:
         """Whether colour can change its output. If not, pictures are decoded straight to grey."""
         shape = getattr(self, "image_shape_", None)
-        return getattr(self, "colour_", shape is None or len(shape) == 3)
+        return self.takes_rows and (shape is None or len(shape) == 3)
 
     def forget_colour(self) -> None:
         for name in ("colour_", "image_shape_"):
             self.__dict__.pop(name, None)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self.learns
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = self.takes_rows, True
+        distance = getattr(self, "metric", getattr(self, "kernel", None))
+        tags.input_tags.positive_only = distance == "chi2"
+        return tags
+
     def __sklearn_clone__(self) -> Any:
         twin = super().__sklearn_clone__()
         if not self.learns:  # what it stores came with it
-            vars(twin).update(
-                {key: value for key, value in vars(self).items() if key in self.stored}
-            )
+            vars(twin).update({key: vars(self)[key] for key in self.stored if key in vars(self)})
         return twin
 
     def choose_sample(self, labels: Array) -> Array:
@@ -80,11 +88,7 @@ class Step(BaseEstimator):
 class ImageStep(TransformerMixin, Step):
     """A transformer of single images. Most learn nothing, and none learns from labels."""
 
-    learns = False
-
-    @property
-    def uses_colour(self) -> bool:
-        return False
+    learns = takes_rows = False
 
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
@@ -110,12 +114,6 @@ class ImageStep(TransformerMixin, Step):
 
     def _apply(self, images: Images) -> Any:
         raise NotImplementedError
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = self.learns
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
 
 
 class PictureStep(ImageStep):

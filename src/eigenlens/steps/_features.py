@@ -4,7 +4,7 @@ import cmath
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -16,7 +16,7 @@ from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_stack, for_batches, stacked
 from eigenlens.ops.patterns._histograms import NORMS, describe
 from eigenlens.ops.patterns._levels import Level, make_levels
-from eigenlens.ops.pixels._depth import without_stuck_pixels
+from eigenlens.ops.pixels._picture import without_stuck_pixels
 from eigenlens.ops.pixels._resize import to_picture
 from eigenlens.steps._base import ImageStep
 
@@ -24,6 +24,7 @@ _TURN = 22.5  # degrees: half the step between 8 samples, where codes differ mos
 _TILE = 1024
 
 
+@dataclass(repr=False, eq=False)
 class LBPHistogram(ImageStep):
     """Describe each image by histograms of local patterns. Images may differ in size.
 
@@ -39,36 +40,20 @@ class LBPHistogram(ImageStep):
     (2, 1180)
     """
 
-    def __init__(
-        self,
-        n_points: int | Sequence[int] = 8,
-        radius: float | Sequence[float] = 1,
-        mapping: str | Sequence[str] = "none",
-        *,
-        grid: int | Size | Sequence[Size] = 1,
-        pyramid: bool = False,
-        norm: str = "l1",
-        mask: Array | None = None,
-        pattern: str | Sequence[str] = "binary",
-        smoothing: float | Sequence[float] = 0,
-        threshold: float | Sequence[float] = 5,
-        sampling: str | Sequence[str] = "circle",
-        ties: str | Sequence[str] = "set",
-        device: str = "cpu",
-    ) -> None:
-        self.n_points = n_points
-        self.radius = radius
-        self.mapping = mapping
-        self.grid = grid
-        self.pyramid = pyramid
-        self.norm = norm
-        self.mask = mask
-        self.pattern = pattern
-        self.smoothing = smoothing
-        self.threshold = threshold
-        self.sampling = sampling
-        self.ties = ties
-        self.device = device
+    n_points: int | Sequence[int] = 8
+    radius: float | Sequence[float] = 1
+    mapping: str | Sequence[str] = "none"
+    _: KW_ONLY
+    grid: int | Size | Sequence[Size] = 1
+    pyramid: bool = False
+    norm: str = "l1"
+    mask: Array | None = None
+    pattern: str | Sequence[str] = "binary"
+    smoothing: float | Sequence[float] = 0
+    threshold: float | Sequence[float] = 5
+    sampling: str | Sequence[str] = "circle"
+    ties: str | Sequence[str] = "set"
+    device: str = "cpu"
 
     def levels(self) -> list[Level]:
         """The pattern and grid of each level, in the order of the output."""
@@ -106,12 +91,12 @@ def _turned(image: Array) -> Array:
         left, top = max(int(start.real - turn.imag * tall) - 2, 0), max(int(start.imag) - 2, 0)
         part = to_picture(image[top : top + 2 * _TILE, left : left + 2 * _TILE])
         matrix = turn.real, -turn.imag, start.real - left, turn.imag, turn.real, start.imag - top
-        out[rows, columns] = part.transform(
-            (wide, tall), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
-        )
+        way = Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+        out[rows, columns] = part.transform((wide, tall), *way)
     return out
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class TextureDescriptor(ImageStep):
     """Describe surfaces at their own scale, whatever their angle and size.
 
@@ -135,16 +120,9 @@ class TextureDescriptor(ImageStep):
     (2, 1600)
     """
 
-    def __init__(
-        self,
-        *,
-        radius: Sequence[float] = (1, 2, 4, 7),
-        smoothing: Sequence[float] = (0, 1, 1.5, 2.5),
-        exact: bool = False,
-    ) -> None:
-        self.radius = radius
-        self.smoothing = smoothing
-        self.exact = exact
+    radius: Sequence[float] = (1, 2, 4, 7)
+    smoothing: Sequence[float] = (0, 1, 1.5, 2.5)
+    exact: bool = False
 
     def _histogram(self) -> LBPHistogram:
         return LBPHistogram(8, self.radius, "riu2", pattern="completed", smoothing=self.smoothing)

@@ -1,7 +1,7 @@
 """Steps that turn images into images. Each treats every image on its own."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -12,15 +12,10 @@ from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_number, check_pair, check_whole
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_images, map_images, spread_sample
-from eigenlens.ops.pixels._depth import (
-    grey_step,
-    is_signed,
-    levels,
-)
 from eigenlens.ops.pixels._grey import equalize, normalize, tan_triggs
-from eigenlens.ops.pixels._picture import Picture, as_pictures
+from eigenlens.ops.pixels._picture import Picture, as_pictures, grey_step, is_signed, levels
 from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
-from eigenlens.steps._base import ImageStep, PictureStep, Step
+from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._validation import require_fitted
 
 
@@ -96,7 +91,9 @@ class Resize(PictureStep):
         if not 0 < self.white_ <= 2**64:
             raise InputError(f"white_ is {self.white_}")
 
-    uses_colour = Step.uses_colour
+    @property
+    def uses_colour(self) -> bool:
+        return getattr(self, "colour_", True)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the size, the depth and the channels, from up to 32 of the images."""
@@ -212,6 +209,7 @@ class NormalizeGrey(ImageStep):
         return map_images(lambda stack: normalize(stack, self.method), images)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class TanTriggs(ImageStep):
     """Take shadows and uneven light out of each image (Tan and Triggs 2010).
 
@@ -232,10 +230,9 @@ class TanTriggs(ImageStep):
     True
     """
 
-    def __init__(self, *, gamma: float = 0.2, inner: float = 1, outer: float = 2) -> None:
-        self.gamma = gamma
-        self.inner = inner
-        self.outer = outer
+    gamma: float = 0.2
+    inner: float = 1
+    outer: float = 2
 
     def check_settings(self) -> None:
         check_number("gamma", self.gamma, 1)
@@ -243,6 +240,5 @@ class TanTriggs(ImageStep):
         check_number("outer", self.outer, 100)
 
     def _apply(self, images: Images) -> Images:
-        return map_images(
-            lambda stack: tan_triggs(stack, self.gamma, self.inner, self.outer), images
-        )
+        settings = self.gamma, self.inner, self.outer
+        return map_images(lambda stack: tan_triggs(stack, *settings), images)

@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
+from eigenlens._files import Shortened, without_roots
 from eigenlens._machine import spans
 from eigenlens._messages import InputError
-from eigenlens._paths import Shortened, without_roots
 from eigenlens._settings import check_choice, check_flag, check_whole, is_number
 from eigenlens._types import Array
 

@@ -36,39 +36,23 @@ STEP_NAMES = (
     "LinearRidge",
     "KernelRidge",
 )
-_RETIRED = {
-    "FaceDescriptor": "_retired_faces",
-    "FaceGallery": "_retired_faces",
-    "PatchDescriptor": "_retired_patches",
-    "MirroredKernelRidge": "_retired_patches",
-}
+_RETIRED = "FaceDescriptor", "FaceGallery", "PatchDescriptor", "MirroredKernelRidge"
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}
 _PLACEHOLDERS = ("passthrough", "drop")
-
-
-class Retired:
-    """A step that old model files hold. It loads and answers, and that is all."""
-
-    def fit(self, *_: Any, **__: Any) -> Any:
-        raise InputError(
-            f"{type(self).__name__} is from an earlier eigenlens, and can no longer be fitted. "
-            "Train a new model from a recipe."
-        )
 
 
 def _step_type(kind: str) -> Any:
     """None for an unknown one. Each is imported only when a model needs it."""
     if kind in _RETIRED:
-        return getattr(import_module(f"eigenlens.store.{_RETIRED[kind]}"), kind)
+        return getattr(import_module("eigenlens.store._retired"), kind)
     return getattr(eigenlens, kind) if kind in STEP_NAMES else None
 
 
 def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     if step is None or step in _PLACEHOLDERS:
         return {"type": step or "passthrough"}
-    kind = next(
-        (key for key, group in _GROUPS.items() if isinstance(step, group)), type(step).__name__
-    )
+    groups = (key for key, group in _GROUPS.items() if isinstance(step, group))
+    kind = next(groups, type(step).__name__)
     if kind in _GROUPS:
         weights = getattr(step, "transformer_weights", None) or {}
         parts = [[key, describe_step(part, f"{name}.{key}", arrays)] for key, part in members(step)]
@@ -84,14 +68,11 @@ def describe_step(step: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     settings = {key: value for key, value in step.get_params().items() if key != "device"}
     names = list(getattr(step, "feature_names_in_", ()))
     columns = {"columns": encode_field("text", names, f"{name}.columns", arrays)} if names else {}
-    return columns | {
-        "type": kind,
-        "settings": {key: arrays.encode(value, f"{name}.{key}") for key, value in settings.items()},
-        "fitted": {
-            field: encode_field(spec, getattr(step, field), f"{name}.{field}", arrays)
-            for field, spec in step.stored.items()
-        },
-    }
+    settings = {key: arrays.encode(value, f"{name}.{key}") for key, value in settings.items()}
+    fitted = {}
+    for field, spec in step.stored.items():
+        fitted[field] = encode_field(spec, getattr(step, field), f"{name}.{field}", arrays)
+    return columns | {"type": kind, "settings": settings, "fitted": fitted}
 
 
 def plan_step(description: dict[str, Any], arrays: Arrays) -> Callable[[], Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from eigenlens._answer import Answer
-from eigenlens._files import as_several
+from eigenlens._files import as_several, without_roots
 from eigenlens._messages import (
     InputError,
     NoFaceError,
@@ -19,7 +19,6 @@ from eigenlens._messages import (
     note,
     option,
 )
-from eigenlens._paths import without_roots
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
 from eigenlens.faces._crop import FaceCrop, saw_no_faces
@@ -28,7 +27,7 @@ from eigenlens.io._dataset import clean_label
 from eigenlens.io._pictures import Pictures, gather
 from eigenlens.model._intake import Region, caching_searches, complaint, crops_in, error_class
 from eigenlens.model._model import Model
-from eigenlens.recipes._settings import with_min_face
+from eigenlens.recipes._blueprint import with_min_face
 from eigenlens.steps.heads._gallery import Gallery
 
 _LIKELY = 0.6  # the share of the threshold that is enough once the user has said who it is
@@ -165,9 +164,8 @@ def as_class(label: Any, gallery: Gallery) -> Any:
     if isinstance(gallery.classes_[0], str):
         if not (text := clean_label(str(label))):
             raise InputError("The label is empty.")
-        return next(
-            (known for known in gallery.classes_.tolist() if clean_label(known) == text), text
-        )
+        spellings = (known for known in gallery.classes_.tolist() if clean_label(known) == text)
+        return next(spellings, text)
     try:
         return int(str(label))
     except ValueError:
@@ -256,9 +254,8 @@ def add(
     features = np.asarray(model.describe(crops_in(regions)))
     fresh = np.flatnonzero(~gallery.holds(features, label))
     if len(fresh) < len(pictures):
-        note(
-            f"Passed over {counted(len(pictures) - len(fresh), 'photo')} that {label} already has."
-        )
+        repeats = counted(len(pictures) - len(fresh), "photo")
+        note(f"Passed over {repeats} that {label} already has.")
     # Numbered where they would repeat, so that `remove` can take one photo alone.
     own = gallery.sources_of(label)
     short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]

@@ -41,7 +41,7 @@ class Face(Answer):
     """
 
     @classmethod
-    def of(cls, region: Region) -> "Face":
+    def of(cls, region: Region) -> Face:
         return region.place(cls(score=region.score))
 
     @cached_property

@@ -22,9 +22,8 @@ from eigenlens.model._fit import read_all
 from eigenlens.model._intake import Region, caching_searches, report, with_sources
 from eigenlens.model._model import Model
 from eigenlens.model._stream import Stream
-from eigenlens.recipes._blueprint import Blueprint
+from eigenlens.recipes._blueprint import Blueprint, apply_settings
 from eigenlens.recipes._recipes import face_describer
-from eigenlens.recipes._settings import apply_settings
 from eigenlens.tasks._sort import distinct_pictures
 
 MAX_CSV_VALUES = 20_000_000
@@ -58,9 +57,8 @@ def _write_table(file: IO[bytes], index: Index, stream: Stream | None) -> None:
     names = [f"f{number}" for number in range(stream.example.size)] if stream else []
     batches = _rows(stream) if stream else [np.empty((len(index["paths"]), 0))]
     rows = (row.tolist() for batch in batches for row in batch)
-    heads, cells = (
-        (_BOX, index["boxes"]) if "boxes" in index else (["label"], index["labels"][:, None])
-    )
+    heads = _BOX if "boxes" in index else ["label"]
+    cells = index["boxes"] if "boxes" in index else index["labels"][:, None]
     file.write(csv_line(["path", *heads, *names]).encode())
     for path, own, row in zip(index["paths"].tolist(), cells.tolist(), rows, strict=True):
         file.write(csv_line([path, *own, *row]).encode(errors="backslashreplace"))

@@ -8,9 +8,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from eigenlens._files import PathLike, as_several
+from eigenlens._files import PathLike, Shortened, as_several, is_absolute, place_of
 from eigenlens._messages import InputError, first_few, note
-from eigenlens._paths import Shortened, is_absolute, place_of
 from eigenlens.model._model import Model
 from eigenlens.tasks._add import as_class, editable_gallery
 

@@ -18,8 +18,8 @@ from eigenlens.faces._grouping import group_faces
 from eigenlens.io._pictures import Pictures, gather
 from eigenlens.model._intake import Region, crops_in, with_sources
 from eigenlens.model._model import Model
+from eigenlens.ops.linalg._copies import duplicate_groups, merge_groups, thumbnail
 from eigenlens.ops.linalg._moments import class_members
-from eigenlens.ops.pixels._duplicates import duplicate_groups, merge_groups, thumbnail
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.recipes._recipes import face_describer
 from eigenlens.tasks._detect import Face
@@ -152,7 +152,7 @@ def _names(faces: list[Answer], thumbnails: list[_Thumbnails], taken: set[str]) 
     is_copy = originals != np.arange(len(faces))
     if copies := [*dict.fromkeys(faces[index].path for index in np.flatnonzero(is_copy))]:
         note(f"Counted {counted(len(copies), 'repeated photo')} once: {first_few(copies)}")
-    photos = merge_groups(photos.max() + 1, [photos], [photos[originals]])[photos]
+    photos = merge_groups(int(photos.max()) + 1, [photos], [photos[originals]])[photos]
     names = [None if face.label is None else str(face.label) for face in faces]
     if len(unnamed := np.flatnonzero(~is_copy & [name is None for name in names])):
         embeddings = np.array([faces[index].features for index in unnamed])

@@ -26,6 +26,12 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _describe_step(name: str, step: Any) -> dict[str, Any]:
+    settings = {key: _plain(value) for key, value in step.get_params().items()}
+    learned = {key[:-1]: _plain(getattr(step, key)) for key in _FINDINGS if hasattr(step, key)}
+    return {"name": name, "type": type(step).__name__, "settings": settings, "learned": learned}
+
+
 def _holdings(model: Model) -> str:
     parts = [f"in {name}, {step.keeps}" for name, step in own_steps(model) if step.keeps]
     if model.gallery and (bases := model.learned_bases):
@@ -55,15 +61,5 @@ def summarize(model: Pipeline) -> dict[str, Any]:
         counts = np.bincount(model.gallery.gallery_classes_).tolist()
         summary["n_photos"] = sum(counts)
         summary["photos_per_label"] = dict(zip(summary["labels"], counts, strict=True))
-    summary["steps"] = [
-        {
-            "name": name,
-            "type": type(step).__name__,
-            "settings": {key: _plain(value) for key, value in step.get_params().items()},
-            "learned": {
-                key[:-1]: _plain(getattr(step, key)) for key in _FINDINGS if hasattr(step, key)
-            },
-        }
-        for name, step in all_steps(model)
-    ]
+    summary["steps"] = [_describe_step(name, step) for name, step in all_steps(model)]
     return summary | {"contents": _holdings(model)}

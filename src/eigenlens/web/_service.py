@@ -14,9 +14,8 @@ import numpy as np
 from PIL import Image
 
 import eigenlens as el
-from eigenlens._files import PathLike, file_error, lock_for
+from eigenlens._files import PathLike, file_error, lock_for, without_roots
 from eigenlens._messages import InputError, Listener, listen
-from eigenlens._paths import without_roots
 from eigenlens._types import Array
 from eigenlens.faces._crop import names_people
 from eigenlens.faces._gallery import N_VALUES, EmbeddingGallery
@@ -26,8 +25,8 @@ from eigenlens.model._model import Model
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, resize_picture
+from eigenlens.recipes._blueprint import with_min_face
 from eigenlens.recipes._recipes import face_describer
-from eigenlens.recipes._settings import with_min_face
 from eigenlens.store._file import check_model_target, edit, load, model_file, save
 from eigenlens.tasks._add import add
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
@@ -234,9 +233,8 @@ class Service:
             try:
                 with edit(self.path) as model:
                     check(revision := self.revision())
-                    count = remove(
-                        _without_places(Model.of(model)), asked.label, photos, exact=True
-                    )
+                    model = _without_places(Model.of(model))
+                    count = remove(model, asked.label, photos, exact=True)
             except WouldBeEmptyError as error:
                 with lock_for(self.path):
                     # The gallery that takes its place must be of the same kind.

@@ -1,19 +1,25 @@
-"""Finds the rows of features that are copies of each other, such as a face and its mirror image.
+"""Finds copies: pictures that were saved again, resized or mirrored, and their rows of features.
 
 Descriptors have no common scale, so a copy is a row that is far nearer than the neighbours that
 its label usually gives it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import clarkson_woodruff_transform
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from eigenlens._machine import spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import spread_sample
 from eigenlens.ops.linalg._moments import class_members
+from eigenlens.ops.pixels._picture import without_stuck_pixels
+from eigenlens.ops.pixels._resize import resize
 
 FEWEST_FEATURES = 32
 """Shorter rows can be equal by chance, and so are never taken for copies."""
@@ -25,6 +31,8 @@ _FAR, _NEAR, _MOST_COMPARED = 64, 16, 1000  # which neighbours give the scale, a
 _LEAST_SHARE, _MOST_SHARE, _STEEPNESS = 0.03, 0.3, 30
 _ROUNDING = 1e-5
 _TILE = 1 << 22
+THUMBNAIL_SIDE = 16
+_NEIGHBOURS = 8
 
 
 def sketch(rows: Array) -> Array:
@@ -71,11 +79,11 @@ class Neighbourhoods(NamedTuple):
     reaches: Array
 
     @classmethod
-    def of(cls, sketches: Array, codes: Array) -> "Neighbourhoods":
+    def of(cls, sketches: Array, codes: Array) -> Neighbourhoods:
         points = sketches - (centre := sketches.mean(0))
         return cls(centre, points, codes, _reaches(points, codes))
 
-    def take(self, chosen: Array) -> "Neighbourhoods":
+    def take(self, chosen: Array) -> Neighbourhoods:
         return Neighbourhoods(self.centre, *(column[chosen] for column in self[1:]))
 
     def _copies(self) -> Iterator[tuple[int, Array]]:
@@ -108,3 +116,41 @@ class Neighbourhoods(NamedTuple):
         for part, distances in _squared_distances(sketches - self.centre, self.points):
             held[part] = ((distances <= self.reaches) & (codes[part, None] == self.codes)).any(1)
         return held
+
+
+def thumbnail(image: Array) -> Array:
+    """Of unit length; NaN for a flat picture, which is then nobody's duplicate."""
+    image = without_stuck_pixels(image)
+    if max(image.shape) > 32 * THUMBNAIL_SIDE:  # it shrinks in its own type, to save memory
+        image = resize(image, (8 * THUMBNAIL_SIDE,) * 2)
+    values = resize(image.astype(np.float32), (THUMBNAIL_SIDE,) * 2)
+    values = values - values.mean()
+    return np.asarray(values / (np.linalg.norm(values) or np.nan))
+
+
+def merge_groups(n_items: int, first: Sequence[Array], second: Sequence[Array]) -> Array:
+    """A group number for each item, such that the items of each pair share one."""
+    ends = np.concatenate(first), np.concatenate(second)
+    links = coo_array((np.ones(len(ends[0]), bool), ends), (n_items, n_items))
+    return np.asarray(connected_components(links, directed=False)[1])
+
+
+def _pooled(thumbnails: Array) -> Array:
+    """Pooling never lengthens a distance, so a search among pooled thumbnails misses no pair."""
+    return np.asarray(thumbnails.reshape(-1, 4, 4, 4, 4).sum((2, 4)).reshape(-1, 16) / 4)
+
+
+def duplicate_groups(thumbnails: Array, tolerance: float) -> Array:
+    """A group number for each thumbnail. Those within the distance ``tolerance`` share theirs."""
+    valid = np.flatnonzero(np.isfinite(thumbnails[:, 0, 0]))
+    tree, firsts, seconds = KDTree(_pooled(thumbnails)[valid]), [valid], [valid]
+    for turns, across in product(range(4), (1, -1)):
+        views = np.rot90(thumbnails, turns, (1, 2))[:, :, ::across]
+        found = tree.query(_pooled(views)[valid], _NEIGHBOURS, distance_upper_bound=tolerance)[1]
+        rows, columns = np.nonzero(found < len(valid))
+        for part in spans(len(rows), 1 << 14):
+            first, second = valid[rows[part]], valid[found[rows[part], columns[part]]]
+            same = np.linalg.norm(views[first] - thumbnails[second], axis=(1, 2)) <= tolerance
+            firsts.append(first[same])
+            seconds.append(second[same])
+    return merge_groups(len(thumbnails), firsts, seconds)

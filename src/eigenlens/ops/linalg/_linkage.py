@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from eigenlens._machine import spans
 from eigenlens._messages import progress
 from eigenlens._types import Array
+from eigenlens.ops.linalg._copies import merge_groups
 from eigenlens.ops.linalg._moments import class_members
-from eigenlens.ops.pixels._duplicates import merge_groups
 
 EXACT_UP_TO = 8000
 """Rows that have a partner. Their scores take 256 MB."""

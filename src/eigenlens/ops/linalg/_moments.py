@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from eigenlens._machine import require_memory, spans
 from eigenlens._types import Array
 from eigenlens.ops._arrays import working_float
 
-Summary = TypeVar("Summary")
 _Z = 1.959964  # a 95% interval
 
 
@@ -41,7 +40,7 @@ def inner_products(rows: Array) -> Array:
     return np.asarray(rows @ rows.T)
 
 
-def merged(summaries: Iterable[Summary]) -> Summary:
+def merged[Summary](summaries: Iterable[Summary]) -> Summary:
     """Add summaries up as they come, so that no more than two are held."""
     return reduce(add, summaries)
 
@@ -58,11 +57,11 @@ class Moments:
     scatter: Array
 
     @classmethod
-    def of(cls, samples: Array, dtype: Any = None) -> "Moments":
+    def of(cls, samples: Array, dtype: Any = None) -> Moments:
         mean, centred = centre_rows(samples, dtype)
         return cls(len(samples), mean, inner_products(centred.reshape(-1, samples.shape[-1]).T))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         count = self.count + other.count
         gap = other.mean - self.mean
         between = np.atleast_2d(gap * np.sqrt(self.count * other.count / count))
@@ -96,11 +95,11 @@ class ClassMoments:
     sums: Array
 
     @classmethod
-    def of(cls, samples: Array, codes: Array, n_classes: int) -> "ClassMoments":
+    def of(cls, samples: Array, codes: Array, n_classes: int) -> ClassMoments:
         counts = np.bincount(codes, minlength=n_classes)
         return cls(Moments.of(samples), counts, class_sums(samples, codes, n_classes))
 
-    def __add__(self, other: "ClassMoments") -> "ClassMoments":
+    def __add__(self, other: ClassMoments) -> ClassMoments:
         overall = self.overall + other.overall
         return ClassMoments(overall, self.counts + other.counts, self.sums + other.sums)
 

@@ -59,7 +59,7 @@ class NystroemPoints:
     lengths: Array  # (n,) squared
 
     @classmethod
-    def of(cls, rows: Array, gamma: float) -> "NystroemPoints":
+    def of(cls, rows: Array, gamma: float) -> NystroemPoints:
         mean = rows.mean(0, dtype=np.float64).astype(np.float32)
         centred = np.subtract(rows, mean, dtype=np.float32)
         spread = float(np.einsum("ij,ij->i", centred, centred).mean(dtype=np.float64)) or 1.0
@@ -125,17 +125,17 @@ class NormalEquations:
     moments: Array
 
     @classmethod
-    def of(cls, factor: Array, kernel: Array, weights: Array, targets: Array) -> "NormalEquations":
+    def of(cls, factor: Array, kernel: Array, weights: Array, targets: Array) -> NormalEquations:
         return cls.of_features(solve_lower(factor, kernel.T), weights, targets)
 
     @classmethod
-    def of_features(cls, features: Array, weights: Array, targets: Array) -> "NormalEquations":
+    def of_features(cls, features: Array, weights: Array, targets: Array) -> NormalEquations:
         """``features`` has a column for each sample, and is overwritten."""
         roots = np.sqrt(weights).astype(features.dtype)
         features *= roots
         return cls(inner_products(features), features @ (targets * roots[:, None]))
 
-    def __add__(self, other: "NormalEquations") -> "NormalEquations":
+    def __add__(self, other: NormalEquations) -> NormalEquations:
         return NormalEquations(self.scatter + other.scatter, self.moments + other.moments)
 
 

@@ -66,10 +66,8 @@ def with_border(stack: Array, reach: int, dtype: Any) -> Array:
     padded: Array = np.empty((n_images, height + 2 * reach, width + 2 * reach), dtype)
     padded[:, reach:-reach, reach:-reach] = stack
     padded[:, :reach, reach:-reach], padded[:, -reach:, reach:-reach] = stack[:, :1], stack[:, -1:]
-    padded[..., :reach], padded[..., -reach:] = (
-        padded[..., reach, None],
-        padded[..., -reach - 1, None],
-    )
+    padded[..., :reach] = padded[..., reach, None]
+    padded[..., -reach:] = padded[..., -reach - 1, None]
     return padded
 
 
@@ -84,9 +82,8 @@ def smooth(stack: Array, sigma: float, *, exact: bool = False) -> Array:
     if not sigma:
         return stack
     weights, whole = _gaussian(sigma, exact), stack.dtype.kind == "u"
-    padded = with_border(
-        stack, blur_reach(sigma), stack.dtype if exact and whole else weights.dtype
-    )
+    dtype = stack.dtype if exact and whole else weights.dtype
+    padded = with_border(stack, blur_reach(sigma), dtype)
     out = np.empty(stack.shape, weights.dtype)
     scratch = np.empty((2, max(_BAND_BYTES // weights.itemsize, padded.shape[2])), weights.dtype)
     blur_padded(padded.reshape(len(stack), -1), weights, scratch, out)

@@ -1,5 +1,11 @@
-"""A picture: its grey or colour pixels, with what is black and white in them."""
+"""A picture: its grey or colour pixels, with what is black and white in them.
 
+Only uint8 says so by its type. Cameras put 8 to 16 bits in wider types, unscaled, and leave the
+odd pixel stuck at an extreme. So there is one rule: white is the top of the fewest bits that hold
+an image's highlights and 255 of its grey steps.
+"""
+
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,16 +16,122 @@ from eigenlens._machine import spans
 from eigenlens._messages import InputError
 from eigenlens._types import Array, Size
 from eigenlens.ops._arrays import as_images, as_pixels, working_float
-from eigenlens.ops.pixels._depth import (
-    grey_range,
-    original_values,
-    to_depth,
-    without_stuck_pixels,
-)
 from eigenlens.ops.pixels._resize import cast_pixels
 
+_SAMPLE = 1 << 16  # pixels
+_OVERSHOOT = 1.1  # filters exceed white a little
 _LUMA = 0.299, 0.587, 0.114  # as Pillow's
 _PIXELS_AT_ONCE = 1 << 20
+
+
+def _sorted_sample(image: Array) -> Array:
+    """Without a thousandth of the pixels at each end, which may be stuck."""
+    step = max(math.isqrt(image.size // _SAMPLE), 1) | 1  # odd, to meet every colour of a mosaic
+    values = np.sort(image[::step, ::step], None)
+    strays = min(max(len(values) // 1000, 8), len(values) // 32)
+    kept = values[strays : len(values) - strays]
+    # On pure black, those few pixels are all that there is to see.
+    return kept if kept[0] or kept[-1] else np.array([image.min(), image.max()])
+
+
+def levels(image: Array) -> tuple[float, float]:
+    """An image's shadows and highlights: its darkest and brightest values, less stuck pixels."""
+    values = _sorted_sample(image)
+    return float(values[0]), float(values[-1])
+
+
+def grey_step(image: Array) -> float:
+    """The spacing of the values if it is regular, as in 8 bits that were multiplied; else 0."""
+    gaps = np.diff(_sorted_sample(image).astype(float))
+    if len(gaps := gaps[gaps > 0]) <= 16:
+        return 0
+    multiples = gaps / gaps.min()
+    return float(gaps.min()) if np.mean(np.abs(multiples - multiples.round()) < 0.1) > 0.9 else 0
+
+
+def is_signed(low: float, high: float) -> bool:
+    return low < -0.1 * abs(high)
+
+
+def grey_range(image: Array) -> tuple[float, float]:
+    """Black and white. A clearly signed image, such as a standardised one, spans its own range."""
+    if image.dtype == np.uint8:
+        return 0, 255
+    low, high = levels(image)
+    if is_signed(low, high):
+        return low, high if high > low else low + 1
+    if image.dtype.kind == "f" and high <= 2:
+        return 0, high if 0 < high < 1 / 255 else 1  # so little is in some unit, and is not black
+    held = max(high / _OVERSHOOT, 255 * grey_step(image) / _OVERSHOOT, 255)
+    n_bits = min(math.ceil(math.log2(held)), 16 if image.dtype == np.uint16 else 64)
+    return 0, 2**n_bits - 1
+
+
+def without_stuck_pixels(image: Array, black_and_white: tuple[float, float] | None = None) -> Array:
+    """Clip the few values that lie a whole range beyond black or white."""
+    if image.dtype == np.uint8:
+        return image
+    black, white = black_and_white or grey_range(image)
+    low, high = 2 * black - white, 2 * max(white, 2) - black
+    if low <= float(image.min()) and float(image.max()) <= high:
+        return image
+    stuck = (image < np.float64(low)) | (image > np.float64(high))
+    clipped = cast_pixels(np.clip(image, np.float64(black), white), image.dtype)
+    return np.where(stuck, clipped, image)
+
+
+def to_depth(
+    image: Array, dtype: Any, white: float, black_and_white: tuple[float, float] | None = None
+) -> Array:
+    """Convert an image to a type and a scale, so that white stays white."""
+    if image.dtype == np.uint8 == np.dtype(dtype):
+        return image
+    own = black_and_white or grey_range(image)
+    low, high = np.array(own, working_float(dtype))
+    return cast_pixels((without_stuck_pixels(image, own) - low) * (white / (high - low)), dtype)
+
+
+def as_8_bit(image: Array) -> Array:
+    return to_depth(image, np.uint8, 255)
+
+
+def as_8_bit_floats(stack: Array) -> Array:
+    """float32 from 0 to about 255, whatever each image's depth."""
+    if stack.dtype == np.uint8:
+        return stack.astype(np.float32)
+    return np.maximum([to_depth(image, np.float32, 255) for image in stack], 0)
+
+
+class Rescaled(np.ndarray[Any, Any]):
+    """Other values as uint16. It and its slices know the ``span`` that 0 to 65535 stands for."""
+
+    span: tuple[float, float] | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.span = getattr(source, "span", None) if self.dtype == np.uint16 else None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array  # arithmetic leaves the scale behind
+
+
+def as_16_bit(values: Array) -> Array:
+    """Floats, and signed or wide integers. Whatever fills 10 to 16 bits keeps its values."""
+    values = without_stuck_pixels(values.astype(working_float(values.dtype), copy=False))
+    black, white = grey_range(values)
+    if white > 255 and not black:
+        white = max(white, 65535) if values.max() > 510 else 255
+    black, white = min(black, float(values.min())), max(white, float(values.max()))
+    words = cast_pixels((values - black) * (65535 / (white - black)), np.uint16).view(Rescaled)
+    words.span = black, white
+    return words
+
+
+def original_values(image: Any) -> Any:
+    """Undo `as_16_bit`, so that a model answers for such an image as it does for its file."""
+    if not (isinstance(image, Rescaled) and image.span):
+        return image
+    black, white = image.span
+    return np.asarray(image, np.float32) * ((white - black) / 65535) + black
 
 
 def flatten(bands: Array, *, premultiplied: bool = False) -> Array:
@@ -65,7 +177,7 @@ class Picture:
     size: Size  # of the user's own picture, which boxes refer to; these pixels may be fewer
 
     @staticmethod
-    def of(image: Any) -> "Picture":
+    def of(image: Any) -> Picture:
         """From an array that is grey, or has grey, grey and alpha, RGB or RGBA as its last axis."""
         if isinstance(image, Picture):
             return image

@@ -78,7 +78,7 @@ class Classifier(ClassifierMixin, Step):
         for sample, codes in enumerate(np.argsort(-raw, 1, kind="stable")[:, :top]):
             labels, values = self.classes_[codes].tolist(), scores[sample, codes].tolist()
             photos = [closest(sample, code) or None for code in codes]
-            candidates = list(map(Candidate, labels, values, photos))
+            candidates = list(map(Candidate, labels, values, photos, strict=True))
             threshold = None if thresholds is None else float(thresholds[sample])
             if named[sample]:
                 answers.append(Answer(labels[0], candidates, threshold=threshold))
@@ -97,11 +97,6 @@ class Classifier(ClassifierMixin, Step):
         """The best label for each sample. A tie goes to the first in ``classes_``."""
         best = self.raw_scores(X).argmax(1)
         return np.asarray(self.classes_[best])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
 
 
 class Borrowed(Classifier):

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from eigenlens._files import Shortened, without_roots
 from eigenlens._machine import spans
 from eigenlens._messages import InputError
-from eigenlens._paths import Shortened, without_roots
 from eigenlens._types import Array
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
 from eigenlens.steps.heads._base import Classifier

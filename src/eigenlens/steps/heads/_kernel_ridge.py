@@ -1,7 +1,7 @@
 """The classifier of the ``texture`` recipe."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from eigenlens.steps.heads._calibrated import CalibratedRidge, Softmax, balanced
 _CALIBRATION_SAMPLE = 2000
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class KernelRidge(CalibratedRidge):
     """Ridge regression on class indicators with an RBF kernel, giving calibrated probabilities.
 
@@ -56,6 +57,13 @@ class KernelRidge(CalibratedRidge):
     [[True, False], [False, True]]
     """
 
+    gamma: float = 0.3
+    regularization: float | Sequence[float] = (0.015, 0.1, 0.6)
+    balanced: bool = True
+    n_views: int = 1
+    n_landmarks: int = 10_000
+    device: str = "cpu"
+
     fixed_by_fit = ("n_views",)
     keeps: ClassVar = "the labels, and descriptors of the training samples, in 8 bits"
     stored: ClassVar = INPUT_FIELDS | {
@@ -71,23 +79,6 @@ class KernelRidge(CalibratedRidge):
         "point_steps_": "float m",
         "lengths_": "float m",
     }
-
-    def __init__(
-        self,
-        *,
-        gamma: float = 0.3,
-        regularization: float | Sequence[float] = (0.015, 0.1, 0.6),
-        balanced: bool = True,
-        n_views: int = 1,
-        n_landmarks: int = 10_000,
-        device: str = "cpu",
-    ) -> None:
-        self.gamma = gamma
-        self.regularization = regularization
-        self.balanced = balanced
-        self.n_views = n_views
-        self.n_landmarks = n_landmarks
-        self.device = device
 
     def check_settings(self) -> None:
         check_device(self.device)

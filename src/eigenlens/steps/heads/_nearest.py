@@ -1,5 +1,6 @@
 """Nearest neighbour and nearest class mean."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from eigenlens.steps.heads._base import Closest
 from eigenlens.steps.heads._gallery import Gallery
 
 
+@dataclass(repr=False, eq=False)
 class NearestNeighbor(Gallery):
     """Give each sample the label of the nearest training image, or of the nearest class mean.
 
@@ -46,14 +48,12 @@ class NearestNeighbor(Gallery):
     array([[-4., -3.]])
     """
 
-    score_kind = "minus distance"
+    metric: str = "euclidean"
+    _: KW_ONLY
+    rule: str = "image"
+    device: str = "cpu"
 
-    def __init__(
-        self, metric: str = "euclidean", *, rule: str = "image", device: str = "cpu"
-    ) -> None:
-        self.metric = metric
-        self.rule = rule
-        self.device = device
+    score_kind = "minus distance"
 
     def check_settings(self) -> None:
         check_device(self.device)
@@ -98,8 +98,3 @@ class NearestNeighbor(Gallery):
         same = self._references is self._images
         scores = self._by_classes(distances) if same else self._class_scores(rows)
         return scores, lambda i, code: self._best_source(code, -distances[i, self._members(code)])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = self.metric == "chi2"
-        return tags

@@ -1,5 +1,6 @@
 """A linear support vector machine."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ def newton_svm(rows: Array, signs: Array, costs: Array) -> Array:
     return weights
 
 
+@dataclass(repr=False, eq=False)
 class LinearSVM(Classifier):
     """scikit-learn's ``LinearSVC``, with only its weights kept.
 
@@ -75,6 +77,11 @@ class LinearSVM(Classifier):
     ['right']
     """
 
+    C: float = 1.0
+    _: KW_ONLY
+    balanced: bool = False
+    solver: str = "auto"
+
     score_kind = "margin"
     keeps: ClassVar = "the labels, and a weighted sum of the samples for each"
     stored: ClassVar = INPUT_FIELDS | {
@@ -82,11 +89,6 @@ class LinearSVM(Classifier):
         "coef_": "float k d",
         "intercept_": "float k",
     }
-
-    def __init__(self, C: float = 1.0, *, balanced: bool = False, solver: str = "auto") -> None:
-        self.C = C
-        self.balanced = balanced
-        self.solver = solver
 
     def check_settings(self) -> None:
         check_number("C", self.C)

@@ -1,5 +1,6 @@
 """Kernel principal component analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -73,6 +74,7 @@ class Kernel:
         return np.asarray(powers)
 
 
+@dataclass(repr=False, eq=False)
 class KernelPCA(Projection, Mergeable):
     """PCA in the feature space of a kernel (Schölkopf, Smola and Müller 1998).
 
@@ -107,6 +109,14 @@ class KernelPCA(Projection, Mergeable):
     (30, 2)
     """
 
+    n_components: float | None = None
+    _: KW_ONLY
+    kernel: str = "rbf"
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1
+    n_landmarks: int | None = None
+
     fixed_by_fit = ("kernel", "gamma", "degree", "coef0")
     keeps: ClassVar = "the training samples themselves, or 2,000 of them"
     stored: ClassVar = INPUT_FIELDS | {
@@ -117,23 +127,6 @@ class KernelPCA(Projection, Mergeable):
         "explained_variance_ratio_": "float k",
         "gamma_": "number",
     }
-
-    def __init__(
-        self,
-        n_components: float | None = None,
-        *,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1,
-        n_landmarks: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_landmarks = n_landmarks
 
     def check_settings(self) -> None:
         check_components("n_components", self.n_components)
@@ -245,8 +238,3 @@ class KernelPCA(Projection, Mergeable):
         scores = np.concatenate([(k - self.kernel_mean_) @ self.eigenvectors_ for k in kernels])
         scores /= np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         return scores
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = self.kernel == "chi2"
-        return tags

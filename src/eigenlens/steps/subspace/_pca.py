@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,7 +37,6 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -59,6 +59,7 @@ def shares(values: Array, total: float) -> Array:
     return values / total if total > 0 else np.zeros_like(values)
 
 
+@dataclass(repr=False, eq=False)
 class PCA(Projection, Incremental):
     """Project rows or images on their directions of greatest variance (Turk and Pentland 1991).
 
@@ -92,6 +93,12 @@ class PCA(Projection, Incremental):
     (array([[0.6, 0.8]]), array([25.]))
     """
 
+    n_components: float | None = None
+    _: KW_ONLY
+    whiten: bool = False
+    solver: str = "auto"
+    device: str = "cpu"
+
     keeps: ClassVar = "the mean, and axes that are weighted sums of the samples"
     stored: ClassVar = INPUT_FIELDS | {
         "mean_": "float d",
@@ -101,19 +108,6 @@ class PCA(Projection, Incremental):
     }
 
     _precision: Any = None
-
-    def __init__(
-        self,
-        n_components: float | None = None,
-        *,
-        whiten: bool = False,
-        solver: str = "auto",
-        device: str = "cpu",
-    ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.solver = solver
-        self.device = device
 
     def check_settings(self) -> None:
         _device.check_device(self.device)

@@ -1,6 +1,6 @@
 """Two-dimensional principal component analysis."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,10 +25,11 @@ class _Sides:
 
     sides: list[Any]
 
-    def __add__(self, other: "_Sides") -> "_Sides":
+    def __add__(self, other: _Sides) -> _Sides:
         return _Sides([mine + theirs for mine, theirs in zip(self.sides, other.sides, strict=True)])
 
 
+@dataclass(repr=False, eq=False)
 class TwoDPCA(TransformerMixin, Incremental):
     """Project each image's rows on the axes of the image covariance (Yang et al. 2004).
 
@@ -64,6 +65,15 @@ class TwoDPCA(TransformerMixin, Incremental):
     (10, 12, 3)
     """
 
+    n_components: float | None = 0.8
+    _: KW_ONLY
+    scatter: str = "total"
+    two_directional: bool = False
+    n_row_components: float | None = None
+    flatten: bool = False
+    device: str = "cpu"
+
+    takes_rows = False
     keeps: ClassVar = "the mean image, and axes of the images' rows and columns"
     stored: ClassVar = INPUT_FIELDS | {
         "mean_": "float h w",
@@ -73,23 +83,6 @@ class TwoDPCA(TransformerMixin, Incremental):
         "explained_variance_ratio_": "float k",
     }
 
-    def __init__(
-        self,
-        n_components: float | None = 0.8,
-        *,
-        scatter: str = "total",
-        two_directional: bool = False,
-        n_row_components: float | None = None,
-        flatten: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.n_components = n_components
-        self.scatter = scatter
-        self.two_directional = two_directional
-        self.n_row_components = n_row_components
-        self.flatten = flatten
-        self.device = device
-
     def check_settings(self) -> None:
         _device.check_device(self.device)
         check_components("n_components", self.n_components)
@@ -97,10 +90,6 @@ class TwoDPCA(TransformerMixin, Incremental):
         check_choice("scatter", self.scatter, ("total", "within"))
         check_flag("two_directional", self.two_directional)
         check_flag("flatten", self.flatten)
-
-    @property
-    def uses_colour(self) -> bool:
-        return False
 
     def restore(self) -> None:
         if self.mean_.shape != self.image_shape_:
@@ -212,8 +201,3 @@ class TwoDPCA(TransformerMixin, Incremental):
         if self.row_components_ is not None:
             change = self.row_components_.T @ change
         return np.asarray(self.mean_ + change @ self.components_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
