@@ -1,4 +1,4 @@
-"""Photos of two real people, made from public-domain portraits that our dependencies ship."""
+"""Photos of real people, made from portraits that our dependencies ship."""
 
 import numpy as np
 from matplotlib.cbook import get_sample_data
@@ -14,10 +14,18 @@ HEADS = {
 }
 
 
+def _head(person):
+    """One of `HEADS`, or by its number a coarse face from scikit-image's sample of LFW."""
+    if person in HEADS:
+        return Image.fromarray(HEADS[person])
+    face = Image.fromarray(np.rint(255 * data.lfw_subset()[person]).astype(np.uint8))
+    return Image.fromarray(np.pad(face.resize((110, 110), Image.Resampling.BICUBIC), 45, "edge"))
+
+
 def photo(places, size=(900, 600), person="astronaut", tilt=0):
     """A table with a cup, and a head at each (x, y, side), turned clockwise by ``tilt``."""
     canvas = Image.fromarray(data.coffee()).convert("L").resize(size)
-    head = Image.fromarray(HEADS[person]).rotate(-tilt, Image.Resampling.BICUBIC)
+    head = _head(person).rotate(-tilt, Image.Resampling.BICUBIC)
     for x, y, side in places:
         canvas.paste(head.resize((side, side)), (x, y))
     return np.asarray(canvas)

@@ -36,7 +36,7 @@ def test_train_predict_info(folders, tmp_path):
         assert len(set(labels)) == 3 and list(scores) == sorted(scores, reverse=True)
         assert [Path(photo).parent.name for photo in photos] == list(labels)
     (info,) = cli_json("info", model)
-    assert (info["recipe"], info["n_photos"], info["steps"][1]["learned"]["size"]) == (
+    assert (info["recipe"], info["n_photos"], info["steps"][2]["learned"]["size"]) == (
         "2dpca",
         24,
         [40, 30],

@@ -66,14 +66,14 @@ def test_a_move_in_a_group_photo_does_not_guess_the_face(name):
     model = el.recipe(name, detect=True).fit([photo_of("astronaut", 0)], ["Eileen"])
     el.add(model, "Grase", COUPLE, face=2)
     el.remove(model, "Eileen")
-    with pytest.raises(el.InputError, match=r"another label has face 2\. .* with --face"):
+    with pytest.raises(el.InputError, match=r"another label has face 2\. .* with `face`"):
         el.add(model, "Eileen", COUPLE, move=True)
     assert counts(model) == {"Grase": 1}
     el.add(model, "Grace", COUPLE, face=2, move=True)
     assert counts(model) == {"Grace": 1}
     assert el.identify(model, COUPLE)[1].label == "Grace"
     el.add(model, "Eileen", COUPLE, face=1, move=True)
-    with pytest.raises(el.InputError, match="with --face"):
+    with pytest.raises(el.InputError, match="with `face`"):
         el.add(model, "Ann", COUPLE, move=True)
     assert counts(model) == {"Eileen": 1, "Grace": 1}
 
@@ -112,4 +112,4 @@ def test_no_child_is_taken_for_a_copy_of_another():
 def test_close_rows_of_one_value_are_not_copies():
     gallery = el.NearestNeighbor().fit([[-5.0], [5.0]], ["a", "b"])  # as two labels' LDA gives
     assert gallery.holds([[5.002], [5.00002], [5.002]], "b").tolist() == [False, True, True]
-    assert gallery.copies_of([[5.002], [5.00002]]).tolist() == [[False, False], [False, True]]
+    assert gallery.likeness([[5.002], [5.00002]]).tolist() == [[False, False], [False, True]]

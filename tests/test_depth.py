@@ -126,7 +126,7 @@ def test_every_depth_gives_the_same_answers(bits, trained):
     expected = [el.identify(model, probe)[0].crop for probe in probes]
     for probe, crop in zip(probes, expected, strict=True):
         fine = probe + rng.uniform(-0.5, 0.5, probe.shape)  # as a camera of that depth would see it
-        for deep in scaled(bits, "u2")(fine.clip(0)), probe.astype("u2") << (bits - 8):
+        for deep in scaled(bits, "u2")(fine.clip(0, 255)), probe.astype("u2") << (bits - 8):
             assert np.abs(el.identify(model, deep)[0].crop - 1.0 * crop).max() <= 2 ** (trained - 7)
 
 

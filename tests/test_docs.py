@@ -5,8 +5,8 @@ import shlex
 import shutil
 
 import pytest
-from photos import photo_of
-from support import ROOT, cli, portrait, write_image
+from photos import HEADS, photo_of
+from support import ROOT, cli, write_image
 
 import eigenlens as el
 
@@ -23,15 +23,16 @@ def examples(page):
 def test_examples_run(page, tmp_path, monkeypatch, doctest_namespace):
     monkeypatch.chdir(tmp_path)
     rows = ["path,label,person,site"]
-    for person, name in enumerate(["alice", "bob", "dan", "eve", "fay", "gus"]):
+    for number, name in enumerate(["alice", "bob", "dan", "eve", "fay", "gus"]):
+        person = [*HEADS, 0, 1, 2, 3][number]
         for take in range(1, 5):
-            write_image(tmp_path / f"people/{name}/{take}.jpg", portrait(person, take))
+            write_image(tmp_path / f"people/{name}/{take}.jpg", photo_of(person, take))
             rows.append(
-                f"people/{name}/{take}.jpg,{['glasses', 'none'][person % 2]},{name},{take % 2}"
+                f"people/{name}/{take}.jpg,{['glasses', 'none'][number % 2]},{name},{take % 2}"
             )
     (tmp_path / "labels.csv").write_text("\n".join(rows))
-    for name, person in (("new", 0), ("visitors/1", 20), ("visitors/2", 21)):
-        write_image(tmp_path / f"{name}.jpg", portrait(person, 9))
+    for name, person in (("new", "astronaut"), ("visitors/1", 6), ("visitors/2", 7)):
+        write_image(tmp_path / f"{name}.jpg", photo_of(person, 9))
     for name, take in (("portrait", 0), ("again", 1), ("pile/1", 2), ("pile/2", 3)):
         write_image(tmp_path / f"{name}.jpg", photo_of("astronaut", take))
     shutil.copytree(doctest_namespace["sample_folder"] / "train", tmp_path / "surfaces")

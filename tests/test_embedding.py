@@ -133,7 +133,9 @@ def test_both_ridge_systems_give_the_weighted_fit(n_rows):
 def test_the_threshold_rises_with_people_and_caution():
     rows = np.random.default_rng(0).normal(size=(200, 1024))
     thresholds = [
-        el.EmbeddingGallery(false_accept_rate=rate).fit(rows[:n], range(n)).threshold_
+        el.EmbeddingGallery(false_accept_rate=rate, shipped_statistics=True)
+        .fit(rows[:n], range(n))
+        .threshold_
         for n, rate in ((1, 0.05), (1, 0.01), (15, 0.01), (15, 0.001))
     ]
     assert (np.diff(thresholds) > 0).all()
@@ -141,7 +143,7 @@ def test_the_threshold_rises_with_people_and_caution():
 
 def test_what_is_unlike_any_face_is_not_named():
     rows = np.random.default_rng(0).normal(size=(500, 1024))
-    gallery = el.EmbeddingGallery().fit(rows[:10], range(10))
+    gallery = el.EmbeddingGallery(shipped_statistics=True).fit(rows[:10], range(10))
     assert gallery.accepts(rows, gallery.class_scores(rows)).tolist() == [True] * 10 + [False] * 490
 
 

@@ -122,7 +122,7 @@ def test_a_photo_whose_face_is_not_found_lets_no_background_in(tmp_path):
     write_image(tmp_path / "first/1.png", photo([], (600, 800)))
     with pytest.raises(el.InputError, match="show no faces"):
         el.train(tmp_path)
-    with pytest.raises(el.InputError, match="--no-detect"):
+    with pytest.raises(el.InputError, match="detect=False"):
         el.train(tmp_path, "faces")
     small = el.recipe("faces").fit([photo([], (120, 90))], ["first"])
     assert el.identify(small, photo([], (600, 450)))[0].reason == "no face"
@@ -140,7 +140,7 @@ def test_a_set_with_only_some_faces_needs_to_be_told(name, tmp_path):
                 tmp_path / person / f"{take}.png",
                 photo([(50, 50, 200)] * (not take), person=person),
             )
-    with pytest.raises(el.InputError, match="--detect learns the faces"):
+    with pytest.raises(el.InputError, match="detect=True learns the faces"):
         el.train(tmp_path, name)
     with pytest.raises(el.InputError, match="a face of 300 pixels"):
         el.train(tmp_path, name, settings={"detect.min_face": 300})

@@ -167,7 +167,7 @@ def _read(data):
         lambda: _tiff(DEEP_RGB, compression="lzw", byteorder=">", bigtiff=True),
         lambda: _tiff(DEEP_RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"),
         lambda: _tiff(DEEP_RGB, photometric="minisblack", planarconfig="contig"),
-        lambda: _tiff(np.dstack([DEEP_RGB, DEEP[::-1]])),
+        lambda: _tiff(np.dstack([DEEP_RGB, DEEP[::-1]]), extrasamples=["unspecified"]),
         lambda: _tiff(np.dstack([DEEP_RGB, OPAQUE])),
         lambda: _tiff(65535 - DEEP, photometric="miniswhite"),
         lambda: _tiff(np.rot90(DEEP), extratags=[(274, "H", 1, 6)]),
@@ -205,7 +205,7 @@ def test_a_fourth_band_is_transparency_only_where_it_is_declared():
     masked = np.dstack([FACE] * 3 + [shown.astype("u1") * 255])
     assert np.array_equal(_read(_tiff(masked)), np.where(shown, FACE, 255))
     deep = imagecodecs.png_encode(np.dstack([DEEP_RGB, OPAQUE * shown]))
-    assert np.array_equal(_read(deep), np.where(shown, DEEP, 4095))
+    assert np.array_equal(_read(deep), np.where(shown, DEEP, 2047))
     with pytest.raises(el.InputError, match="5 bands"):
         _read(_tiff(np.dstack([FACE] * 5)))
 

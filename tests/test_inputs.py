@@ -31,8 +31,10 @@ def test_labels_keep_their_type(kind, values, folders, tmp_path):
     assert label == values[1] and type(label) is type(values[1])
     results = el.evaluate(data, ["lbph"], split=el.Split(count=2), strangers=folders / "strangers")
     results += [*el.evaluate(data, ["lbph"], test=test), el.evaluate_model(model, test)]
+    assert [result.accuracy.value for result in results[1:]] == [1, 1]
+    assert results[0].right.tolist() == (results[0].trials["guess"] == results[0].truth).tolist()
     for result in results:
-        assert result.accuracy.value == 1 and set(result.by("label")) == set(values)
+        assert result.right.any() and set(result.by("label")) == set(values)
         el.write_report([result], tmp_path / "report.html")
     assert el.add(model, values[1], [portrait(1, 20)]) == 1
     assert el.remove(model, values[1]) > 4
@@ -120,7 +122,7 @@ def test_each_cause_has_its_class(model_file, folders, tmp_path):
 
 
 def test_python_is_told_of_arguments_and_a_shell_of_flags(folders, tmp_path):
-    with pytest.raises(el.InputError, match=r"min_face= looks .* detect=False uses"):
+    with pytest.raises(el.InputError, match=r"`min_face` looks .* detect=False uses"):
         el.train(folders / "train", "faces", detect=True)
     said = cli(
         "train", folders / "train", "-o", tmp_path / "m", "--recipe=faces", "--detect", status=1

@@ -62,7 +62,7 @@ def test_label_files_as_spreadsheets_save_them(text, tmp_path):
     ("content", "message"),
     [
         (b"one,two\n1,2\n", "no header.*'one', 'two'"),
-        (b"My list\nfile,age,gender\na.png,3,f\n", "label=.*'file', 'age', 'gender'"),
+        (b"My list\nfile,age,gender\na.png,3,f\n", "`label`.*'file', 'age', 'gender'"),
         (b"a.png;3;f\n", "3 columns and no header"),
         (b"a.png 1 -1 1\n", "4 columns and no header"),
         (b"a.png;x\nb.png\n", "line 2: the label is empty"),
@@ -339,8 +339,10 @@ def test_labels_keep_their_type(given, expected):
         assert found.column("site").tolist() == ["1", "2"]
 
 
-def test_a_picture_without_a_label_does_not_change_the_others():
-    assert el.Dataset(PATHS, [0, None]).labels.tolist() == [0, None]
+@pytest.mark.parametrize("gap", [None, float("nan")])
+def test_a_missing_label_is_refused(gap):
+    with pytest.raises(el.InputError, match="position 1 is missing"):
+        el.Dataset(PATHS, [0, gap])
 
 
 def test_a_data_frame_is_read_by_its_columns():
@@ -360,7 +362,7 @@ def test_a_data_frame_is_read_by_its_columns():
         ({"path": PATHS, "label": [1, np.nan]}, "row 1: the label is empty"),
         ({"path": PATHS, "label": pd.array([None, 1], "Int64")}, "row 0: the label is empty"),
         ({"path": PATHS, "label": pd.Categorical(["x", None])}, "row 1: the label is empty"),
-        ({"path": PATHS, "age": [1, 2]}, "no column 'label'.*label=.*'path', 'age'"),
+        ({"path": PATHS, "age": [1, 2]}, "no column 'label'.*`label`.*'path', 'age'"),
         ({"file": PATHS, "image": PATHS, "label": [1, 2]}, "could be the path column"),
         ({"path": PATHS, "label": [1, 2], "A": [1, 2], "a": [1, 2]}, "the same name"),
         ({"one": [1], "two": [2]}, "'path' column"),

@@ -216,7 +216,11 @@ def test_a_plain_pipeline_loads_as_one(real, tmp_path):
 def test_fit_takes_parameters_and_a_cache(tmp_path):
     images, labels = people()
     images[0], sources = 0, [f"{index}.png" for index in range(24)]
-    steps = [*el.recipe("faces").steps[:-1], ("pca", el.PCA(9)), ("classify", el.NearestNeighbor())]
+    steps = [
+        *el.recipe("faces").steps[:-1],
+        ("pca", el.PCA(9)),
+        ("classify", el.EmbeddingGallery()),
+    ]
     cached = el.recipe("faces").set_params(steps=steps, memory=str(tmp_path))
     assert cached.fit(images, labels, classify__sources=sources).score(*people(takes=[7])) == 1
     nested = el.recipe("faces").set_params(steps=[("rest", Pipeline(el.recipe("faces").steps))])

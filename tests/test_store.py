@@ -30,7 +30,7 @@ def read_parts(path):
 def write_parts(path, header, arrays):
     """With a true checksum, so that the checks behind it are reached."""
     header["checksum"] = checksum(
-        {k: header[k] for k in header if k in ("about", "model", "weights")}, arrays
+        {k: header[k] for k in header if k in ("about", "fitted", "model", "weights")}, arrays
     )
     path.write_bytes(safetensors.numpy.save(arrays, {"eigenlens": json.dumps(header)}))
 

@@ -115,7 +115,7 @@ def test_fit_and_predict_take_lists_of_them(name, tmp_path):
     plain = el.recipe(name).fit([greys[i] for i in kept], labels[kept])
     model, expected = el.recipe(name).fit(forms, labels[kept]), plain.decision_function(greys)
     paths = [tmp_path / f"{i}.png" for i in range(14)]
-    expected *= model[0].white_ / 255 if name == "2dpca" else 1  # the floats set its scale
+    expected *= model["resize"].white_ / 255 if name == "2dpca" else 1  # the floats set its scale
     for given in (
         paths,
         pd.Series(map(str, paths)),

@@ -41,7 +41,7 @@ def main():
     youth = [_YOUTH.get(r["age"], 0) for r, c in zip(rows, found, strict=True) if c is not None]
     frontal, rng = map_parallel(frontality, crops), np.random.default_rng(0)
     blurs = rng.uniform(0.2, 1, len(crops))
-    blurred = list(map(gaussian_filter, crops, _WORST_BLUR * blurs))
+    blurred = list(map(gaussian_filter, crops, _WORST_BLUR * blurs, strict=True))
     versions = crops, [_cut(crop, rng) for crop in crops], blurred
     embeddings = np.concatenate([el.FaceEmbedding().transform(own) for own in versions])
     changes = np.repeat(np.eye(3)[:, 1:], len(crops), 0)

@@ -37,9 +37,9 @@ class DamagedFileError(InputError):
     Examples
     --------
     >>> import eigenlens as el
-    >>> el.read_image(b"")
+    >>> el.read_image(b"P5 9 9 255 ")  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    eigenlens._messages.DamagedFileError: The image: is empty.
+    eigenlens._messages.DamagedFileError: The image: the image is cut short or damaged...
     """
 
 
@@ -103,7 +103,7 @@ class Listener:
 
     def option(self, name: str, value: object = None) -> str:
         """How a message writes an argument that it advises. The command line gives its flag."""
-        return f"{name}=" if value is None else f"{name}={value!r}"
+        return f"`{name}`" if value is None else f"{name}={value!r}"
 
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)

@@ -98,7 +98,7 @@ class Population(NamedTuple):
             return False
         energies = np.square(rows).mean(0).reshape(16, -1).sum(1)
         ratios = energies / self.variances.reshape(16, -1).sum(1) * self.variances.sum()
-        return bool(((ratios > 0.25) & (ratios < 3)).all())
+        return bool(((ratios > 0.05) & (ratios < 3)).all())
 
     def crowding(self, rows: Array) -> Array:
         likeness = np.maximum(self.likeness(rows), self.least_likeness)

@@ -4,6 +4,7 @@ Nothing here imports scikit-learn, which a command that only finds regions need 
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
@@ -136,7 +137,7 @@ class Intake:
             fault = junk_in(region.picture if is_part else whole, self.smallest_side)
         if self.longest:
             pixels = crop.without_stuck_pixels().pixels
-            crop = replace(crop, pixels=resize(pixels, fit_within(pixels.shape, self.longest)))
+            crop = crop.with_pixels(resize(pixels, fit_within(pixels.shape, self.longest)))
         return region._replace(picture=crop, fault=fault)
 
     def read(
@@ -160,7 +161,11 @@ class Intake:
             chosen = 0 if pictures.chosen is None else int(pictures.chosen[index])
             return self.regions(picture, chosen if main_only else None)
 
-        return map_parallel(read_one, range(len(pictures)))
+        # With nothing to decode or search, threads would only queue for the GIL.
+        is_light = (
+            pictures.is_stack and not self.find and math.prod(pictures.items.shape[1:]) < 1 << 16
+        )
+        return map_parallel(read_one, range(len(pictures)), 1 if is_light else None)
 
     def main_regions(self, pictures: Pictures) -> list[Region]:
         return [regions[0] for regions in self.read(pictures, main_only=True)]

@@ -47,7 +47,8 @@ def apply_all(transforms: Sequence[Transform], source: Any) -> Any:
 
 
 def bytes_each(samples: Any) -> float:
-    return float(np.mean([sample.nbytes for sample in samples]))
+    own = samples[:1] if isinstance(samples, np.ndarray) else samples
+    return float(np.mean([sample.nbytes for sample in own]))
 
 
 def batch_length(sample_bytes: float, n_samples: int, runner: Runner) -> int:
@@ -136,8 +137,11 @@ class Stream:
         return self._runner.in_batches(task, apply_all, self.transforms, length, self.source)
 
     def collect(self, task: str) -> Any:
-        held = not (self.transforms or isinstance(self.source, Crops))
-        samples = self.source if held else join(self.batches(task), len(self))
+        is_small = len(self) <= _LARGEST_BATCH and self.held_bytes <= _BATCH_BYTES
+        if isinstance(self.source, Crops) or (self.transforms and not is_small):
+            samples = join(self.batches(task), len(self))
+        else:
+            samples = apply_all(self.transforms, self.source)
         progress(task)  # the work on them comes next, and has no count
         return samples
 

@@ -1,7 +1,7 @@
 """Steps that turn images into images. Each treats every image on its own."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar, Self
 
@@ -10,10 +10,10 @@ import numpy as np
 from eigenlens._machine import require_memory
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_number, check_pair, check_whole
-from eigenlens._types import Array, Images, Size
+from eigenlens._types import Images, Size
 from eigenlens.ops._arrays import as_images, map_images, spread_sample
 from eigenlens.ops.pixels._grey import equalize, normalize, tan_triggs
-from eigenlens.ops.pixels._picture import Picture, as_pictures, grey_step, is_signed, levels
+from eigenlens.ops.pixels._picture import Picture, as_pictures, is_signed
 from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
 from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._validation import require_fitted
@@ -117,22 +117,21 @@ class Resize(PictureStep):
         self.dimmest_ = self.brightest_ = 0.0
         if self.dtype_ == "uint8":
             return
-        highlights = np.array([levels(picture.pixels)[1] for picture in pictures])
+        highlights = np.array([picture.levels[1] for picture in pictures])
         # A few deeper files among the others do not set the scale.
         usual = highlights <= 3 * abs(np.quantile(highlights, 0.9, method="higher"))
         self.white_ = max(p.black_and_white[1] for p in compress(pictures, usual))
         self.white_ = self.white_ if self.white_ > 0 else 1
-        # Images that were widened from 8 bits show their white, however dark they are.
-        whites = {p.black_and_white[1] if grey_step(p.pixels) > 1.5 else None for p in pictures}
+        whites = {p.black_and_white[1] if p.was_widened else None for p in pictures}
         if whites != {self.white_}:
             self.dimmest_ = float(highlights[usual].min()) / 2
             self.brightest_ = 2 * float(highlights[usual].max())
 
-    def _is_on_scale(self, image: Array) -> bool:
-        if self.dtype_ == "uint8" or image.dtype == np.uint8:
+    def _is_on_scale(self, picture: Picture) -> bool:
+        if self.dtype_ == "uint8" or picture.pixels.dtype == np.uint8:
             return False
-        low, high = levels(image)
-        alike = image.dtype.kind == np.dtype(self.dtype_).kind
+        low, high = picture.levels
+        alike = picture.pixels.dtype.kind == np.dtype(self.dtype_).kind
         if is_signed(low, high):
             return alike
         # In another type, low values are more likely 8 bits than a dark picture.
@@ -141,14 +140,14 @@ class Resize(PictureStep):
     def apply(self, picture: Picture) -> Picture:
         require_fitted(self, "size_")
         picture = picture if self.colour_ else picture.grey()
-        if self._is_on_scale(picture.pixels):
+        if self._is_on_scale(picture):
             pixels = cast_pixels(picture.without_stuck_pixels().pixels, self.dtype_)
         else:
             pixels = picture.to_depth(self.dtype_, self.white_).pixels
         pixels = resize(pixels, self.size_)
         if self.colour_ and pixels.ndim == 2:
             pixels = np.dstack([pixels] * 3)
-        return replace(picture, pixels=pixels, black_and_white=(0, self.white_))
+        return picture.with_pixels(pixels, self.white_)
 
     def transform(self, X: Any) -> Any:
         """Apply the step to a stack or a list of images, with or without channels."""

@@ -161,11 +161,11 @@ def editable_gallery(model: Model) -> Gallery:
 
 def as_class(label: Any, gallery: Gallery) -> Any:
     """The label in the type that the model's labels have."""
-    if isinstance(gallery.classes_[0], str):
-        if not (text := clean_label(str(label))):
-            raise InputError("The label is empty.")
-        spellings = (known for known in gallery.classes_.tolist() if clean_label(known) == text)
-        return next(spellings, text)
+    if not (text := clean_label(str(label))):
+        raise InputError("The label is empty.")
+    known = {clean_label(str(own)): own for own in reversed(gallery.classes_.tolist())}
+    if text in known or isinstance(gallery.classes_[0], str):
+        return known.get(text, text)
     try:
         return int(str(label))
     except ValueError:

@@ -8,7 +8,6 @@ from typing import Any
 from eigenlens._answer import Answer
 from eigenlens._machine import count_jobs
 from eigenlens._types import Array
-from eigenlens.faces._embedding import embed
 from eigenlens.faces._finder import AlignedFace, FaceFinder, check_min_face
 from eigenlens.io._pictures import Pictures, over_media
 from eigenlens.io._read import decode_picture
@@ -46,6 +45,8 @@ class Face(Answer):
 
     @cached_property
     def embedding(self) -> Array:
+        from eigenlens.faces._embedding import embed  # `detect` need not wait for its kernels
+
         return embed([self.picture.pixels]).ravel()
 
     @property

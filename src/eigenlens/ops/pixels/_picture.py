@@ -7,6 +7,7 @@ an image's highlights and 255 of its grey steps.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,16 +35,10 @@ def _sorted_sample(image: Array) -> Array:
     return kept if kept[0] or kept[-1] else np.array([image.min(), image.max()])
 
 
-def levels(image: Array) -> tuple[float, float]:
-    """An image's shadows and highlights: its darkest and brightest values, less stuck pixels."""
-    values = _sorted_sample(image)
-    return float(values[0]), float(values[-1])
-
-
-def grey_step(image: Array) -> float:
-    """The spacing of the values if it is regular, as in 8 bits that were multiplied; else 0."""
-    gaps = np.diff(_sorted_sample(image).astype(float))
-    if len(gaps := gaps[gaps > 0]) <= 16:
+def _grey_step(values: Array) -> float:
+    """The spacing of sorted values if it is regular, as in 8 bits that were multiplied; else 0."""
+    gaps = np.diff(values)
+    if len(gaps := gaps[gaps > 0].astype(float)) <= 16:
         return 0
     multiples = gaps / gaps.min()
     return float(gaps.min()) if np.mean(np.abs(multiples - multiples.round()) < 0.1) > 0.9 else 0
@@ -55,15 +50,17 @@ def is_signed(low: float, high: float) -> bool:
 
 def grey_range(image: Array) -> tuple[float, float]:
     """Black and white. A clearly signed image, such as a standardised one, spans its own range."""
-    if image.dtype == np.uint8:
-        return 0, 255
-    low, high = levels(image)
+    return (0, 255) if image.dtype == np.uint8 else _range_of(_sorted_sample(image))
+
+
+def _range_of(values: Array) -> tuple[float, float]:
+    low, high = float(values[0]), float(values[-1])
     if is_signed(low, high):
         return low, high if high > low else low + 1
-    if image.dtype.kind == "f" and high <= 2:
+    if values.dtype.kind == "f" and high <= 2:
         return 0, high if 0 < high < 1 / 255 else 1  # so little is in some unit, and is not black
-    held = max(high / _OVERSHOOT, 255 * grey_step(image) / _OVERSHOOT, 255)
-    n_bits = min(math.ceil(math.log2(held)), 16 if image.dtype == np.uint16 else 64)
+    held = max(high / _OVERSHOOT, 255 * _grey_step(values) / _OVERSHOOT, 255)
+    n_bits = min(math.ceil(math.log2(held)), 16 if values.dtype == np.uint16 else 64)
     return 0, 2**n_bits - 1
 
 
@@ -173,7 +170,7 @@ class Picture:
     """Black and white are found once, since a part of a picture says less of them than all."""
 
     pixels: Array  # (height, width) or (height, width, 3)
-    black_and_white: tuple[float, float]
+    known_range: tuple[float, float] | None  # black and white, once they were found
     size: Size  # of the user's own picture, which boxes refer to; these pixels may be fewer
 
     @staticmethod
@@ -188,7 +185,31 @@ class Picture:
                 f"got shape {pixels.shape}."
             )
         pixels = np.ascontiguousarray(flatten(pixels)) if pixels.ndim == 3 else pixels
-        return Picture(pixels, grey_range(pixels), (len(pixels), pixels.shape[1]))
+        return Picture(pixels, None, (len(pixels), pixels.shape[1]))
+
+    @cached_property
+    def _sample(self) -> Array:
+        return _sorted_sample(self.pixels)
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        """Its shadows and highlights: the darkest and brightest values, less stuck pixels."""
+        return float(self._sample[0]), float(self._sample[-1])
+
+    @property
+    def was_widened(self) -> bool:
+        """Whether it is 8 bits that were multiplied, which shows its white however dark it is."""
+        return _grey_step(self._sample) > 1.5
+
+    @cached_property
+    def black_and_white(self) -> tuple[float, float]:
+        is_plain = self.pixels.dtype == np.uint8
+        return self.known_range or ((0, 255) if is_plain else _range_of(self._sample))
+
+    def with_pixels(self, pixels: Array, white: float | None = None) -> Self:
+        """Other pixels of the same picture: on its scale, or from 0 to ``white``."""
+        own = self.black_and_white if white is None else (0, white)
+        return replace(self, pixels=pixels, known_range=own)
 
     @property
     def scale(self) -> Array:
@@ -196,16 +217,15 @@ class Picture:
         return np.asarray(np.divide(self.size, self.pixels.shape[:2])[::-1])
 
     def grey(self) -> Self:
-        return self if self.pixels.ndim == 2 else replace(self, pixels=luma(self.pixels))
+        return self if self.pixels.ndim == 2 else self.with_pixels(luma(self.pixels))
 
     def without_stuck_pixels(self) -> Self:
-        return replace(self, pixels=without_stuck_pixels(self.pixels, self.black_and_white))
+        return self.with_pixels(without_stuck_pixels(self.pixels, self.black_and_white))
 
     def to_depth(self, dtype: Any = np.uint8, white: float = 255) -> Self:
         if self.pixels.dtype == np.uint8 == np.dtype(dtype):
             return self
-        pixels = to_depth(self.pixels, dtype, white, self.black_and_white)
-        return replace(self, pixels=pixels, black_and_white=(0, white))
+        return self.with_pixels(to_depth(self.pixels, dtype, white, self.black_and_white), white)
 
 
 def as_pictures(images: Any) -> list[Picture]:
