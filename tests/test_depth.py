@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from photos import HEADS, photo_of
-from support import people, portrait
+from support import people, portrait, real_data
 
 import eigenlens as el
 
@@ -147,5 +147,32 @@ def test_a_float_file_and_its_read_image_get_one_answer(gain, offset, trained_on
     for light in (0.3, 1):
         tifffile.imwrite(path := tmp_path / "probe.tif", floats[9] * light)
         image, expected = el.read_image(path), model.decision_function([path])
-        assert image.dtype == np.uint16 and isinstance(image.max(), np.uint16)
-        assert np.allclose(model.decision_function([image]), expected, atol=0.01 * -expected.min())
+        assert np.array_equal(image, floats[9] * light)
+        for given in [image], np.stack([image]), el.read_images([path], image.shape):
+            assert np.array_equal(model.decision_function(given), expected)
+
+
+def as_camera(images, bits):
+    """With noise in the bits that the pictures lack."""
+    fine = images + np.random.default_rng(bits).random(np.shape(images))
+    return images if bits == 8 else (fine * 2 ** (bits - 8)).astype("u2")
+
+
+def share_alike(name, trained, bits):
+    """Of pictures with highlights over 30%, those that come out as their 8 bits are."""
+    data = el.read_dataset(real_data(name))
+    images = el.read_images(data.paths[:: -(-len(data) // 400)], (64, 64))
+    step = el.Resize().fit(as_camera(images[::2], trained))
+    probes = images[1::2][np.quantile(images[1::2], 0.99, (1, 2)) > 0.3 * 255]
+    converted = step.transform(as_camera(probes, bits)) * (255 / step.white_)
+    return np.mean(np.abs(converted - probes).mean((1, 2)) < 2)
+
+
+@pytest.mark.parametrize("trained", [8, 11, 12, 16])
+def test_well_lit_pictures_are_converted_from_every_depth(trained):
+    assert min(share_alike("orl/train", trained, bits) for bits in range(8, 17)) >= 0.97
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_model_of_dark_pictures_does_not_brighten_deeper_ones(bits):
+    assert share_alike("eurosat/train", 8, bits) >= 0.9  # a tenth of them count as too dark

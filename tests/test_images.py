@@ -14,6 +14,7 @@ from support import cli_json, portrait, real_data, write_image
 
 import eigenlens as el
 from eigenlens.io._read import decode_picture, read_colour
+from eigenlens.ops.pixels._picture import as_8_bit
 
 FACE = portrait(1, 7)
 
@@ -81,7 +82,7 @@ def test_one_face_in_every_form_gets_one_name(tmp_path, model_file):
     )
     for file in folder.iterdir():
         image = el.read_image(file)
-        assert np.abs(image * (255 / np.iinfo(image.dtype).max) - FACE).mean() < 2.5, file
+        assert np.abs(as_8_bit(image) - 1.0 * FACE).mean() < 2.5, file
     assert [answer.label for answer in el.predict_files(el.load(model_file), [folder])] == [
         "p1"
     ] * (len(forms) + 1)
@@ -91,7 +92,7 @@ def test_depth_is_kept_and_nothing_is_clipped(tmp_path):
     deep = np.array([[0, 1, 300, 65535]], np.uint16)
     assert np.array_equal(el.read_image(write_image(tmp_path / "a.png", deep)), deep)
     wide = el.read_image(write_image(tmp_path / "a.tif", np.array([[-1e6, 0, 1e6, 2e6]], "f4")))
-    assert wide.tolist() == [[0, 21845, 43690, 65535]]
+    assert wide.tolist() == [[-1e6, 0, 1e6, 2e6]]
 
 
 def test_what_is_transparent_is_white(tmp_path):
@@ -171,7 +172,7 @@ def _read(data):
         lambda: _tiff(np.dstack([DEEP_RGB, OPAQUE])),
         lambda: _tiff(65535 - DEEP, photometric="miniswhite"),
         lambda: _tiff(np.rot90(DEEP), extratags=[(274, "H", 1, 6)]),
-        *(lambda kind=kind: _tiff(DEEP.astype(kind)) for kind in ("i2", "u4", "f2", "f4", "f8")),
+        lambda: _tiff(DEEP.astype("i2")),
         lambda: imagecodecs.png_encode(DEEP_RGB),
         lambda: imagecodecs.png_encode(np.dstack([DEEP_RGB, OPAQUE])),
         lambda: imagecodecs.png_encode(np.dstack([DEEP, OPAQUE])),
@@ -193,8 +194,17 @@ def test_a_tiff_is_turned_once(orientation, mode):
     assert np.array_equal(_read(file.getvalue()), FACE)
 
 
-def test_the_widest_integers_do_not_wrap():
-    assert np.array_equal(_read(_tiff(FACE.astype("u4") * 0x01010101)), FACE.astype("u2") * 257)
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(DEEP.astype(kind) for kind in ("u4", "f2", "f4", "f8")),
+        FACE.astype("u4") * 0x01010101,
+        FACE.astype("i2") - 100,
+    ],
+)
+def test_other_numbers_keep_their_values_as_floats(values):
+    image = _read(_tiff(values))
+    assert image.dtype.kind == "f" and np.array_equal(image, values)
 
 
 def test_a_fourth_band_is_transparency_only_where_it_is_declared():
@@ -217,7 +227,7 @@ def test_a_fourth_band_is_transparency_only_where_it_is_declared():
 def test_pixels_without_data_change_no_others(gap, tags):
     values = FACE.astype("f4") / 255
     values[:9] = gap
-    assert np.array_equal(_read(_tiff(values, extratags=tags))[9:], FACE[9:].astype("u2") * 257)
+    assert np.array_equal(_read(_tiff(values, extratags=tags))[9:], values[9:])
     with pytest.raises(el.InputError, match="none of its pixels"):
         _read(_tiff(values[:9], extratags=tags))
 

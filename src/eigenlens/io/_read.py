@@ -19,7 +19,7 @@ from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.io._jpeg import decode_jpeg
 from eigenlens.io._open import MAX_PIXELS, ImageFile, Jpeg, Opened, naming_errors, open_picture
-from eigenlens.ops.pixels._picture import Picture, as_16_bit, flatten, grey_range, to_depth
+from eigenlens.ops.pixels._picture import Picture, flatten, grey_range, to_depth
 from eigenlens.ops.pixels._resize import MAX_SIDE, resize, resize_picture
 
 type Decoded = Image.Image | Array
@@ -109,7 +109,7 @@ def decode(opened: Opened, mode: str | None, least: Size | None) -> Decoded:
 def _pixels(decoded: Decoded, colour: bool) -> Array:
     """With the file's own values: to scale each alone would part the files of one camera."""
     if isinstance(decoded, Image.Image) and decoded.mode[0] not in "IF":
-        if decoded.mode == "LAB":
+        if decoded.mode == "LAB" and not colour:
             return np.array(decoded.getchannel("L"))
         is_grey = Image.getmodebase(decoded.mode) == "L"
         if decoded.has_transparency_data:
@@ -120,11 +120,6 @@ def _pixels(decoded: Decoded, colour: bool) -> Array:
     if values.dtype.kind == "i" and values.itemsize <= 2 and values.min() >= 0:
         return values.astype(np.uint16)
     return values
-
-
-def _unsigned(picture: Picture) -> Array:
-    grey = picture.grey().pixels
-    return grey if grey.dtype.kind == "u" else as_16_bit(grey)
 
 
 def _decode_file(opened: Opened, colour: bool, shrink_to: Size | None = None) -> Picture:
@@ -165,7 +160,7 @@ def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:
             is_plain = getattr(decoded, "mode", "") == "L"
             if is_plain and isinstance(decoded, Image.Image) and not decoded.has_transparency_data:
                 return np.asarray(resize_picture(decoded, size))  # spares two large copies
-            return resize(_unsigned(Picture.of(_pixels(decoded, False))), size)
+            return resize(Picture.of(_pixels(decoded, False)).grey().pixels, size)
 
     with ExitStack() as stack:
         return map_parallel(read, [stack.enter_context(open_picture(path)) for path in paths])
@@ -189,7 +184,7 @@ def read_image(path: ImageFile, *, shrink_to: Size | None = None) -> Array:
     Returns
     -------
     array, shape (height, width)
-        uint8, or uint16 for a file of more than 8 bits.
+        The file's own values: uint8, uint16, or floats for any that those cannot hold.
 
     Raises
     ------
@@ -203,7 +198,7 @@ def read_image(path: ImageFile, *, shrink_to: Size | None = None) -> Array:
     array([[  0, 200]], dtype=uint8)
     """
     with open_picture(path) as opened:
-        return _unsigned(_decode_file(opened, False, shrink_to))
+        return _decode_file(opened, False, shrink_to).grey().pixels
 
 
 def read_colour(path: ImageFile, *, shrink_to: Size | None = None) -> Image.Image:
@@ -226,7 +221,7 @@ def read_images(paths: PathLike | Iterable[PathLike], size: int | Size) -> Array
     Returns
     -------
     array, shape (n_images, height, width)
-        uint8, or uint16 if any file is.
+        Of the widest type among the files.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Steps that turn images into images. Each treats every image on its own."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from itertools import compress
@@ -10,13 +11,15 @@ import numpy as np
 from eigenlens._machine import require_memory
 from eigenlens._messages import InputError
 from eigenlens._settings import check_choice, check_number, check_pair, check_whole
-from eigenlens._types import Images, Size
+from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_images, map_images, spread_sample
 from eigenlens.ops.pixels._grey import equalize, normalize, tan_triggs
 from eigenlens.ops.pixels._picture import Picture, as_pictures, is_signed
 from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
 from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._validation import require_fitted
+
+_HALF_A_BIT = math.sqrt(2)  # beyond this factor, the next depth is the nearer one
 
 
 class Grey(PictureStep):
@@ -53,12 +56,15 @@ class Resize(PictureStep):
     dtype_ : str
         That of the output. Other depths convert so that white stays white.
     colour_ : bool
-        Whether the output is RGB, as it is if any training image was.
+        Whether the output is RGB, as it is if any image of the training sample was.
     white_ : int
         The value of white in the output.
     dimmest_, brightest_ : float
         An image whose highlights lie between these is taken to be on the training images' scale.
         So a dark picture from the same camera stays dark.
+    dim_ : float
+        The highlights of a dim training image, as a share of white. They tell whether a picture
+        that fits an odd number of bits is more likely a dark one from a camera with one more.
 
     Examples
     --------
@@ -75,6 +81,7 @@ class Resize(PictureStep):
         "white_": "number",
         "dimmest_": "number",
         "brightest_": "number",
+        "dim_": "number",
     }
 
     def __init__(self, size: int | Size | None = None, *, max_side: int = 256) -> None:
@@ -115,17 +122,20 @@ class Resize(PictureStep):
     def _fit_depth(self, pictures: list[Picture]) -> None:
         self.white_: float = 255
         self.dimmest_ = self.brightest_ = 0.0
-        if self.dtype_ == "uint8":
-            return
         highlights = np.array([picture.levels[1] for picture in pictures])
+        if self.dtype_ != "uint8":
+            self._fit_scale(pictures, highlights)
+        self.dim_ = float(np.quantile(highlights, 0.1)) / self.white_
+
+    def _fit_scale(self, pictures: list[Picture], highlights: Array) -> None:
         # A few deeper files among the others do not set the scale.
         usual = highlights <= 3 * abs(np.quantile(highlights, 0.9, method="higher"))
         self.white_ = max(p.black_and_white[1] for p in compress(pictures, usual))
         self.white_ = self.white_ if self.white_ > 0 else 1
         whites = {p.black_and_white[1] if p.was_widened else None for p in pictures}
         if whites != {self.white_}:
-            self.dimmest_ = float(highlights[usual].min()) / 2
-            self.brightest_ = 2 * float(highlights[usual].max())
+            self.dimmest_ = float(highlights[usual].min()) / _HALF_A_BIT
+            self.brightest_ = float(highlights[usual].max()) * _HALF_A_BIT
 
     def _is_on_scale(self, picture: Picture) -> bool:
         if self.dtype_ == "uint8" or picture.pixels.dtype == np.uint8:
@@ -137,13 +147,21 @@ class Resize(PictureStep):
         # In another type, low values are more likely 8 bits than a dark picture.
         return self.dimmest_ < high <= self.brightest_ and (alike or high > 510)
 
+    def _on_likely_depth(self, picture: Picture) -> Picture:
+        """Cameras with an odd number of bits are rare, and dark pictures may not be."""
+        black, white = picture.black_and_white
+        is_odd = not black and white > 255 and math.log2(white + 1) % 2 == 1
+        if is_odd and not picture.was_widened and picture.levels[1] >= 2 * self.dim_ * white:
+            return picture.with_pixels(picture.pixels, 2 * white + 1)
+        return picture
+
     def apply(self, picture: Picture) -> Picture:
         require_fitted(self, "size_")
         picture = picture if self.colour_ else picture.grey()
         if self._is_on_scale(picture):
             pixels = cast_pixels(picture.without_stuck_pixels().pixels, self.dtype_)
         else:
-            pixels = picture.to_depth(self.dtype_, self.white_).pixels
+            pixels = self._on_likely_depth(picture).to_depth(self.dtype_, self.white_).pixels
         pixels = resize(pixels, self.size_)
         if self.colour_ and pixels.ndim == 2:
             pixels = np.dstack([pixels] * 3)

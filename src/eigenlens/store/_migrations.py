@@ -60,16 +60,16 @@ def _put_first(pipeline: dict[str, Any], name: str, step: dict[str, Any]) -> Non
     pipeline["steps"].insert(0, [name, step])
 
 
-def _state_harsh_light(model: dict[str, Any]) -> None:
+def _state_harsh_light(model: dict[str, Any], is_recipe: bool) -> None:
     """`FaceEmbedding` had the grid within it, and the gallery told so by the width of its rows."""
     for step in list(_steps_of("FaceEmbedding", model)):
-        if share := step["fitted"].pop("grid_share_"):
+        if (share := step["fitted"].pop("grid_share_")) or is_recipe:
             grid = _step("HarshLight", {"use": "auto"}, {"share_": share})
             parts = [["embedding", dict(step)], ["harsh_light", grid]]
             step |= {"type": "FeatureUnion", "steps": parts, "weights": {}}
     for step in _steps_of("EmbeddingGallery", model):
-        has_grid = step["fitted"]["grid_weights_"] is not None
-        _add(step, "settings", shipped_statistics=True, harsh_light=has_grid)
+        has_grid = is_recipe or step["fitted"]["grid_weights_"] is not None
+        _add(step, "settings", shipped_statistics="auto", harsh_light=has_grid)
         _add(step, "fitted", shipped_statistics_=True, strangers_=None)
 
 
@@ -78,11 +78,11 @@ def from_format_2(content: dict[str, Any]) -> None:
     model, about = content["model"], content["about"]
     numbers = {"smallest_side_": "smallest side", "n_train_": "training images"}
     content["fitted"] = {name: int(about.pop(key)) for name, key in numbers.items() if key in about}
-    _state_harsh_light(model)
+    _state_harsh_light(model, about.get("recipe") == "faces")
     for step in _steps_of("LinearRidge", model):
         _add(step, "fitted", confidence_coef_=None, confidence_intercept_=0.0)
     for step in _steps_of("Resize", model):
-        _add(step, "fitted", colour_=False)
+        _add(step, "fitted", colour_=False, dim_=0)
     for step in _steps_of("FaceCrop", model):
         _add(step, "settings", required="without a face" in about)
     for step in _steps_of("KernelRidge", model):

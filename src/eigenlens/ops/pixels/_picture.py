@@ -8,7 +8,7 @@ an image's highlights and 255 of its grey steps.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -38,7 +38,7 @@ def _sorted_sample(image: Array) -> Array:
 def _grey_step(values: Array) -> float:
     """The spacing of sorted values if it is regular, as in 8 bits that were multiplied; else 0."""
     gaps = np.diff(values)
-    if len(gaps := gaps[gaps > 0].astype(float)) <= 16:
+    if len(gaps := gaps[gaps > 0].astype(float)) <= 5:
         return 0
     multiples = gaps / gaps.min()
     return float(gaps.min()) if np.mean(np.abs(multiples - multiples.round()) < 0.1) > 0.9 else 0
@@ -99,38 +99,6 @@ def as_8_bit_floats(stack: Array) -> Array:
     return np.maximum([to_depth(image, np.float32, 255) for image in stack], 0)
 
 
-class Rescaled(np.ndarray[Any, Any]):
-    """Other values as uint16. It and its slices know the ``span`` that 0 to 65535 stands for."""
-
-    span: tuple[float, float] | None
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.span = getattr(source, "span", None) if self.dtype == np.uint16 else None
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array  # arithmetic leaves the scale behind
-
-
-def as_16_bit(values: Array) -> Array:
-    """Floats, and signed or wide integers. Whatever fills 10 to 16 bits keeps its values."""
-    values = without_stuck_pixels(values.astype(working_float(values.dtype), copy=False))
-    black, white = grey_range(values)
-    if white > 255 and not black:
-        white = max(white, 65535) if values.max() > 510 else 255
-    black, white = min(black, float(values.min())), max(white, float(values.max()))
-    words = cast_pixels((values - black) * (65535 / (white - black)), np.uint16).view(Rescaled)
-    words.span = black, white
-    return words
-
-
-def original_values(image: Any) -> Any:
-    """Undo `as_16_bit`, so that a model answers for such an image as it does for its file."""
-    if not (isinstance(image, Rescaled) and image.span):
-        return image
-    black, white = image.span
-    return np.asarray(image, np.float32) * ((white - black) / 65535) + black
-
-
 def flatten(bands: Array, *, premultiplied: bool = False) -> Array:
     """Grey or RGB from ``(height, width, bands)``. A second or fourth band is alpha.
 
@@ -169,6 +137,7 @@ def luma(colours: Array) -> Array:
 class Picture:
     """Black and white are found once, since a part of a picture says less of them than all."""
 
+    is_region: ClassVar[bool] = False  # whether a finder cut it from another picture earlier
     pixels: Array  # (height, width) or (height, width, 3)
     known_range: tuple[float, float] | None  # black and white, once they were found
     size: Size  # of the user's own picture, which boxes refer to; these pixels may be fewer
@@ -178,7 +147,7 @@ class Picture:
         """From an array that is grey, or has grey, grey and alpha, RGB or RGBA as its last axis."""
         if isinstance(image, Picture):
             return image
-        pixels = as_pixels(original_values(image))
+        pixels = as_pixels(image)
         if not (pixels.size and (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4))):
             raise InputError(
                 "Expected a grey image (height, width), or one with up to 4 channels last, "
