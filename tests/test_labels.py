@@ -157,11 +157,24 @@ def test_the_folder_that_was_meant_is_named(folders, meant, tmp_path):
         "bus/day bus/night car/day car/night train/day train/night",
         "control/day test/day",
         "train test_tube",
+        "trainers/front valise/front boots/front",
+        "Gallery/day Valley/day",
+        "Val Dev",
     ],
 )
 def test_labels_that_only_resemble_a_wrong_level(folders, tmp_path):
     write_all(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
     assert set(el.read_dataset(tmp_path).labels) == {f.split("/")[0] for f in folders.split()}
+
+
+@pytest.mark.parametrize(
+    "folders",
+    ["train/a train/b extra/a", "test/a val/a", "train/a train/b public_test", "train/a unlabeled"],
+)
+def test_other_parts_of_a_split_are_no_labels(folders, tmp_path):
+    write_all(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
+    with pytest.raises(el.InputError, match="a part of a split"):
+        el.read_dataset(tmp_path)
 
 
 def test_links_that_lead_in_a_circle(tmp_path):

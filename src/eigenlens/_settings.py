@@ -1,11 +1,11 @@
 """Checks on parameter values, with messages that say what was expected."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
-from eigenlens._messages import SettingError
+from eigenlens._messages import InputError, SettingError
 
 
 def is_whole(value: Any) -> bool:
@@ -19,6 +19,13 @@ def is_number(value: Any) -> bool:
 
 def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+
+
+def refuse_missing_labels(labels: Iterable[Any]) -> None:
+    for index, label in enumerate(labels):
+        # NaN and pandas' NA are not equal to themselves, and the second has no truth either.
+        if label is None or str(label == label) != "True":
+            raise InputError(f"The label at position {index} is missing.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from eigenlens._files import PathLike, as_several
 from eigenlens._messages import InputError, SettingError, counted, first_few, note
-from eigenlens._settings import is_number
+from eigenlens._settings import is_number, refuse_missing_labels
 from eigenlens._types import Array
 from eigenlens.io._file_names import has_image_suffix
 from eigenlens.io._find import is_folder, is_image, list_folder, walk_images
@@ -110,12 +110,11 @@ def _one_each(name: str, given: Any, n_paths: int) -> list[Any]:
 
 def _typed_labels(labels: list[Any]) -> Array:
     """Make all labels Python's bools, ints or text."""
-    if missing := [index for index, label in enumerate(labels) if label is None or label != label]:
-        raise InputError(f"The label at position {missing[0]} is missing.")
+    refuse_missing_labels(labels)
     kind: type = str
     if all(isinstance(label, bool | np.bool_) for label in labels):
         kind = bool
-    elif all(is_number(label) and label % 1 == 0 for label in labels):
+    elif all(is_number(label) and label % 1 == 0 and abs(label) < 2**63 for label in labels):
         kind = int
     return np.array(list(map(kind, labels)), object)
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -216,7 +217,7 @@ def read_data_frame(table: Any, label: str | None) -> dict[str, list[Any]]:
     """The columns by lower-case name. All are text, except for labels that are numbers."""
     table = table.dropna(how="all")
     names = [str(name).strip() for name in table.columns]
-    texts = table.astype(str).mask(table.isna(), "").to_numpy().tolist()
+    texts = table.map(str).astype(object).mask(table.isna(), "").to_numpy().tolist()
     rows = [[cell.strip() for cell in cells] for cells in texts]
     header = _as_header(names, label, "The table")
     if not header and label is None and len(names) == 2 and not _columns_for("path", names):
@@ -227,5 +228,9 @@ def read_data_frame(table: Any, label: str | None) -> dict[str, list[Any]]:
     if not header:
         raise _missing_column("The table", names, label)
     columns = _as_columns(header, zip(table.index, rows, strict=True), "The table", Path(), "row")
+    if not all(
+        isinstance(c, str | os.PathLike | Real) for c in table.iloc[:, header.index("path")]
+    ):
+        raise InputError("The table: expected paths. Give pictures in memory to a recipe's fit.")
     labels = table.iloc[:, header.index("label")].infer_objects().to_numpy()
     return columns | {"label": list(labels)} if labels.dtype.kind in "biuf" else columns

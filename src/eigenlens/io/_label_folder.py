@@ -15,9 +15,16 @@ from eigenlens.io._find import is_folder, is_image, list_folder, note_strays, wa
 from eigenlens.io._read import read_image
 from eigenlens.ops._arrays import spread_sample
 
-_TRAINING = re.compile(r"(?<![a-z])(training|train|gallery)", re.I)
-_TESTING = re.compile(r"(?<![a-z])(testing|test|validation|valid|val|dev|eval|probe|holdout)", re.I)
-_FILLERS = re.compile(r"[\W\d_]|dataset|data|set|images|imgs|faces|split|dir", re.I)
+_FILLER = "dataset|data|set|images|imgs|faces|split|dir"
+_FILLERS = re.compile(rf"[\W\d_]|{_FILLER}", re.I)
+_WORD = rf"(?<![a-z])({{}})(?=(?-i:[^a-z])|$|{_FILLER})"  # so "trainset", but not "trainers"
+_TRAINING = re.compile(_WORD.format("training|train|gallery"), re.I)
+_TESTING = re.compile(
+    _WORD.format(
+        "test(?:ing|s)?|validation|valid|val|dev|eval(?:uation)?|probes?|holdout|extra|unlabell?ed|predict"
+    ),
+    re.I,
+)
 _WRAPPER_NAME = re.compile(
     r"(known[ _-]?)?(people|persons|faces|images|photos|pictures|data(set)?)", re.I
 )
@@ -46,15 +53,17 @@ def _named_with(word: re.Pattern[str], folders: Iterable[Path]) -> dict[Path, st
 
 
 def _training_part(found: dict[Path, list[str]]) -> Path | None:
-    """Find a split: a folder named for training, and one named for testing that matches it.
+    """Find a split: two folders that are named as its parts, and that match.
 
-    They match if their names are otherwise the same, or if they have a subfolder in common.
-    One name alone is too little: "Val" may be a person, and "train" a vehicle.
+    They match if they have a subfolder in common. One for training also matches one for testing
+    if it has subfolders, or if their names are otherwise the same. One name alone is too little:
+    "Val" may be a person, and "train" a vehicle.
     """
     training, testing = _named_with(_TRAINING, found), _named_with(_TESTING, found)
     inside = {f: {sub.name for sub in _subfolders(f, found[f])} for f in training | testing}
-    for one, other in product(training, testing):
-        if one != other and (training[one] == testing[other] or inside[one] & inside[other]):
+    for one, other in product(inside, testing):
+        is_pair = one in training and (inside[one] or training[one] == testing[other])
+        if one != other and (is_pair or inside[one] & inside[other]):
             return one
     return None
 

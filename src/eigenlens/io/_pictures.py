@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eigenlens._machine import count_jobs
-from eigenlens._messages import InputError, progress
+from eigenlens._messages import InputError, option, progress
 from eigenlens._settings import check_number
 from eigenlens._types import Array
 from eigenlens.io._find import find_images
@@ -44,6 +44,15 @@ def gather(inputs: Any, *, videos: bool = False) -> list[Any]:
         given = list(run)
         pictures += find_images(given, videos=videos) if are_paths else given
     return pictures
+
+
+def listed(X: Any) -> Any:
+    """A generator, such as `Path.glob`'s, as a list. Anything that has positions stays as it is."""
+    return (
+        list(X)
+        if isinstance(X, Iterable) and not hasattr(X, "__getitem__") and not _needs_decoding(X)
+        else X
+    )
 
 
 def holds_pictures(X: Any) -> bool:
@@ -146,7 +155,7 @@ def over_media(
     colour: bool = False,
 ) -> Iterator[Any]:
     """The answers of ``work(shared, batch)``. Videos are decoded here, even with a cluster."""
-    check_number("every", every)
+    check_number(option("every"), every)
     pictures = Pictures.of(gather(inputs, videos=True))
     for are_videos, run in groupby(range(len(pictures)), lambda i: is_video(pictures.paths[i])):
         part = pictures[list(run)]

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from eigenlens._device import is_on_gpu, may_use_gpu, to_host
 from eigenlens._messages import InputError
+from eigenlens._settings import refuse_missing_labels
 from eigenlens._types import Array
 from eigenlens.ops._arrays import as_pixels, refuse_masked
 
@@ -68,9 +69,9 @@ def check_labels(y: Any, n_samples: int) -> Array:
         raise InputError("This step requires y to be passed, but the target y is None.")
     is_new_text = getattr(getattr(y, "dtype", None), "kind", "") == "T"
     labels: Array = column_or_1d(y.astype(object) if is_new_text else y, warn=True)
-    for index, label in enumerate(labels if labels.dtype == object else ()):
-        if label is None or (isinstance(label, float) and math.isnan(label)):
-            raise InputError(f"The label at position {index} is missing.")
+    refuse_missing_labels(labels if labels.dtype == object else ())
+    if labels.dtype.kind in "uf" and np.isfinite(top := labels.max(initial=0)) and top >= 2**63:
+        raise InputError(f"The label {top} has too many digits for a number. Give it as text.")
     if len(labels) != n_samples:
         raise InputError(f"Expected one label for each of {n_samples} samples, got {len(labels)}.")
     # Whole numbers and text are always classes, even when most appear once, as in a gallery.
