@@ -79,3 +79,19 @@ def test_a_plain_pipeline_of_the_same_steps_answers_as_the_recipe(picture):
     models = el.recipe("faces"), Pipeline(el.recipe("faces").steps)
     ours, plain = (el.identify(m.fit(images, labels), picture("admiral", 5), top=2) for m in models)
     assert ours == plain and ours[0].label == "admiral"
+
+
+@pytest.mark.parametrize("grid", [(2, 2), (8, 8)])
+def test_the_recipe_with_another_describer_names_nobody(grid, notes):
+    model = el.recipe("faces", detect=False).set_params(describe=el.LBPHistogram(grid=grid))
+    (answer,) = el.identify(model.fit(*people()), portrait(0, 9))
+    assert (answer.label, answer.reason) == (None, "not calibrated") and "calibrate" in notes.text
+
+
+def test_a_stranger_who_is_enrolled_stops_being_one(notes):
+    first, second = foreign(110, 128)
+    gallery = el.EmbeddingGallery().fit(first[:10], range(10)).calibrate(first[9:])
+    gallery.edit(np.ones(10, bool), first[10:11], [10], [""])
+    assert named(gallery, second[:11]).all()
+    gallery.edit(np.ones(11, bool), first[11:12], [11], [""])
+    assert gallery.threshold_ is None and "calibrate again" in notes.text

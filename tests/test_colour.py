@@ -13,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 from support import ROOT, people, portrait, write_image
 
 import eigenlens as el
+from eigenlens.model._model import Model
 from eigenlens.web._api import create_app
 from eigenlens.web._service import Service
 
@@ -103,3 +104,16 @@ def test_an_rgba_array_is_its_pil_image(seed, tmp_path):
     expected = np.asarray(Image.alpha_composite(white, Image.fromarray(bands)).convert("L"), int)
     assert all(np.array_equal(crop, crops[0]) for crop in crops)
     assert np.abs(crops[0] - expected).max() <= 1
+
+
+@pytest.mark.parametrize("makes_grey", [False, True])
+def test_a_union_gets_colour_if_all_its_branches_can_take_it(makes_grey, cloths):
+    texture = make_pipeline(el.Grey(), el.LBPHistogram()) if makes_grey else el.LBPHistogram()
+    steps = el.Resize(16), make_union(el.PCA(3), texture), el.NearestNeighbor()
+    assert el.train(cloths, make_pipeline(*steps))[0].colour_ == makes_grey
+
+
+def test_a_lab_picture_keeps_its_colour():
+    red = Image.new("RGB", (8, 8), (200, 30, 30))
+    model = Model.of(make_pipeline(el.Resize(8))).fit([red])
+    assert np.abs(model.transform([red.convert("LAB")]) - 1.0 * np.array(red)).max() <= 3

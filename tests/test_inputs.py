@@ -130,3 +130,43 @@ def test_python_is_told_of_arguments_and_a_shell_of_flags(folders, tmp_path):
     assert re.search(r"--min-face looks .* --no-detect uses", said.stderr)
     for file in set((ROOT / "src").rglob("*.py")) - set((ROOT / "src").rglob("cli/*.py")):
         assert not re.search(r"[ '\"]--[a-z]", re.sub(r"``.*?``", "", file.read_text())), file
+
+
+@pytest.mark.slow
+def test_a_face_is_refused_where_it_would_be_framed_unlike_its_photo():
+    photos = [photo_of(person, take) for person in HEADS for take in range(3)]
+    faces, labels = [el.find_faces(photo)[0] for photo in photos], np.repeat(list(HEADS), 3)
+    crops = [crop_of(person, take) for person in HEADS for take in range(3)]
+    for detect in False, "auto":
+        with pytest.raises(el.InputError, match="Give the photo itself"):
+            el.identify(el.recipe("lbph", detect=detect).fit(crops, labels), faces[0])
+    model = el.recipe("lbph", detect="auto").fit(faces, labels)
+    assert model["detect"].detect_ and model.predict(photos).tolist() == labels.tolist()
+
+
+def test_pictures_may_come_from_a_generator():
+    images = [portrait(0), portrait(1)]
+    model = el.recipe("lbph").fit(iter(images), ["a", "b"])
+    assert model.predict(dict(enumerate(images)).values()).tolist() == ["a", "b"]
+
+
+def test_labels_that_no_number_can_hold():
+    import pandas as pd
+
+    images = [portrait(0), portrait(1)]
+    assert el.Dataset(["a", "b"], [1, 2**63]).labels.tolist() == ["1", str(2**63)]
+    with pytest.raises(el.InputError, match="too many digits"):
+        el.recipe("lbph").fit(images, np.array([1, 2**63], np.uint64))
+    with pytest.raises(el.InputError, match="18 digits"):
+        el.add(el.recipe("lbph").fit(images, [0, 1]), "9" * 20, [portrait(2)])
+    with pytest.raises(el.InputError, match="position 0 is missing"):
+        el.Dataset(["a", "b"], pd.Series([None, 1], dtype="Int64"))
+    with pytest.raises(el.InputError, match="expected paths"):
+        el.read_dataset(pd.DataFrame({"path": list(map(jpeg, images)), "label": ["a", "b"]}))
+
+
+@pytest.mark.slow
+def test_sorted_faces_have_the_models_own_labels():
+    model = el.recipe("faces").fit([photo_of(person, 0) for person in HEADS], [7, 8])
+    (face,) = el.sort_faces([photo_of(next(iter(HEADS)), 1)], model)
+    assert (face.label, face.group) == (7, "7")

@@ -7,11 +7,14 @@ import pytest
 from fastapi.testclient import TestClient
 from photos import HEADS, crop_of, photo_of
 from PIL import Image
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, StandardScaler
 from sklearn.svm import SVC
 from support import RECIPES, cli, cli_json, people, portrait, real_data, write_image, write_people
 
@@ -291,3 +294,37 @@ def test_no_answer_hangs_on_the_sentences_about_a_model():
     model, blank = el.load("builtin:gender"), np.zeros((99, 99), np.uint8)
     model.facts.clear()
     assert model.predict([blank]).tolist() == [None]
+
+
+@pytest.mark.parametrize("way", ["plain", "search", "routed"])
+def test_fit_parameters_reach_their_step(way):
+    (images, labels), model = people(), el.recipe("eigenfaces")
+    head, weights, key = DummyClassifier(), 1.0 + (np.array(labels) == "p3"), "c__sample_weight"
+    with config_context(enable_metadata_routing=way == "routed"):
+        if way == "routed":
+            head, key = head.set_fit_request(sample_weight=True), "sample_weight"
+        elif way == "search":
+            head = GridSearchCV(Pipeline([("last", head)]), {}, cv=2)
+            key = "c__last__sample_weight"
+        model.steps[-1] = "c", head
+        assert set(model.fit(images, labels).predict(images)) == {"p0"}
+        assert set(model.fit(images, labels, **{key: weights}).predict(images)) == {"p3"}
+
+
+@pytest.mark.parametrize("key", ["sample_weight", "clasify__sources", "resize__sources", "pca"])
+def test_a_fit_parameter_that_no_step_takes_is_refused(key):
+    with pytest.raises(el.SettingError, match=f"No step takes {key}"):
+        el.recipe("eigenfaces").fit(*people(), **{key: 1})
+
+
+@pytest.mark.parametrize(
+    "step", [KBinsDiscretizer(3), StandardScaler().set_output(transform="pandas")]
+)
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_other_libraries_may_pass_on_sparse_rows_and_tables(step, repeats, folders):
+    (images, labels), model = people(), el.recipe("eigenfaces")
+    model.steps[-1:] = [("step", step), ("classify", LogisticRegression())]
+    model.fit(np.tile(images, (repeats, 1, 1)), np.tile(labels, repeats))
+    assert model.score(images, labels) == 1
+    assert model.predict_log_proba(list(map(Image.fromarray, images))).shape == (len(images), 6)
+    assert el.evaluate(folders / "train", [model], test=folders / "test")[0].accuracy.value > 0.5

@@ -16,7 +16,7 @@ from eigenlens._types import Array
 from eigenlens.evaluation._plan import Plan
 from eigenlens.evaluation._result import TRIAL, Evaluation, OpenSet, words_for
 from eigenlens.evaluation._splits import Split
-from eigenlens.faces._crop import names_people
+from eigenlens.faces._crop import labels_are_people
 from eigenlens.model._fit import Reading, read_all
 from eigenlens.model._model import Model
 from eigenlens.model._stream import Crops, Stream
@@ -105,7 +105,7 @@ def try_strangers(
     bench: Bench, plan: Plan, model: Model, trained: Array, trials: Array
 ) -> OpenSet | None:
     """Strangers against known people: those given, or else a fifth of the people held out."""
-    has_threshold, words = model.answers_unknown, words_for(names_people(model))
+    has_threshold, words = model.answers_unknown, words_for(labels_are_people(model))
     if len(plan.strangers):
         return OpenSet(trials, bench.test(model, plan.strangers), "the folder given", has_threshold)
     labels, tested = plan.data.labels, trials["image"]

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from eigenlens.evaluation._result import Evaluation, Words, words_for
-from eigenlens.faces._crop import names_people
+from eigenlens.faces._crop import labels_are_people
 from eigenlens.io._find import natural_order
 
 NO_FACE = "(no face)"
@@ -26,7 +26,7 @@ def title(result: Evaluation) -> str:
 
 
 def words(results: Sequence[Evaluation]) -> Words:
-    return words_for(any(names_people(result.model) for result in results))
+    return words_for(any(labels_are_people(result.model) for result in results))
 
 
 def overview(results: Sequence[Evaluation]) -> str:

@@ -143,8 +143,8 @@ class FaceCrop(Finder):
         return () if self.framing_ is None else (*DETECTOR_WEIGHTS, "framing-1")
 
     @property
-    def saw_no_faces(self) -> bool:
-        """Whether pictures are used whole for that reason, and not because the user said so."""
+    def trained_without_faces(self) -> bool:
+        """Whether "auto" turned the step off, because the training pictures showed no faces."""
         return self.detect == "auto" and getattr(self, "framing_", ()) is None
 
     @property
@@ -156,6 +156,11 @@ class FaceCrop(Finder):
     @property
     def searches(self) -> bool:
         return self.detect_
+
+    @property
+    def takes_regions(self) -> bool:
+        """A `Face` is cut from its photo as this step cuts, but not as other people's crops are."""
+        return self.detect_ or (self.aligned and self.framing_ is not None)
 
     @property
     def has_small_crops(self) -> bool:
@@ -176,7 +181,9 @@ class FaceCrop(Finder):
         pictures = as_pictures(X)
         sample = [pictures[index] for index in spread_sample(len(pictures), self.sample_size)]
         shapes = [(len(picture.pixels), picture.pixels.shape[1]) for picture in sample]
-        mains = map_parallel(self._main_face, sample) if self.detect == "auto" else []
+        are_faces = self.detect == "auto" and any(picture.is_region for picture in sample)
+        is_open = self.detect == "auto" and not are_faces
+        mains = map_parallel(self._main_face, sample) if is_open else []
         found = [(face, shape) for (face, _), shape in zip(mains, shapes, strict=False) if face]
         has_faces = 3 * len(found) >= len(sample)
         if mains and self.min_face and not has_faces:
@@ -184,7 +191,7 @@ class FaceCrop(Finder):
                 f"Too few of the images show a face of {self.min_face} pixels or more."
             )
         crops, (height, width) = _usual_crop(found) if has_faces else None, np.median(shapes, 0)
-        self.detect_: bool = self.detect is True or (has_faces and not crops)
+        self.detect_: bool = self.detect is True or are_faces or (has_faces and not crops)
         self.small_faces_ = not self.min_face and 4 * sum(s for _, s in mains) >= len(sample)
         # Too few faces for a set of faces, and too many to be chance.
         self.mixed_ = not has_faces and sum(face.strength >= 1 for face, _ in found) >= 2
@@ -196,7 +203,7 @@ class FaceCrop(Finder):
 
     def check_fit(self, names: list[str], open_set: bool) -> None:
         are_scenes = open_set and max(self.crop_size_ or [0]) > _LARGEST_FACELESS
-        if self.saw_no_faces and (self.mixed_ or are_scenes):
+        if self.trained_without_faces and (self.mixed_ or are_scenes):
             raise NoFaceError(
                 f"Found too few faces in a sample of {first_few(names, 3)}, and the background "
                 f"must not decide who someone is. {option('detect', True)} learns the faces there "
@@ -231,7 +238,7 @@ class FaceCrop(Finder):
         require_fitted(self, "detect_")
         picture = Picture.of(image)
         if self.framing_ is None:
-            limited = open_set and self.saw_no_faces and self.crop_size_
+            limited = open_set and self.trained_without_faces and self.crop_size_
             is_scene = limited and max(picture.size) > 2 * _LARGEST_FACELESS
             return [] if is_scene else [Region(picture)]
         columns = min(max(self.crop_size_[1], _CROP_WIDTH), 256) if self.crop_size_ else _CROP_WIDTH
@@ -266,11 +273,11 @@ class FaceCrop(Finder):
         return choose_subjects(aligned, pictures, labels, regions)
 
 
-def saw_no_faces(model: Model) -> bool:
-    return isinstance(model.finder, FaceCrop) and model.finder.saw_no_faces
+def trained_without_faces(model: Model) -> bool:
+    return isinstance(model.finder, FaceCrop) and model.finder.trained_without_faces
 
 
-def names_people(model: Model) -> bool:
+def labels_are_people(model: Model) -> bool:
     """Whether a model's labels are known to be people, and not traits or things."""
     of_faces = isinstance(model.finder, FaceCrop) or model.answers_unknown
-    return bool(model.gallery) and of_faces and not saw_no_faces(model)
+    return bool(model.gallery) and of_faces and not trained_without_faces(model)

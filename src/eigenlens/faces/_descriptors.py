@@ -19,6 +19,7 @@ from eigenlens.steps._validation import require_fitted
 
 _EVEN, _HARSH = 0.25, 0.65  # the spread of a face's coarse log brightness
 _FACE_ALONE = 0.58  # the share of an aligned crop's width
+N_HARSH_LIGHT_VALUES = 20_865
 _MOST_GRIDS = 3000  # the time to learn them grows with the cube
 
 

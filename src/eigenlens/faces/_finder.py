@@ -13,6 +13,7 @@ import numpy as np
 
 from eigenlens._answer import Box
 from eigenlens._machine import map_parallel
+from eigenlens._messages import option
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
 from eigenlens.model._intake import Region, cached_search
@@ -80,6 +81,7 @@ ALIGNED = Frame(1.18, 1.18, 0.04, 160)
 class AlignedFace(Picture):
     """A face that was found earlier and cut to `ALIGNED`, given in the place of its photo."""
 
+    is_region = True
     box: Box | None
     landmarks: Array | None
     score: float | None
@@ -87,7 +89,7 @@ class AlignedFace(Picture):
 
 def check_min_face(min_face: Any) -> None:
     if min_face is not None:
-        check_whole("min_face", min_face, 12, 100_000)
+        check_whole(option("min_face"), min_face, 12, 100_000)
 
 
 def cutter(picture: Picture, square: Detection, frame: Frame) -> Callable[[Array], Picture]:

@@ -11,6 +11,7 @@ from eigenlens._machine import require_memory, spans
 from eigenlens._messages import InputError, note
 from eigenlens._settings import check_choice, check_flag, check_number
 from eigenlens._types import Array
+from eigenlens.faces._descriptors import N_HARSH_LIGHT_VALUES
 from eigenlens.faces._population import (
     STRANGERS,
     TRAITS,
@@ -132,8 +133,8 @@ class EmbeddingGallery(RidgeGallery):
     shipped_statistics : "auto" or bool, default "auto"
         Whether the rows are `FaceEmbedding`'s. "auto" checks that they are distributed like those.
     harsh_light : bool, default False
-        Whether the values of `HarshLight` follow the embedding. They lower the scores of all but
-        their own best person, as far as the light is harsh, and so let no stranger in.
+        Whether the values of `HarshLight` follow `FaceEmbedding`'s. They lower the scores of all
+        but their own best person, as far as the light is harsh, and so let no stranger in.
 
     Attributes
     ----------
@@ -187,11 +188,16 @@ class EmbeddingGallery(RidgeGallery):
 
     @property
     def _identity(self) -> slice:  # type: ignore[override]
-        return _EMBEDDING if self.harsh_light else slice(None)
+        return _EMBEDDING if self._has_grid else slice(None)
+
+    @property
+    def _has_grid(self) -> bool:
+        """Not where `HarshLight` turned itself off, nor for rows that it cannot have ended."""
+        return self.harsh_light and self.n_features_in_ == N_VALUES + N_HARSH_LIGHT_VALUES
 
     def _grids(self, rows: Array) -> Array:
         """With no columns, unless `HarshLight` is on."""
-        return rows[:, _GRID if self.harsh_light else slice(0)]
+        return rows[:, _GRID if self._has_grid else slice(0)]
 
     def _directions(self, rows: Array) -> Array:
         """Unit rows. Without the shipped statistics, what all strangers share is taken off."""
@@ -216,11 +222,16 @@ class EmbeddingGallery(RidgeGallery):
         if self.strangers_ is not None and not self.shipped_statistics_:
             self._centre = unit_rows(self.strangers_[:, self._identity]).mean(0)
 
+    def _not_enrolled(self, stored: Array) -> Array:
+        """A stranger's photo that is also in the gallery would raise the threshold out of reach."""
+        enrolled = {row.tobytes() for row in self.gallery_}
+        return stored[[row.tobytes() not in enrolled for row in stored]]
+
     def _score_strangers(self) -> None:
         """Their best scores, highest first."""
         self._impostor_scores = np.empty(0)
-        if self.strangers_ is not None:
-            parts = (self.strangers_[part] for part in spans(len(self.strangers_), 1024))
+        if self.strangers_ is not None and len(rows := self._not_enrolled(self.strangers_)):
+            parts = (rows[part] for part in spans(len(rows), 1024))
             scores = np.concatenate([self._class_scores(part).max(1) for part in parts])
             # Each has had a share in the centre, which lowers its scores by about this much.
             self._impostor_scores = np.sort(scores)[::-1].astype(float) + 1 / len(scores)
@@ -287,13 +298,13 @@ class EmbeddingGallery(RidgeGallery):
         are kept, so that the threshold follows every edit. With the shipped statistics, they can
         only raise it.
         """
-        rows, needed = check_rows(self, strangers), math.ceil(1 / self.false_accept_rate - 1)
-        if len(rows) < needed:
+        rows = self._not_enrolled(self._to_gallery(check_rows(self, strangers)))
+        if len(rows) < (needed := math.ceil(1 / self.false_accept_rate - 1)):
             raise InputError(
                 f"A false_accept_rate of {self.false_accept_rate:g} takes at least {needed:,} "
-                f"strangers, got {len(rows):,}. Give more, or raise the rate."
+                f"strangers, got {len(rows):,} who are not enrolled. Give more, or raise the rate."
             )
-        self.strangers_ = self._to_gallery(rows)
+        self.strangers_ = rows
         self._learn()
         return self
 
@@ -340,6 +351,8 @@ class EmbeddingGallery(RidgeGallery):
             require_memory(needed, f"A gallery of {len(rows):,} crops", "Train it afresh.")
             self.grid_weights_ = ridge_directions(unit_rows(grids), shares, people, _GRID_PENALTY)
         self._score_strangers()
+        if self.strangers_ is not None and self.threshold_ is None:
+            note("Too few strangers are left, so nobody is named until you calibrate again.")
 
     def _class_scores(self, rows: Array) -> Array:
         directions, templates = self._directions(rows), Templates(self.weights_, self.offsets_)

@@ -35,8 +35,13 @@ class Finder(PictureStep):
 
     @property
     def searches(self) -> bool:
-        """Whether it does so in most pictures, which is slow."""
+        """Whether `find` has to search most pictures, which is slow."""
         return True
+
+    @property
+    def takes_regions(self) -> bool:
+        """Whether a region that was found earlier can stand for its picture."""
+        return False
 
     @property
     def has_small_crops(self) -> bool:

@@ -6,16 +6,26 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.pipeline import FeatureUnion
+from sklearn import get_config
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_memory
 
 from eigenlens._machine import count_jobs, require_memory, spans
-from eigenlens._messages import InputError, first_few, note
+from eigenlens._messages import InputError, SettingError, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import Intake, Region, crops_in, report
-from eigenlens.model._stream import Crops, Stream, apply_all, batch_length, bytes_each, join
-from eigenlens.model._structure import Steps, chain, learns, members
+from eigenlens.model._stream import (
+    Crops,
+    Stream,
+    apply_all,
+    batch_length,
+    bytes_each,
+    is_plain,
+    join,
+)
+from eigenlens.model._structure import Steps, all_steps, chain, is_image_step, learns, members
 from eigenlens.ops._arrays import stacked
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.steps._base import ImageStep, Mergeable, Step, float_bytes
@@ -24,6 +34,8 @@ from eigenlens.steps.heads._gallery import Gallery
 if TYPE_CHECKING:
     from eigenlens.model._model import Model
 
+type Params = dict[int, dict[str, Any]]
+"""The arguments for each step's ``fit``, by the step's `id`."""
 HELD_BYTES = 1 << 29
 """The most that is kept in memory only to save computing it again."""
 
@@ -59,21 +71,36 @@ def _require_room(steps: Steps, n_samples: int, example: Array) -> Array:
     return example
 
 
+def params_by_step(model: Any, params: Mapping[str, Any], steps: Steps) -> Params:
+    """Hand each parameter of ``fit`` to one of these steps, as a `Pipeline` would."""
+    takers = {id(s): s for _, own in steps for _, s in all_steps(own) if not is_image_step(s)}
+    if params and get_config()["enable_metadata_routing"]:
+        flat = Pipeline([(str(key), step) for key, step in takers.items()])
+        routed = process_routing(flat, "fit", **params)
+        by_step = {key: routed[str(key)] for key in takers}
+        return {key: own.get("fit") or own.get("fit_transform", {}) for key, own in by_step.items()}
+    found: Params = {}
+    for key, value in params.items():
+        step, rest = model, key
+        while parts := dict(members(step)):
+            name, _, rest = rest.partition("__")
+            step = parts.get(name)
+        if not (rest and id(step) in takers):
+            raise SettingError(f"No step takes {key}. Give it as step__parameter.")
+        found.setdefault(id(step), {})[rest] = value
+    return found
+
+
 def fit_steps(
     steps: Steps,
     stream: Stream,
     labels: Array,
     sources: Sequence[str] = (),
-    params: Mapping[str, Any] | None = None,
+    params: Params | None = None,
 ) -> Stream:
-    """Fit each step on the output of those before it, and return the output of the last.
-
-    ``params`` are for the steps' ``fit``, by scikit-learn's ``step__parameter``.
-    """
+    """Fit each step on the output of those before it, and return the output of the last."""
     for name, step in steps:
-        task = f"Fitting {name}"
-        paths = ((key.split("__"), value) for key, value in (params or {}).items())
-        own = {path[-1]: value for path, value in paths if path[-2:-1] == [name]}
+        task, own = f"Fitting {name}", (params or {}).get(id(step), {})
         if isinstance(step, FeatureUnion):
             for member in members(step):
                 fit_steps(chain(*member), stream, labels, sources, params)
@@ -87,9 +114,10 @@ def fit_steps(
             step.prepare(stream.take(chosen).collect(task), labels[chosen], labels)
             step.solve(stream.summarise(step, labels, task))
         else:
-            stream = Stream(stream.collect(task))
+            samples = stream.collect(task)
+            stream = Stream(samples) if is_plain(samples) else stream
             named = {"sources": sources} if isinstance(step, Gallery) else {}
-            step.fit(stream.source, labels, **named | own)
+            step.fit(samples, labels, **named | own)
         if hasattr(step, "transform"):
             stream = stream.then(step.transform)
     return stream
@@ -126,14 +154,18 @@ class Reading:
         rest = model.describers[self.n_steps - model.n_intake :]
         return self._samples(images).then(*(step.transform for _, step in rest))
 
-    def fit(self, steps: Steps, images: Array, params: Mapping[str, Any] | None = None) -> Stream:
+    def fit(self, steps: Steps, images: Array, params: Params | None = None) -> Stream:
         """Fit the rest of a model's chain on the usable ones of these images."""
         used = self.require_usable(images)
         labels = self.labels[used]
         labels = np.array(labels.tolist()) if labels.dtype == object else labels
-        own = {  # such as a weight or a source for each sample
-            key: np.asarray(value)[used] if np.shape(value)[:1] == self.labels.shape else value
-            for key, value in (params or {}).items()
+
+        def of_used(value: Any) -> Any:  # such as a weight or a source for each sample
+            return np.asarray(value)[used] if np.shape(value)[:1] == self.labels.shape else value
+
+        own = {
+            step: {k: of_used(v) for k, v in given.items()}
+            for step, given in (params or {}).items()
         }
         sources = self.pictures[used].paths
         return fit_steps(steps[self.n_steps :], self._samples(used), labels, sources, own)

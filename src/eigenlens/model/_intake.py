@@ -122,9 +122,15 @@ class Intake:
     after: tuple[Any, ...] = ()
     colour: bool = False
     smallest_side: int | None = None  # of a region that may be named; None checks for no junk
+    takes_regions: bool = True  # as `Finder.takes_regions`
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
 
     def regions(self, picture: Picture, only: int | None = None) -> list[Region]:
+        if picture.is_region and not self.takes_regions:
+            raise InputError(
+                "This model was not trained on regions that it cut from photos, so one that was "
+                "found earlier cannot stand for its photo. Give the photo itself."
+            )
         prepared = apply_steps(self.before, picture)
         found = self.find(prepared, only) if self.find else [Region(prepared)]
         return [self._finish(region, picture) if region.picture else region for region in found]

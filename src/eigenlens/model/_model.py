@@ -15,10 +15,10 @@ from eigenlens._answer import Answer
 from eigenlens._machine import count_jobs, map_parallel
 from eigenlens._messages import InputError
 from eigenlens._types import Array
-from eigenlens.io._pictures import Pictures, holds_pictures
+from eigenlens.io._pictures import Pictures, holds_pictures, listed
 from eigenlens.io._read import decode_picture
 from eigenlens.model._finder import Finder
-from eigenlens.model._fit import fit_steps, read_all
+from eigenlens.model._fit import fit_steps, params_by_step, read_all
 from eigenlens.model._intake import (
     SMALLEST_SIDE,
     Intake,
@@ -47,7 +47,7 @@ def _routed(name: str) -> Any:
     """A method of `Pipeline` for any kind of picture, each of which counts by its main region."""
 
     def method(self: Model, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not holds_pictures(X) or not self.chain:
+        if not holds_pictures(X := listed(X)) or not self.chain:
             return getattr(Pipeline, name)(self, X, *arguments, **options)
         crops, found = self.main_crops(X, may_skip=name in _NO_ANSWER)
         if not found.all():
@@ -119,7 +119,7 @@ class Model(Pipeline):
 
     @property
     def fixed_describers(self) -> Steps:
-        """The first ones, which a sample fits, so that their output can be kept."""
+        """The leading describers that learn from no label, so their output serves every fit."""
         return list(takewhile(lambda link: is_image_step(link[1]), self.describers))
 
     @property
@@ -163,7 +163,7 @@ class Model(Pipeline):
         return [name for name, step in own_steps(self) if step.keeps and step is not head]
 
     def _intake_of(self, count: int, score: bool = False) -> Intake:
-        """Of the first steps of the chain."""
+        """The first ``count`` steps as an intake. With ``score``, the head helps to frame crops."""
         steps, finder = tuple(step for _, step in self.chain[:count]), self.finder
         if finder not in steps or finder is None:
             return Intake(steps, colour=uses_colour(self.chain))
@@ -177,8 +177,12 @@ class Model(Pipeline):
         return np.asarray(self.head.raw_scores(features).max(1))
 
     def intake(self, *, answering: bool = False) -> Intake:
-        """Only an answer may depend on who is enrolled: a crop that is learned must not."""
+        """The steps that run on each picture alone.
+
+        When ``answering``, a crop may be framed to suit the gallery. One that is learned never is.
+        """
         intake = self._intake_of(self.n_intake, answering and self.crops_depend_on_head)
+        intake = replace(intake, takes_regions=bool(self.finder and self.finder.takes_regions))
         smallest_side = self.smallest_side_ or SMALLEST_SIDE
         return replace(intake, smallest_side=smallest_side) if self.answers_unknown else intake
 
@@ -256,7 +260,9 @@ class Model(Pipeline):
             crops = [crop.pixels for crop in self.sample(pictures, intake, _SAMPLE)]
             fit_steps(self.fixed_describers, Stream(stacked(crops)), np.zeros(len(pictures)))
 
-    def fit_rest(self, pictures: Pictures, labels: Array, skip_bad: bool, **params: Any) -> None:
+    def fit_rest(
+        self, pictures: Pictures, labels: Array, skip_bad: bool, params: Any = None
+    ) -> None:
         """The second half: every picture is read, and all later steps are fitted."""
         every = np.arange(len(pictures))
         reading = read_all(self, pictures, labels, skip_bad, self.chain, len(pictures), every)
@@ -267,11 +273,12 @@ class Model(Pipeline):
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """As `Pipeline.fit`, and just as `train` fits: faulty pictures are left out with a note."""
         self.facts = {}
-        if not (self.has_head and holds_pictures(X)):
+        if not (holds_pictures(X := listed(X)) and self.has_head):
             return super().fit(self._decoded(X), y, **params)  # type: ignore[no-any-return]
         labels = check_labels(y, len(pictures := self.pictures_of(X)))
+        routed = params_by_step(self, params, self.chain[self.n_intake :])
         self.fit_sample(pictures)
-        self.fit_rest(pictures, labels, False, **params)
+        self.fit_rest(pictures, labels, False, routed)
         return self
 
     @available_if(lambda self: hasattr(self.steps[-1][1], "transform"))  # type: ignore[untyped-decorator]
@@ -279,12 +286,17 @@ class Model(Pipeline):
         """As `Pipeline.fit_transform`, for any kind of picture."""
         return super().fit_transform(self._decoded(X), y, **params)
 
+    @available_if(lambda self: hasattr(self.steps[-1][1], "fit_predict"))  # type: ignore[untyped-decorator]
+    def fit_predict(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """As `Pipeline.fit_predict`, for any kind of picture."""
+        return super().fit_predict(self._decoded(X), y, **params)
+
     def _decoded(self, X: Any) -> Any:
-        if not holds_pictures(X) or getattr(X, "ndim", 0) == 3:
+        if not holds_pictures(X := listed(X)) or getattr(X, "ndim", 0) == 3:
             return X
         decode = partial(decode_picture, colour=uses_colour(self.chain))
         return stacked([picture.pixels for picture in map_parallel(decode, list(X))])
 
     predict, score = _routed("predict"), _routed("score")
     decision_function, predict_proba = _routed("decision_function"), _routed("predict_proba")
-    transform = _routed("transform")
+    predict_log_proba, transform = _routed("predict_log_proba"), _routed("transform")

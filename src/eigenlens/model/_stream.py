@@ -46,7 +46,14 @@ def apply_all(transforms: Sequence[Transform], source: Any) -> Any:
     return samples
 
 
+def is_plain(samples: Any) -> bool:
+    """Not so for another library's sparse matrix or DataFrame, which is never cut into batches."""
+    return isinstance(samples, np.ndarray | list | tuple)
+
+
 def bytes_each(samples: Any) -> float:
+    if not is_plain(samples):
+        return float(8 * samples.shape[1])
     own = samples[:1] if isinstance(samples, np.ndarray) else samples
     return float(np.mean([sample.nbytes for sample in own]))
 
@@ -64,6 +71,7 @@ def join(batches: Iterator[Any], most: int) -> Any:
     for batch in batches:
         if not len(batch):
             continue
+        batch = batch if is_plain(batch) else np.asarray(batch)
         is_array = isinstance(batch, np.ndarray)
         if is_array and not filled:
             joined = np.empty((most, *batch.shape[1:]), batch.dtype)
@@ -125,12 +133,13 @@ class Stream:
         for transform in self.transforms:
             samples = transform(samples)
             widest = max(widest, bytes_each(samples))
-        return samples[0], widest
+        return samples, widest
 
     @property
     def example(self) -> Array:
         """One sample as it comes out, for its shape and type."""
-        return np.asarray(self._trial[0])
+        samples = self._trial[0]
+        return np.asarray(samples[0]) if is_plain(samples) else np.zeros(samples.shape[1])
 
     def batches(self, task: str) -> Iterator[Any]:
         length = batch_length(self._trial[1], len(self), self._runner)
@@ -138,7 +147,8 @@ class Stream:
 
     def collect(self, task: str) -> Any:
         is_small = len(self) <= _LARGEST_BATCH and self.held_bytes <= _BATCH_BYTES
-        if isinstance(self.source, Crops) or (self.transforms and not is_small):
+        is_cut = isinstance(self.source, Crops) or (self.transforms and not is_small)
+        if is_cut and is_plain(self._trial[0]):
             samples = join(self.batches(task), len(self))
         else:
             samples = apply_all(self.transforms, self.source)

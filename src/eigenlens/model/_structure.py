@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from eigenlens.steps._base import ImageStep, Step
+from eigenlens.steps._base import ImageStep, PictureStep, Step
 
 Steps = Sequence[tuple[str, Any]]
 
@@ -46,11 +46,17 @@ def is_image_step(step: Any) -> bool:
     return all(isinstance(own, ImageStep) for _, own in all_steps(step))
 
 
-def uses_colour(steps: Steps) -> bool:
-    """Not if one of our steps makes the pictures grey before any other library's sees them."""
+def _first_grey_steps(steps: Steps) -> list[Step | None]:
+    """For each branch, the step at which colour ends; or None if colour may matter to its end."""
     for _, step in steps:
         if isinstance(step, FeatureUnion):
-            return any(uses_colour(chain(*member)) for member in members(step))
+            return [end for member in members(step) for end in _first_grey_steps(chain(*member))]
         if not (isinstance(step, Step) and step.uses_colour):
-            return not isinstance(step, Step)
-    return True
+            return [step if isinstance(step, Step) else None]
+    return [None]
+
+
+def uses_colour(steps: Steps) -> bool:
+    """Whether a branch can use colour, and every other one makes its own grey."""
+    ends = _first_grey_steps(steps)
+    return None in ends and all(isinstance(end, PictureStep | None) for end in ends)

@@ -106,7 +106,7 @@ def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool)
         if not (readable := np.array([region.crop is not None for region in regions])).any():
             report(pictures.names, regions, skip_bad=False)
         return choose_recipe(pictures[readable], labels[readable], min_face, whole)
-    if cropper.fit(sample).saw_no_faces:
+    if cropper.fit(sample).trained_without_faces:
         if cropper.mixed_ and not whole:
             return Pick("faces", "some of the images show faces.")
         return _without_faces(pictures[chosen], classes, codes[chosen])

@@ -10,7 +10,7 @@ import eigenlens as el
 from eigenlens._messages import SettingError, note, progress
 from eigenlens._settings import check_choice
 from eigenlens._types import Array
-from eigenlens.io._pictures import Pictures
+from eigenlens.io._pictures import Pictures, listed
 from eigenlens.model._intake import caching_searches
 from eigenlens.model._model import Model
 from eigenlens.steps._validation import check_labels
@@ -41,8 +41,7 @@ def _nearest(metric: str, **steps: Any) -> Steps:
 
 def _faces() -> Steps:
     describe = FeatureUnion([("embedding", el.FaceEmbedding()), ("harsh_light", el.HarshLight())])
-    classifier = el.EmbeddingGallery(shipped_statistics=True, harsh_light=True)
-    return {"describe": describe, "classify": classifier}
+    return {"describe": describe, "classify": el.EmbeddingGallery(harsh_light=True)}
 
 
 def _attribute() -> Steps:
@@ -127,7 +126,7 @@ class AutoModel(Model):
 
     @caching_searches
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        pictures = self.pictures_of(X)
+        pictures = self.pictures_of(X := listed(X))
         model = self.build(self.pick(pictures, check_labels(y, len(pictures))))
         self.steps, about = model.steps, model.about
         super().fit(X, y, **params)

@@ -13,7 +13,7 @@ from eigenlens._messages import InputError, counted, note, progress
 from eigenlens._types import Array
 from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
-from eigenlens.faces._crop import names_people
+from eigenlens.faces._crop import labels_are_people
 from eigenlens.model._structure import own_steps
 from eigenlens.ops.pixels._picture import luma
 from eigenlens.report import write_page
@@ -75,7 +75,7 @@ def _figures(result: Evaluation) -> Iterator[tuple[Any, ...]]:
     yield "Confusion", plots.confusion, result
     yield "Worst mistakes", plots.mistakes, result
     yield "Evidence", plots.evidence, model, crops
-    others = "Strangers" if names_people(model) else "Telling new labels from known ones"
+    others = "Strangers" if labels_are_people(model) else "Telling new labels from known ones"
     yield others, plots.trade_off, result
     if crops:
         yield "Local patterns", plots.codes, model, crops[0]

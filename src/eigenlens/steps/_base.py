@@ -67,7 +67,7 @@ class Step(BaseEstimator):
         return twin
 
     def choose_sample(self, labels: Array) -> Array:
-        """The indices of those samples."""
+        """Which samples of a stream, `sample_size` at most, the step is shown first."""
         return spread_sample(len(labels), self.sample_size)
 
     def fit_bytes(self, n_samples: int, example: Array) -> float:

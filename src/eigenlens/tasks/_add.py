@@ -21,7 +21,7 @@ from eigenlens._messages import (
 )
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop, saw_no_faces
+from eigenlens.faces._crop import FaceCrop, trained_without_faces
 from eigenlens.faces._subjects import numbered_faces, take_faces
 from eigenlens.io._dataset import clean_label
 from eigenlens.io._pictures import Pictures, gather
@@ -153,8 +153,8 @@ def editable_gallery(model: Model) -> Gallery:
         )
     if not model.gallery.editable:
         raise InputError(
-            "This model is from eigenlens 0.1. It still answers, but its gallery can no longer be "
-            "edited. Train it again, which also names people far better."
+            "This model has a FaceGallery, as those of eigenlens 0.1 do. It still answers, but can "
+            "no longer be edited. Train it again with the recipe faces, which names people better."
         )
     return model.gallery
 
@@ -167,16 +167,16 @@ def as_class(label: Any, gallery: Gallery) -> Any:
     if text in known or isinstance(gallery.classes_[0], str):
         return known.get(text, text)
     try:
-        return int(str(label))
-    except ValueError:
+        return int(np.int64(int(str(label))))
+    except ValueError, OverflowError:
         raise InputError(
-            f"This model's labels are whole numbers, and {label!r} is not one."
+            f"This model's labels are whole numbers of up to 18 digits, and {label!r} is not one."
         ) from None
 
 
 def _refuse_faulty(model: Model, pictures: Pictures, regions: list[Region]) -> None:
     # A model that never saw a face would enrol all of a photo, and so its background.
-    for index in range(len(pictures)) if saw_no_faces(model) else ():
+    for index in range(len(pictures)) if trained_without_faces(model) else ():
         if not regions[index].error and FaceCrop().fit([pictures.decode(index)]).detect_:
             raise InputError(
                 f"{pictures.names[index]}: shows a face, but this model saw none in training and "

@@ -145,7 +145,7 @@ def _group_names(groups: Array, taken: set[str]) -> list[str | None]:
     return [names.get(group) for group in groups]
 
 
-def _names(faces: list[Answer], thumbnails: list[_Thumbnails], taken: set[str]) -> list[str | None]:
+def _names(faces: list[Answer], thumbnails: list[_Thumbnails], taken: set[str]) -> list[Any]:
     """Each face's group. A copy has no say, and goes where its original goes."""
     photos = np.unique_inverse(np.array([face.path for face in faces], object))[1]
     originals = _originals(faces, thumbnails, photos)
@@ -153,7 +153,7 @@ def _names(faces: list[Answer], thumbnails: list[_Thumbnails], taken: set[str]) 
     if copies := [*dict.fromkeys(faces[index].path for index in np.flatnonzero(is_copy))]:
         note(f"Counted {counted(len(copies), 'repeated photo')} once: {first_few(copies)}")
     photos = merge_groups(int(photos.max()) + 1, [photos], [photos[originals]])[photos]
-    names = [None if face.label is None else str(face.label) for face in faces]
+    names = [face.label for face in faces]
     if len(unnamed := np.flatnonzero(~is_copy & [name is None for name in names])):
         embeddings = np.array([faces[index].features for index in unnamed])
         groups = group_faces(embeddings, photos[unnamed])

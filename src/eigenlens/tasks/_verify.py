@@ -6,7 +6,7 @@ from typing import Any
 
 from eigenlens._answer import Box
 from eigenlens._machine import map_parallel
-from eigenlens._messages import NoFaceError, note
+from eigenlens._messages import NoFaceError, note, option
 from eigenlens._settings import check_number
 from eigenlens.faces._population import pair_scores, pair_thresholds
 from eigenlens.tasks._detect import find_faces
@@ -69,7 +69,7 @@ def verify(
     >>> el.verify(skimage.data.astronaut(), skimage.data.astronaut()[::2, ::-2]).same
     True
     """
-    check_number("false_accept_rate", false_accept_rate, 0.99)
+    check_number(option("false_accept_rate"), false_accept_rate, 0.99)
     found = map_parallel(lambda given: find_faces(given, min_face=min_face), [photo, other])
     for given, faces, place in zip((photo, other), found, ("first", "second"), strict=True):
         name = given if isinstance(given, str | os.PathLike) else f"The {place} photo"

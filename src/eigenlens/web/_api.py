@@ -25,7 +25,7 @@ import eigenlens
 from eigenlens._machine import count_jobs
 from eigenlens._messages import InputError, SettingError, option
 from eigenlens.web import _schema as schema
-from eigenlens.web._service import NO_FILE, DoubtError, Service
+from eigenlens.web._service import NO_FILE, ConfirmationNeededError, Service
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
@@ -149,7 +149,7 @@ def _in_words(fault: Any) -> str:
 async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _AsciiJSON({"detail": " ".join(map(_in_words, error.errors()))}, 422)
-    if isinstance(error, DoubtError):
+    if isinstance(error, ConfirmationNeededError):
         return _AsciiJSON({"detail": "Nothing was saved.", "warnings": error.args}, 409)
     return _AsciiJSON({"detail": str(error)}, 400)
 
@@ -165,7 +165,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         default_response_class=_AsciiJSON,
         dependencies=[Depends(_refuse_repeats), *bearer],
     )
-    for kind in InputError, RequestValidationError, DoubtError, ClientDisconnect:
+    for kind in InputError, RequestValidationError, ConfirmationNeededError, ClientDisconnect:
         app.add_exception_handler(kind, _explain)
     app.add_middleware(_Guard, token=token)
     # The limits bound memory, and let an edit proceed however many predictions wait.

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Name = Annotated[
     str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*[^\x00-\x1f/\\][^\x00-\x1f]*$")
 ]
-Label = str | int | float
+Label = str | bool | int | float
 Warnings = Annotated[list[str], Field(description="What the command line would note, if anything.")]
 
 

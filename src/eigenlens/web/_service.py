@@ -5,7 +5,7 @@ import io
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import eigenlens as el
 from eigenlens._files import PathLike, file_error, lock_for, without_roots
 from eigenlens._messages import InputError, Listener, listen
 from eigenlens._types import Array
-from eigenlens.faces._crop import names_people
+from eigenlens.faces._crop import labels_are_people
 from eigenlens.faces._gallery import N_VALUES, EmbeddingGallery
 from eigenlens.io._read import decode_picture, read_colour
 from eigenlens.model._intake import Region
@@ -86,7 +86,7 @@ def _evidence_picture(model: Model, crop: Array) -> str:
     return _data_url(Image.alpha_composite(grey.convert("RGBA"), overlay), "png")
 
 
-class DoubtError(Exception):
+class ConfirmationNeededError(Exception):
     """An enrolment waits for a yes to these warnings."""
 
 
@@ -166,8 +166,9 @@ class Service:
         if self.is_new():
             check_model_target(self.path)
         model, image = self.model(), np.random.default_rng(0).integers(0, 256, (160, 160), np.uint8)
-        identify(model, image)
-        model.answer([[Region(model.intake().whole(Picture.of(image)))]])
+        with suppress(InputError):  # a user's own pipeline may take pictures of one size only
+            identify(model, image)
+            model.answer([[Region(model.intake().whole(Picture.of(image)))]])
 
     def describe(self) -> dict[str, Any]:
         with self._answering():
@@ -184,7 +185,7 @@ class Service:
             "recipe": model.recipe,
             "score": model.head.score_kind,
             "editable": bool(gallery and gallery.editable),
-            "people": names_people(model),
+            "people": labels_are_people(model),
             "saved": not is_new,
             "labels": [{"label": label, "photos": sources} for label, sources in photos.items()],
         }
@@ -223,7 +224,7 @@ class Service:
                 )
             # A move adds nothing if the label has the photo already, but it still takes one away.
             if asked.ask and doubts.notes and (count or _count_photos(model) < before):
-                raise DoubtError(*doubts.notes)
+                raise ConfirmationNeededError(*doubts.notes)
         saving.notes[:0] = reading.notes + doubts.notes
         return {"photos": count} | saving.to_json()
 

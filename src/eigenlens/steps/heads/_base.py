@@ -1,4 +1,4 @@
-"""Lets a fitted classifier of another library answer as ours do."""
+"""What every classifier does: from its scores to decisions and answers."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
