@@ -69,6 +69,14 @@ def cell_counts(bins, n_bins, grid, mask=None):
     return np.concatenate([np.bincount(bins[c][mask[c]], minlength=n_bins) for c in cells])
 
 
+def region_counts(bins, n_bins, regions):
+    rows = {label: np.zeros(n_bins, int) for label in sorted(set(regions.flat) - {0})}
+    for place in np.ndindex(bins.shape):
+        if regions[place]:
+            rows[regions[place]][bins[place]] += 1
+    return np.array(list(rows.values())).reshape(-1, n_bins)
+
+
 def distance(a, b, metric):
     a, b = a.astype(float), b.astype(float)
     if metric == "chi2":

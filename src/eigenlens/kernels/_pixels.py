@@ -28,6 +28,15 @@ def count_bins(bins: Array, row_starts: Array, column_starts: Array, counts: Arr
                 cells[column_starts[width - 1] + row[width - 1]] += 1
 
 
+@kernel
+def count_runs(bins: Array, starts: Array, lengths: Array, rows: Array, counts: Array) -> None:
+    """Add each run of flat ``bins`` to its row of ``counts``."""
+    for run in range(len(starts)):
+        row, start = counts[rows[run]], u64(starts[run])
+        for i in range(u64(lengths[run])):
+            row[bins[start + i]] += 1
+
+
 @rule
 def _count_bytes(pixels: Array, counts: Array) -> None:
     """Into four histograms, since neighbours often share a bin and would wait for each other."""

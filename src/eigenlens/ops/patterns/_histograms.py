@@ -5,21 +5,22 @@ GPU are counted tile by tile, with the same result.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby, product
 from typing import Any
 
 import numpy as np
 
-from eigenlens._device import as_array, gpu_in_use, like, may_use_gpu, namespace, to_device
+from eigenlens._device import as_array, gpu_in_use, like, may_use_gpu, namespace, to_device, to_host
 from eigenlens._machine import limit_threads, require_memory
-from eigenlens._messages import InputError
+from eigenlens._messages import InputError, SettingError, option
 from eigenlens._settings import check_choice, check_pair
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_pixels, as_stack, check_image_shape, for_batches, has_masked
 from eigenlens.ops.patterns._levels import Coder, Level, make_levels
 from eigenlens.ops.pixels._cells import add_counts, cell_of_pixel, count_cells
+from eigenlens.ops.pixels._regions import blank_counts, count_regions, find_runs
 from eigenlens.ops.pixels._tiles import Tile, is_lazy, map_tiles
 
 NORMS = ("l1", "sqrt", "count")
@@ -40,6 +41,7 @@ def lbp_histograms(
     pyramid: bool = False,
     norm: str = "l1",
     mask: Any = None,
+    regions: Any = None,
     pattern: str | Sequence[str] = "binary",
     smoothing: float | Sequence[float] = 0,
     threshold: float | Sequence[float] = 5,
@@ -69,6 +71,11 @@ def lbp_histograms(
         Count only the pixels where it is true. A cell with none is all zeros. What a NumPy masked
         array hides is left out too. Pixels that are left out still serve as neighbours, but a
         hidden NaN, or a value like -9999 far outside the others, does so as their median.
+        Numbers may stand for it, if they are 0 and one other.
+    regions : integer array, shape (height, width) or that of ``images``, optional
+        A label image, in which 0 is background. There is a row for each other number in it, in
+        ascending order, as from scikit-image's ``regionprops``; in a stack, it is all zeros for
+        an image that lacks the number. It takes no grid, mask or GPU.
     pattern : {"binary", "ternary", "completed", "variance"}, default "binary"
         What to count: `lbp` codes; the two codes of `ltp`, one after the other; the three of
         `clbp`, jointly; or `lbp` codes jointly with 8 octaves of `local_variance`.
@@ -80,7 +87,8 @@ def lbp_histograms(
     Returns
     -------
     array, shape (n_features,) or (n_images, n_features)
-        Level by level, cells row by row, then bins. float32 unless ``norm="count"``.
+        Level by level, cells row by row, then bins. float32 unless ``norm="count"``. With
+        ``regions``, (n_regions, n_features) or (n_images, n_regions, n_features).
 
     Examples
     --------
@@ -93,6 +101,13 @@ def lbp_histograms(
     levels = make_levels(grid, pyramid, **operator, **coding)
     check_choice("norm", norm, NORMS)
     images, mask = _split_masked(images, mask)
+    if regions is not None:
+        if mask is not None:
+            raise InputError(
+                f"{option('regions')} takes no mask and no masked image. "
+                "Give the pixels to leave out the label 0."
+            )
+        return describe_regions(images, levels, norm, regions, n_jobs)
     if is_lazy(images):
         return _describe_tiled(images, levels, norm, mask, n_jobs)
     stack, shape = as_stack(images)
@@ -153,9 +168,22 @@ def histogram_map(
     return np.concatenate([channel for part in parts for channel in _normalize(part, norm)[0]], -1)
 
 
+def _check_shape(name: str, given: Any, shape: tuple[int, ...]) -> None:
+    if tuple(np.shape(given)) not in (shape, shape[-2:]):
+        raise InputError(f"Expected {name} of shape {shape[-2:]}, got {np.shape(given)}.")
+
+
 def _check_mask(mask: Any, shape: tuple[int, ...]) -> None:
-    if tuple(np.shape(mask)) not in (shape, shape[-2:]):
-        raise InputError(f"Expected a mask of shape {shape[-2:]}, got {np.shape(mask)}.")
+    _check_shape("a mask", mask, shape)
+    if (mask := mask if is_lazy(mask) else as_array(mask)).dtype == bool:
+        return
+    tiles = map_tiles(lambda tile, *_: np.unique(to_host(tile)).tolist(), mask, 0)
+    if len(values := {value for _, own in tiles for value in own} - {0}) > 1:
+        raise InputError(
+            f"Expected a mask of 0 and one other value, got {len(values):,} others. For a row for "
+            f"each region of a label image, give it to lbp_histograms as {option('regions')}. "
+            "To pool them all, give mask > 0."
+        )
 
 
 def _split_masked(images: Any, mask: Any) -> tuple[Any, Any]:
@@ -284,7 +312,8 @@ def _count_tiles(
     require_memory(n_bytes, "These histograms", "Use larger cells or mapping='riu2'.")
     totals = [namespace(images).zeros(shape, dtype) for shape in shapes]
     with limit_threads(n_jobs):
-        for tile, results in _counted_tiles(images, plan, mask):
+        coders = [coder for coder, _, _ in plan]
+        for tile, results in _counted_tiles(partial(_count_tile, plan), images, coders, mask):
             for total, counts, (_, rows, columns) in zip(totals, results, plan, strict=True):
                 top, left = int(rows[tile.place[1].start]), int(columns[tile.place[2].start])
                 bottom, right = top + counts.shape[2], left + counts.shape[3]
@@ -293,23 +322,30 @@ def _count_tiles(
     return totals
 
 
-def _counted_tiles(images: Any, plan: Sequence[Cells], mask: Any) -> Iterator[tuple[Tile, Any]]:
+def _counted_tiles(
+    count: Callable[..., Any], images: Any, every: Sequence[Coder], mask: Any
+) -> Iterator[tuple[Tile, Any]]:
     """Patterns that compare with means of the whole image take a pass for those first."""
-    halo = max(coder.halo for coder, _, _ in plan)
+    halo = max(coder.halo for coder in every)
     means: dict[Coder, Array] = {}
-    plain = all(coder.pattern == "binary" and not coder.smoothing for coder, _, _ in plan)
+    plain = all(coder.pattern == "binary" and not coder.smoothing for coder in every)
     shrink = 1 if plain else 2  # the others take 8 bytes a pixel, some of them twice
-    if coders := list({coder: None for coder, _, _ in plan if coder.uses_means}):
+    if coders := list({coder: None for coder in every if coder.uses_means}):
         for tile, totals in map_tiles(partial(_tile_totals, coders), images, halo, None, shrink):
             for coder, sums in zip(coders, totals, strict=True):
                 blank = np.zeros((math.prod(images.shape[:-2]), sums.shape[1]))
                 means.setdefault(coder, blank)[tile.place[0]] += sums
     means = {coder: sums / math.prod(images.shape[-2:]) for coder, sums in means.items()}
-    return map_tiles(partial(_count_tile, plan, means), images, halo, mask, shrink)
+    return map_tiles(partial(count, means), images, halo, mask, shrink)
 
 
 def _tile_totals(coders: Sequence[Coder], stack: Array, tile: Tile, _: Any) -> list[Array]:
     return [coder.totals(stack, tile.inner) for coder in coders]
+
+
+def _tile_bins(coder: Coder, means: dict[Coder, Array], stack: Array, tile: Tile) -> list[Array]:
+    coded = coder.bins(stack, means[coder][tile.place[0]] if coder in means else None)
+    return [bins[tile.inner] for bins in coded]
 
 
 def _count_tile(
@@ -317,10 +353,10 @@ def _count_tile(
 ) -> list[Array]:
     """For each level, counts (images, channels, rows, columns, bins) of the cells that are met."""
     results, stack = [], to_device(given)
-    mask = None if mask is None else like(mask, stack)
+    mask = None if mask is None else like(mask, stack) != 0
     for coder, alike in groupby(plan, lambda cells: cells[0]):
-        coded = coder.bins(stack, means[coder][tile.place[0]] if coder in means else None)
-        channels = [_hide_masked(bins[tile.inner], mask, coder.n_bins) for bins in coded]
+        coded = _tile_bins(coder, means, stack, tile)
+        channels = [_hide_masked(bins, mask, coder.n_bins) for bins in coded]
         for _, row_cells, column_cells in alike:
             rows, columns = row_cells[tile.place[1]], column_cells[tile.place[2]]
             rows, columns = rows - rows[0], columns - columns[0]
@@ -330,3 +366,43 @@ def _count_tile(
                 add_counts(bins, rows, columns, channel)
             results.append(like(counts[..., :-1].swapaxes(0, 1), given))
     return results
+
+
+def _count_tile_regions(
+    coders: Sequence[Coder], means: dict[Coder, Array], stack: Array, tile: Tile, regions: Array
+) -> tuple[Array, list[Array]]:
+    """The labels that are met, and for each channel of each level, their counts."""
+    runs = find_runs(np.broadcast_to(regions, stack[tile.inner].shape))
+    return runs.labels, [
+        count_regions(bins, coder.n_bins, runs)
+        for coder in coders
+        for bins in _tile_bins(coder, means, stack, tile)
+    ]
+
+
+def describe_regions(
+    images: Any, levels: Sequence[Level], norm: str, regions: Any, n_jobs: int | None = None
+) -> Array:
+    """The joined histograms of each region of a label image, by ascending label."""
+    if gpu_in_use() or any(level.grid != (1, 1) for level in levels):
+        raise SettingError(f"{option('regions')} are counted whole, without a grid, on the CPU.")
+    images = images if is_lazy(images) else as_pixels(images)
+    regions = regions if is_lazy(regions) else np.ma.filled(regions, 0)
+    check_image_shape(images.shape)
+    _check_shape("regions", regions, images.shape)
+    if regions.dtype.kind not in "ui":
+        raise InputError(
+            f"Expected {option('regions')} of an integer type, got {regions.dtype}. "
+            "skimage.measure.label numbers the parts of a mask."
+        )
+    coders, leading = [level.coder for level in levels], images.shape[:-2]
+    with limit_threads(n_jobs):
+        tiles = list(_counted_tiles(partial(_count_tile_regions, coders), images, coders, regions))
+    labels = np.unique([label for _, (own, _) in tiles for label in own])
+    shape = math.prod(leading), len(labels), sum(level.size for level in levels)
+    counts = blank_counts(shape, np.min_scalar_type(math.prod(images.shape[-2:])))
+    for tile, (own, channels) in tiles:
+        counts[tile.place[0], np.searchsorted(labels, own)] += np.concatenate(channels, -1)
+    ends = np.cumsum([coder.n_bins for coder in coders for _ in range(coder.n_channels)])
+    rows = np.concatenate([_normalize(part, norm) for part in np.split(counts, ends[:-1], -1)], -1)
+    return rows.reshape(*leading, *shape[1:])

@@ -56,7 +56,7 @@ def _release_pages(array: Any) -> None:
 def _run(work: Callable[..., Any], tile: Tile, pixels: Any, mask: Any) -> Any:
     stack = as_pixels(pixels)
     if mask is not None:
-        mask = like(as_array(mask), stack) != 0
+        mask = like(as_array(mask), stack)
     return work(stack.reshape(-1, *stack.shape[-2:]), tile, mask)
 
 
