@@ -5,6 +5,8 @@ from functools import partial
 import cv2
 import numpy as np
 from skimage.feature import local_binary_pattern
+from skimage.measure import regionprops
+from skimage.segmentation import expand_labels
 
 import eigenlens as el
 from benchmarks._data import faces, large_image, load, orl
@@ -35,6 +37,51 @@ def texture():
             partial(el.TextureDescriptor().transform, images), partial(_riu2_codes, images)
         )
         print_race(name, *times[:2])
+
+
+def _cells(shape, count=1000, radius=24):
+    """Round regions that touch here and there, and cover about a third of 2000 x 2000."""
+    seeds = np.zeros(shape, np.int32)  # the type that scikit-image's `label` gives
+    seeds.flat[np.random.default_rng(0).choice(seeds.size, count, False)] = range(1, count + 1)
+    return expand_labels(seeds, radius)
+
+
+def _counts(codes, n_bins):
+    return np.bincount(codes.astype(np.intp), minlength=n_bins)
+
+
+def _from_whole_codes(image, labels, n_points, radius):
+    codes = local_binary_pattern(image, n_points, radius, "uniform")
+    return np.array([_counts(codes[r.slice][r.image], n_points + 2) for r in regionprops(labels)])
+
+
+def _from_codes_of_boxes(image, labels, n_points, radius):
+    """Spares the background, so it is the faster way where that is most of the picture."""
+    rows = []
+    for region in regionprops(labels):
+        box = tuple(slice(max(s.start - radius, 0), s.stop + radius) for s in region.slice)
+        codes = local_binary_pattern(image[box], n_points, radius, "uniform")
+        rows.append(_counts(codes[labels[box] == region.label], n_points + 2))
+    return np.array(rows)
+
+
+@el.use_jobs(1)
+def regions():
+    print_race_header("Histograms of 1,000 regions, one thread", "scikit-image")
+    image = large_image()
+    for name, reach in ("cells on a background", 24), ("regions that fill the picture", 2000):
+        labels = _cells(image.shape, radius=reach)
+        for scale in (8, 1), (16, 2):
+            ours, peer, counts, theirs = race(
+                partial(el.lbp_histograms, image, *scale, "riu2", norm="count", regions=labels),
+                partial(_from_whole_codes, image, labels, *scale),
+                partial(_from_codes_of_boxes, image, labels, *scale),
+            )
+            agreement(counts.sum(1), theirs.sum(1), 1, "areas")
+            # The two differ at the picture's edge, and where rounding decides a tie.
+            moved = np.abs(counts - theirs).sum(1) / 2 / theirs.sum(1)
+            agreement(moved < 0.02, True, 0.95, "histograms, within 2% of their pixels,")
+            print_race(f"2000 x 2000 at {scale}, {name}", ours, peer)
 
 
 @el.use_jobs(1)

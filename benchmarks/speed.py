@@ -20,6 +20,7 @@ SECTIONS = {
         _speed_lbp.threads,
         _speed_patterns.variants,
         _speed_patterns.texture,
+        _speed_patterns.regions,
         _speed_patterns.preprocessing,
         _speed_recipes.opencv,
         _speed_subspace.pca,
