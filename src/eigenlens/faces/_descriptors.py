@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from eigenlens._machine import map_parallel, spans
 from eigenlens._messages import InputError
@@ -10,7 +11,7 @@ from eigenlens._settings import check_choice
 from eigenlens._types import Array, Images
 from eigenlens.faces._embedding import EMBEDDING_WEIGHTS, code_images, embed, scaled_components
 from eigenlens.faces._finder import ALIGNED, DETECTOR_WEIGHTS
-from eigenlens.faces._patterns import GRID_SIZE, face_features
+from eigenlens.faces._patterns import GRID_SIZE, GRID_VALUES, face_features
 from eigenlens.ops._arrays import as_image, as_images, spread_sample
 from eigenlens.ops.pixels._picture import as_8_bit_floats, without_stuck_pixels
 from eigenlens.ops.pixels._resize import resize
@@ -22,7 +23,7 @@ _FACE_ALONE = 0.58  # the share of an aligned crop's width
 _MOST_GRIDS = 3000  # the time to learn them grows with the cube
 
 
-class LandmarkStep(ImageStep):
+class LandmarkStep(ClassNamePrefixFeaturesOutMixin, ImageStep):
     """A step that sets the landmarks of face crops itself."""
 
     @property
@@ -47,6 +48,8 @@ class LandmarkPatterns(LandmarkStep):
     (1, 5888)
     """
 
+    _n_features_out = 5888
+
     def _apply(self, images: Images) -> Array:
         return scaled_components(images)
 
@@ -69,6 +72,8 @@ class FaceEmbedding(LandmarkStep):
     ((1024,), True)
     """
 
+    _n_features_out = 1024
+
     def _apply(self, images: Images) -> Array:
         return embed(images)
 
@@ -78,7 +83,7 @@ def _has_surroundings(crop: Array) -> bool:
     return not (np.array_equal(crop[:, 0], crop[:, 1]) and np.array_equal(crop[:, -1], crop[:, -2]))
 
 
-class HarshLight(ImageStep):
+class HarshLight(ClassNamePrefixFeaturesOutMixin, ImageStep):
     """Describe a face crop by local patterns in a fixed grid, and say how harsh its light is.
 
     Deep shadows mislead the landmarks of `FaceEmbedding`, and a grid needs none. In ordinary light
@@ -110,6 +115,10 @@ class HarshLight(ImageStep):
 
     def __init__(self, use: bool | str = "auto") -> None:
         self.use = use
+
+    @property
+    def _n_features_out(self) -> int:
+        return GRID_VALUES + 1 if self.share_ else 0
 
     def check_settings(self) -> None:
         check_choice("use", self.use, ("auto", True, False))

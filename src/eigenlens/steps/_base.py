@@ -90,6 +90,21 @@ class ImageStep(TransformerMixin, Step):
 
     learns = takes_rows = False
 
+    def __init_subclass__(cls) -> None:
+        """Only a step that names its columns can give a table."""
+        has_columns = cls.get_feature_names_out is not ImageStep.get_feature_names_out
+        super().__init_subclass__(auto_wrap_output_keys=("transform",) if has_columns else None)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Images have no columns, so None. A pipeline asks each of its steps."""
+        return None
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the kind of table for rows, as in scikit-learn. Images stay arrays."""
+        if hasattr(super(), "set_output"):
+            super().set_output(transform=transform)
+        return self
+
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
         self.check_settings()

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,7 +16,7 @@ from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_stack, for_batches, stacked
 from eigenlens.ops.patterns._histograms import NORMS, describe
-from eigenlens.ops.patterns._levels import Level, make_levels
+from eigenlens.ops.patterns._levels import Level, column_names, make_levels
 from eigenlens.ops.pixels._picture import without_stuck_pixels
 from eigenlens.ops.pixels._resize import to_picture
 from eigenlens.steps._base import ImageStep
@@ -74,6 +75,10 @@ class LBPHistogram(ImageStep):
             for coder in coders
             for bins in coder.bins(as_stack(image)[0])
         ]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """A name for each column, such as "radius1_points8_binary_u2_bin7"."""
+        return column_names(self.levels())
 
     def _apply(self, images: Images) -> Array:
         return describe(images, self.levels(), self.norm, self.mask)

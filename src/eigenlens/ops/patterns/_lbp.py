@@ -27,6 +27,7 @@ class Operator:
     samples: Samples
     mapping: str
     strict: bool
+    radius: float
 
     @cached_property
     def n_bins(self) -> int:
@@ -87,7 +88,7 @@ def _checked_operator(
             f"got n_points={n_points} and radius={radius}. Use sampling='circle'."
         )
     samples = sample_table(int(n_points), float(radius), sampling == "square")
-    return Operator(samples, mapping, ties == "strict")
+    return Operator(samples, mapping, ties == "strict", float(radius))
 
 
 @may_use_gpu

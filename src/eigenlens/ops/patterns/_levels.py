@@ -1,6 +1,8 @@
 """The levels of a histogram descriptor: which pattern is counted, over which grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -94,6 +96,24 @@ class Level:
     @property
     def size(self) -> int:
         return self.coder.n_channels * self.grid[0] * self.grid[1] * self.coder.n_bins
+
+
+def _level_names(level: Level) -> list[str]:
+    coder, operator, (rows, columns) = level.coder, level.coder.operator, level.grid
+    start = f"radius{operator.radius:g}_points{operator.samples.n_points}_{coder.pattern}"
+    start += f"_{operator.mapping}" * (operator.mapping != "none")
+    channels = ["_upper", "_lower"] if coder.pattern == "ternary" else [""]
+    cells = [f"_grid{rows}x{columns}_row{y}_column{x}" for y, x in np.ndindex(level.grid)]
+    parts = product(channels, cells if len(cells) > 1 else [""], range(coder.n_bins))
+    return [f"{start}{channel}{cell}_bin{number}" for channel, cell, number in parts]
+
+
+def column_names(levels: Sequence[Level]) -> Array:
+    """A name for each value of the joined histograms, as ``get_feature_names_out`` gives them."""
+    names = [_level_names(level) for level in levels]
+    if len({own[0] for own in names}) < len(names):  # such as levels that differ only in smoothing
+        names = [[f"level{index}_{name}" for name in own] for index, own in enumerate(names)]
+    return np.array([name for own in names for name in own], object)
 
 
 def _grids(grid: Any, pyramid: bool) -> list[Size]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils.metaestimators import available_if
 
 from eigenlens import _device
 from eigenlens._messages import InputError
@@ -189,6 +190,13 @@ class TwoDPCA(TransformerMixin, Incremental):
         """Feature matrices, of shape ``(n, n_row_components_, n_components_)``."""
         matrices = self._project(self._stack(X))
         return matrices.reshape(len(matrices), -1) if self.flatten else matrices
+
+    @available_if(lambda self: self.flatten)  # type: ignore[untyped-decorator]
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """With ``flatten``, a name for each column: "twodpca0" and so on."""
+        require_fitted(self)
+        count = self.n_row_components_ * self.n_components_
+        return np.array([f"twodpca{number}" for number in range(count)], object)
 
     def inverse_transform(self, X: Any) -> Array:
         """Rebuild images. What the axes do not span is taken from the mean image."""
