@@ -40,6 +40,7 @@ class Opened(NamedTuple):
     name: object
     file: BinaryIO
     picture: Image.Image | None  # None for a TIFF
+    page: int | None = None  # of a TIFF, by its place in the file; by default the main one
 
     def content(self) -> bytes:
         self.file.seek(0)
@@ -151,14 +152,14 @@ def naming_errors(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def open_picture(source: ImageFile) -> Iterator[Opened]:
+def open_picture(source: ImageFile, page: int | None = None) -> Iterator[Opened]:
     """Parse the header of an image, given as a path, an open file or the file's bytes."""
     name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "The image")
     with naming_errors(name), _open_file(source) as file:
         if picture := _identify(file, name):
             most = MAX_JPEG_PIXELS if isinstance(picture, Jpeg) else MAX_PIXELS
             check_size(name, picture.width * picture.height, most)
-        yield Opened(name, file, picture)
+        yield Opened(name, file, picture, page)
 
 
 def begins_as_image(path: PathLike) -> bool:

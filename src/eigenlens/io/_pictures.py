@@ -62,6 +62,7 @@ class Pictures:
     folder: Path = field(default_factory=Path.cwd)  # what relative paths start from, on workers too
     chosen: Array | None = None  # which region of each stands for it, if not the main one
     times: Array | None = None  # of frames, in seconds
+    pages: Array | None = None  # of TIFF stacks, as `pages_in` gives them
 
     @classmethod
     def of(cls, given: Iterable[Any]) -> Pictures:
@@ -76,7 +77,8 @@ class Pictures:
         return len(self.items)
 
     def __getitem__(self, indices: Any) -> Pictures:
-        columns = {key: getattr(self, key) for key in ("items", "names", "chosen", "times")}
+        keys = "items", "names", "chosen", "times", "pages"
+        columns = {key: getattr(self, key) for key in keys}
         return replace(self, **{key: c[indices] for key, c in columns.items() if c is not None})
 
     @property
@@ -102,8 +104,11 @@ class Pictures:
             raise item
         return self.folder / item if isinstance(item, str) and self._is_elsewhere else item
 
+    def page(self, index: int) -> int | None:
+        return None if self.pages is None else self.pages[index]
+
     def decode(self, index: int, colour: bool = False) -> Picture:
-        return decode_picture(self.source(index), colour)
+        return decode_picture(self.source(index), colour, self.page(index))
 
     def in_batches(
         self, task: str, work: Callable[..., Any], shared: Any, length: int

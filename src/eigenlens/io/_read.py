@@ -14,7 +14,7 @@ from PIL.PpmImagePlugin import PpmImageFile
 
 from eigenlens._files import PathLike, as_several
 from eigenlens._machine import map_parallel, spans
-from eigenlens._messages import note
+from eigenlens._messages import InputError, note
 from eigenlens._settings import check_pair
 from eigenlens._types import Array, Size
 from eigenlens.io._jpeg import decode_jpeg
@@ -139,7 +139,7 @@ def _decode_file(opened: Opened, colour: bool, shrink_to: Size | None = None) ->
     return replace(picture, size=(2 * picture.size[0], 2 * picture.size[1])) if halved else picture
 
 
-def decode_picture(given: Any, colour: bool = False) -> Picture:
+def decode_picture(given: Any, colour: bool = False, page: int | None = None) -> Picture:
     """A file, its bytes, a PIL image or an array as an upright picture.
 
     Without ``colour`` it is grey, which a JPEG gives much faster.
@@ -149,9 +149,20 @@ def decode_picture(given: Any, colour: bool = False) -> Picture:
         with naming_errors(getattr(given, "filename", "") or "The image"):
             given = _pixels(upright(given, orientation_of(given)), colour)
     elif isinstance(given, ENCODED) and not isinstance(given, Picture):
-        with open_picture(given) as opened:
+        with open_picture(given, page) as opened:
             given = _decode_file(opened, colour)
     return Picture.of(given) if colour else Picture.of(given).grey()
+
+
+def pages_in(path: PathLike) -> Sequence[int | None]:
+    """Each page of a TIFF stack. Any other file has one, None, even if reading it will fail."""
+    with suppress(InputError), open_picture(path) as opened:
+        if opened.picture is None:
+            from eigenlens.io._tiff import stack_pages
+
+            if len(pages := stack_pages(opened)) > 1:
+                return pages
+    return [None]
 
 
 def _read_resized(paths: Sequence[PathLike], size: Size) -> list[Array]:

@@ -30,15 +30,21 @@ def _area(page: Any) -> int:
     return int(page.imagelength * page.imagewidth)
 
 
+def _full_pages(pages: Any) -> list[Any]:
+    return [page for page in pages if not (page.is_reduced or page.is_mask)]
+
+
 def _main_page(tiff: Any, opened: Opened) -> tuple[Any, int]:
     """The first that is no thumbnail, and how many such the file has."""
+    if opened.page is not None:
+        return tiff.pages[opened.page], 1
     pages = tiff.pages[:_PAGES_SEEN]
     nested = (pages[0].pages or [])[:_PAGES_SEEN]
     opened.file.seek(8)
     is_raw = opened.file.read(3) == b"CR\2" or _RAW_SUFFIXES.search(str(opened.name))
     if is_raw or any(p.is_dng or p.photometric in _SENSOR_VALUES for p in (*pages, *nested)):
         raise InputError(f"{opened.name}: is a camera's raw file. Export it as JPEG or TIFF.")
-    full = [page for page in pages if not (page.is_reduced or page.is_mask)]
+    full = _full_pages(pages)
     main = max([*(full[:1] or pages), *nested], key=_area)
     return main, len(tiff.pages) - len(pages) + max(len(full), 1)
 
@@ -159,15 +165,35 @@ def _by_tifffile(page: Any, name: object) -> Array:
     return flatten(bands, premultiplied=premultiplied)
 
 
+def _open_tiff(opened: Opened) -> Any:
+    opened.file.seek(0)
+    return TiffFile(opened.file, name="image")
+
+
+def stack_pages(opened: Opened) -> list[int]:
+    """The pages that are no thumbnails. The others of a slide are smaller views of its first."""
+    with _open_tiff(opened) as tiff:
+        main = _main_page(tiff, opened)[0]
+        _count_planes(tiff, main, opened.name)  # refuses bands that are stored as pages
+        return [] if main.is_svs else [page.index for page in _full_pages(tiff.pages)]
+
+
+def stored_values(opened: Opened) -> tuple[Array, Any]:
+    """A page's own numbers, whatever colours they stand for, and the orientation to undo."""
+    with _open_tiff(opened) as tiff:
+        page = _main_page(tiff, opened)[0]
+        check_size(opened.name, page.size)
+        return page.asarray(), page.tags.valueof("Orientation")
+
+
 def decode_tiff(opened: Opened) -> tuple[Image.Image | Array, int, Any]:
     """The first picture as grey or colour, the number of pictures, and the orientation to undo."""
-    opened.file.seek(0)
-    with TiffFile(opened.file, name="image") as tiff:
+    with _open_tiff(opened) as tiff:
         page, n_pages = _main_page(tiff, opened)
         check_size(opened.name, _area(page))
         if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
             raise ValueError("its last pixels are missing")
-        count = max(n_pages, _count_planes(tiff, page, opened.name))
+        count = max(n_pages, _count_planes(tiff, page, opened.name)) if opened.page is None else 1
         is_jpeg_2000 = page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG_2000
         is_plain = is_jpeg_2000 or page.photometric in (*_ONE_BAND, PHOTOMETRIC.RGB)
         if page.is_subifd or (is_plain and page.bitspersample in range(8, 65)):
