@@ -46,6 +46,9 @@ def features(
     output: Path = Option(..., "--output", "-o", metavar="FILE", help="A .npz, .npy or .csv file."),
     recipe: str | None = Option(None, metavar="NAME", help=options.RECIPE_HELP),
     model: Path | None = options.SAVED_MODEL,
+    masks: Path | None = Option(
+        None, metavar="FOLDER", help="Label images, named as the pictures: a row for each region."
+    ),
     every_face: bool = Option(
         False, "--every-face", help="Take subfolders for no labels, and describe each face."
     ),
@@ -59,29 +62,21 @@ def features(
     cluster: str | None = options.CLUSTER,
     device: str = options.DEVICE,
 ) -> None:
-    """Write the features of each labelled image, or of each face in unlabelled ones."""
+    """Write the features of each image and page, or of each face or region in them."""
     options.refuse_with_model(model, recipe, settings, detect)
     labelling = label or label_pattern
     options.at_most_one({"--every-face": every_face, "--label or --label-pattern": labelling})
     changes = options.parse_settings(settings, min_face)
     with running(jobs, cluster, device):
-        from eigenlens.io._dataset import is_unlabelled
+        from eigenlens.recipes._blueprint import Blueprint
+        from eigenlens.tasks._features import export
 
         (images,) = options.labelled([data], label, label_pattern)
-        by_face = every_face or is_unlabelled(images)
         source = options.load_model(model, min_face, device) if model else recipe or "auto"
-        shape = el.write_features(
-            images,
-            output,
-            source,
-            every_face=every_face,
-            settings=changes,
-            detect=detect,
-            skip_bad=skip_bad,
-            device=device,
-        )
-    rows = counted(shape[0], "face" if by_face else "image")
-    print(f"Wrote {counted(shape[1], 'feature')} for {rows} to {printable(output)}.")
+        blueprint = Blueprint(source, changes, detect, device)
+        table = export(images, output, blueprint, skip_bad, every_face, masks)
+    columns, rows = counted(len(table.columns), "feature"), counted(len(table.rows), table.noun)
+    print(f"Wrote {columns} for {rows} to {printable(output)}.")
 
 
 def add(

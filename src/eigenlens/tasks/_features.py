@@ -1,158 +1,232 @@
-"""Writes the features that a recipe's classifier would see."""
+"""Writes features: what a recipe's classifier would see, or the patterns of each region."""
 
 import os
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 import eigenlens as el
-from eigenlens._answer import Answer, Box
-from eigenlens._files import PathLike, check_writable, write_atomically
-from eigenlens._messages import InputError, NoFaceError, SettingError
+from eigenlens._answer import Box
+from eigenlens._files import PathLike
+from eigenlens._machine import count_jobs, map_parallel
+from eigenlens._messages import InputError, NoFaceError, SettingError, note, option
 from eigenlens._types import Array
-from eigenlens.io._dataset import Data, Dataset, is_unlabelled, read_dataset
-from eigenlens.io._label_file import csv_line
+from eigenlens.io._dataset import Data, is_unlabelled, read_dataset
+from eigenlens.io._masks import Masks
 from eigenlens.io._pictures import Pictures
+from eigenlens.io._read import pages_in
 from eigenlens.model._fit import read_all
-from eigenlens.model._intake import Region, caching_searches, report, with_sources
+from eigenlens.model._intake import Region, caching_searches, crops_in, report
 from eigenlens.model._model import Model
 from eigenlens.model._stream import Stream
+from eigenlens.model._structure import own_steps
+from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.patterns._histograms import describe_regions
+from eigenlens.ops.patterns._levels import Level, column_names
+from eigenlens.ops.pixels._regions import measure_regions
 from eigenlens.recipes._blueprint import Blueprint, apply_settings
 from eigenlens.recipes._recipes import face_describer
 from eigenlens.tasks._sort import distinct_pictures
+from eigenlens.tasks._table import Index, Table, check_outputs, write_table
 
-MAX_CSV_VALUES = 20_000_000
-_BOX = ["x", "y", "width", "height"]
-_INDEX_HEADERS = tuple(csv_line(["path", *rest]).encode() for rest in (["label"], _BOX))
-_BEGINNINGS = {
-    ".npz": (b"PK",),
-    ".npy": (npy.MAGIC_PREFIX,),
-    ".csv": tuple(header[:-1] + b',"f0"' for header in _INDEX_HEADERS),
-}
+_SAMPLE = 24
+_SHOW_FACES = 0.1  # the least share of a folder of photos; fewer may be false alarms
 
-Index = dict[str, Array]
-"""What says which row is which: "paths", and "labels" or "boxes"."""
+Parts = tuple[Region, Index]
+"""A picture's fault, if any, and for each of its faces or regions, "features" and its place."""
 
 
-def _rows(stream: Stream) -> Iterator[Array]:
-    for batch in stream.batches("Writing features"):
-        yield np.asarray(batch).reshape(len(batch), -1)
+def _by_page(pictures: Pictures, index: Index) -> tuple[Pictures, Index]:
+    """With each page of a stack as a picture of its own."""
+    pages = map_parallel(pages_in, pictures.paths)
+    if (owners := np.repeat(range(len(pages)), list(map(len, pages)))).size == len(pictures):
+        return pictures, index
+    index = {key: column[owners] for key, column in index.items()}
+    index["pages"] = np.concatenate([range(len(own)) for own in pages])
+    return replace(pictures[owners], pages=np.fromiter(chain(*pages), object)), index
 
 
-def _write_matrix(file: IO[bytes], stream: Stream) -> None:
-    # Counts may need a wider type in a later batch than in the first.
-    dtype = np.promote_types(stream.example.dtype, np.float32)
-    shape = len(stream), stream.example.size
-    npy.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    for rows in _rows(stream):
-        file.write(rows.astype(dtype, copy=False).tobytes())
+def _without_head(model: Model) -> Model:
+    return Model(model.chain[:-1] if model.has_head else model.chain)
 
 
-def _write_table(file: IO[bytes], index: Index, stream: Stream | None) -> None:
-    names = [f"f{number}" for number in range(stream.example.size)] if stream else []
-    batches = _rows(stream) if stream else [np.empty((len(index["paths"]), 0))]
-    rows = (row.tolist() for batch in batches for row in batch)
-    heads = _BOX if "boxes" in index else ["label"]
-    cells = index["boxes"] if "boxes" in index else index["labels"][:, None]
-    file.write(csv_line(["path", *heads, *names]).encode())
-    for path, own, row in zip(index["paths"].tolist(), cells.tolist(), rows, strict=True):
-        file.write(csv_line([path, *own, *row]).encode(errors="backslashreplace"))
+def _columns(model: Model, rows: Stream) -> Array:
+    with suppress(AttributeError, TypeError):  # some step has no names
+        names = Pipeline(model.describers).get_feature_names_out()
+        if len(names) == rows.example.size:
+            return np.asarray(names)
+    return np.array([f"f{number}" for number in range(rows.example.size)])
 
 
-def _write(target: Path, index: Index, stream: Stream) -> None:
-    suffix = target.suffix.lower()
-    if suffix == ".csv" and len(stream) * stream.example.size > MAX_CSV_VALUES:
-        raise InputError(
-            f"{target}: a CSV takes up to {MAX_CSV_VALUES:,} values. Write .npz instead."
-        )
-    with write_atomically(target) as file:
-        if suffix == ".csv":
-            _write_table(file, index, stream)
-        elif suffix == ".npy":
-            _write_matrix(file, stream)
-            with write_atomically(f"{target}.labels.csv") as beside:
-                _write_table(beside, index, None)
-        else:
-            with zipfile.ZipFile(file, "w") as archive:
-                with archive.open("features.npy", "w", force_zip64=True) as member:
-                    _write_matrix(member, stream)
-                for key, column in index.items():
-                    with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, column)
-
-
-def _check_outputs(target: Path, source: Path | None) -> None:
-    """Only what an earlier run wrote is ever replaced, and not even that if it is being read."""
-    if (suffix := target.suffix.lower()) not in _BEGINNINGS:
-        raise SettingError(f"{target}: the name must end in .npz, .npy or .csv.")
-    index = {Path(f"{target}.labels.csv"): _INDEX_HEADERS} if suffix == ".npy" else {}
-    for output, beginnings in ({target: _BEGINNINGS[suffix]} | index).items():
-        check_writable(output)
-        if not (output.exists() and output.stat().st_size):
-            continue
-        if source and source.exists() and output.samefile(source):
-            raise InputError(f"{output}: is the input, so it was left alone. Choose another name.")
-        with output.open("rb") as file:
-            if not file.read(64).startswith(beginnings):
-                raise InputError(f"{output}: exists and holds other data, so it was left alone.")
-        if not target.exists():
-            raise InputError(
-                f"{output}: may be a label file of yours, so it was left alone. Move it."
-            )
-
-
-@caching_searches
-def _of_images(data: Dataset, blueprint: Blueprint, skip_bad: bool) -> tuple[Index, Stream]:
-    pictures, every = Pictures.of(data.paths), np.arange(len(data))
-    if isinstance(blueprint.recipe, str):
-        model = blueprint.start(pictures, blueprint.pick(pictures, data.labels))
-        steps = model.chain[:-1]
-        reading = read_all(model, pictures, data.labels, skip_bad, steps, len(data), every)
-        stream = reading.fit(steps, every)
+def _of_images(pictures: Pictures, index: Index, blueprint: Blueprint, skip_bad: bool) -> Table:
+    every, has_labels = np.arange(len(pictures)), "labels" in index
+    labels = index.get("labels", np.zeros(len(pictures)))
+    if is_new := isinstance(blueprint.recipe, str):
+        model = blueprint.start(pictures, blueprint.pick(pictures, labels))
     else:
-        reading = read_all(model := Model.of(blueprint.recipe), pictures, data.labels, skip_bad)
-        stream = reading.describe(model, reading.require_usable(every))
-    data = data.take(reading.usable(every))
-    return {"paths": data.paths.astype(str), "labels": np.array(data.labels.tolist())}, stream
+        model = Model.of(blueprint.recipe)
+    if not has_labels:  # nothing is named, so even a blank tile gets its row
+        model = _without_head(model)
+        if is_new and any(get_tags(step).target_tags.required for _, step in own_steps(model)):
+            raise InputError(f"{blueprint.recipe} needs labels. Put each in a subfolder.")
+    if is_new:
+        steps = _without_head(model).chain
+        reading = read_all(model, pictures, labels, skip_bad, steps, len(every), every)
+        rows = reading.fit(steps, every)
+    else:
+        reading = read_all(model, pictures, labels, skip_bad)
+        rows = reading.describe(model, reading.require_usable(every))
+    index = {key: column[reading.usable(every)] for key, column in index.items()}
+    return Table("page" if "pages" in index else "image", index, _columns(model, rows), rows)
 
 
-def _face_describer(blueprint: Blueprint) -> Model:
+def _join(found: list[Parts], index: Index, none_found: InputError) -> tuple[Index, Stream]:
+    counts = [len(own.get("features", ())) for _, own in found]
+    if not (filled := [own for (_, own), count in zip(found, counts, strict=True) if count]):
+        raise none_found
+    index = {key: column.repeat(counts) for key, column in index.items()}
+    for key in filled[0].keys() - {"features"}:
+        index[key] = np.concatenate([own[key] for own in filled])
+    return index, Stream([row for own in filled for row in own["features"]])
+
+
+def _face_describer(pictures: Pictures, blueprint: Blueprint, every_face: bool) -> Model | None:
+    """None where pictures without labels are to be described whole."""
     if not isinstance(blueprint.recipe, str):
-        return Model.of(blueprint.recipe)
+        model = Model.of(blueprint.recipe)
+        is_off = not model.finder or getattr(model.finder, "framing_", ()) is None
+        return None if is_off and not every_face else model
     if blueprint.recipe not in ("auto", "faces", "attribute") or blueprint.detect is False:
-        raise InputError(
-            "Images without labels get the features of their faces: use the recipe faces or "
-            "attribute, with detection, or a saved model. Or put them in a subfolder, as one label."
-        )
+        if every_face:
+            needs = "the recipe faces or attribute, with detection, or a saved model"
+            raise InputError(f"{option('every_face')} needs {needs}.")
+        return None
     step = el.LandmarkPatterns() if blueprint.recipe == "attribute" else el.FaceEmbedding()
-    apply_settings(model := face_describer(step), blueprint.settings or {})
+    model, settings = face_describer(step), blueprint.settings or {}
+    is_asked = every_face or blueprint.detect or "detect.min_face" in settings
+    if blueprint.recipe == "auto" and not is_asked:
+        sample = model.intake().main_regions(pictures[spread_sample(len(pictures), _SAMPLE)])
+        if len(crops_in(sample)) < _SHOW_FACES * sum(not region.error for region in sample):
+            return None
+    apply_settings(model, settings)
     return model
 
 
-def _describe_batch(model: Model, pictures: Pictures) -> tuple[list[Answer], list[Region]]:
-    """An answer for each region, and each picture's region if that is empty."""
+def _faces_in(model: Model, pictures: Pictures) -> list[Parts]:
     found = model.intake().read(pictures)
-    for regions in found:
-        if (whole := regions[0].picture) and not regions[0].box:
-            regions[0] = regions[0]._replace(box=Box(0, 0, *whole.size[::-1]))
-    answers = Model(model.chain[:-1] if model.has_head else model.chain).answer(found)
-    empty = [Region(None) if regions[0].picture else regions[0] for regions in found]
-    return with_sources(answers, found, pictures), empty
+    answers = iter(_without_head(model).answer(found))
+
+    def parts(regions: list[Region]) -> Parts:
+        own = [next(answers) for _ in regions]
+        if not (whole := regions[0].picture):
+            return regions[0], {}
+        boxes = np.array([answer.box or Box(0, 0, *whole.size[::-1]) for answer in own])
+        return Region(None), {"boxes": boxes, "features": np.array([a.features for a in own])}
+
+    return list(map(parts, found))
 
 
-def _of_faces(folder: PathLike, model: Model, skip_bad: bool) -> tuple[Index, Stream]:
-    pictures, length = distinct_pictures(folder), model.batch_length
-    batches = list(pictures.in_batches("Finding faces", _describe_batch, model, length))
-    report(pictures.names, [region for _, own in batches for region in own], skip_bad)
-    if not (faces := [answer for own, _ in batches for answer in own if answer.box]):
-        raise NoFaceError(f"{folder}: no face was found.")
-    index = {"paths": np.array([f.path for f in faces]), "boxes": np.array([f.box for f in faces])}
-    return index, Stream([face.features for face in faces])
+def _of_faces(data: Data, pictures: Pictures, index: Index, model: Model, skip_bad: bool) -> Table:
+    batches = pictures.in_batches("Finding faces", _faces_in, model, model.batch_length)
+    found = [parts for batch in batches for parts in batch]
+    report(pictures.names, [region for region, _ in found], skip_bad)
+    index, rows = _join(found, index, NoFaceError(f"{data}: no face was found."))
+    return Table("face", index, _columns(model, rows), rows)
+
+
+def _region_patterns(blueprint: Blueprint) -> tuple[list[Level], str]:
+    """A recipe's patterns and their norm. A region has its own size and shape, and so no grid."""
+    model = blueprint.draft()
+    apply_settings(model, blueprint.settings or {})
+    match [step for _, step in model.describers]:
+        case [el.TextureDescriptor() as step]:
+            levels, norm = step._histogram().levels(), "sqrt"
+        case [el.LBPHistogram(mask=None) as histogram]:
+            levels, norm = histogram.levels(), histogram.norm
+        case _:
+            raise SettingError(f"{option('masks')} needs the recipe texture or lbph.")
+    return [Level(coder, (1, 1)) for coder in dict.fromkeys(lv.coder for lv in levels)], norm
+
+
+def _regions_in(shared: tuple[Masks, list[Level], str], pictures: Pictures) -> list[Parts]:
+    masks, levels, norm = shared
+
+    def parts(number: int) -> Parts:
+        try:
+            pixels = pictures.decode(number).pixels
+            regions = masks.read(pictures, number, pixels.shape)
+        except InputError as error:
+            return Region(None, fault="error", error=error.with_traceback(None)), {}
+        own = dict(zip(("regions", "boxes", "areas"), measure_regions(regions), strict=True))
+        own["features"] = describe_regions(pixels, levels, norm, regions)
+        return Region(None, fault=None if len(own["regions"]) else "no region"), own
+
+    return map_parallel(parts, range(len(pictures)))
+
+
+def _of_regions(
+    masks: Masks, pictures: Pictures, index: Index, blueprint: Blueprint, skip_bad: bool
+) -> Table:
+    levels, norm = _region_patterns(blueprint)
+    shared, length = (masks, levels, norm), 4 * count_jobs()
+    batches = pictures.in_batches("Describing regions", _regions_in, shared, length)
+    found = [parts for batch in batches for parts in batch]
+    report(pictures.names, [region for region, _ in found], skip_bad)
+    index, rows = _join(found, index, InputError(f"{masks.folder}: no region was found."))
+    return Table("region", index, column_names(levels), rows)
+
+
+def _listed(data: Data, every_face: bool, masks: PathLike | None) -> tuple[Array, Index, Any]:
+    """The files, with any labels, and the file that lists them."""
+    if isinstance(data, str | os.PathLike):
+        holds_masks = masks and Path(masks).resolve().is_relative_to(Path(data).resolve())
+        if every_face or holds_masks or is_unlabelled(data):
+            return distinct_pictures(data).items, {}, None
+    dataset = read_dataset(data)
+    return dataset.paths, {"labels": np.array(dataset.labels.tolist())}, dataset.source
+
+
+@caching_searches
+def export(
+    data: Data,
+    target: Path,
+    blueprint: Blueprint,
+    skip_bad: bool,
+    every_face: bool,
+    folder: PathLike | None,
+) -> Table:
+    """`write_features`, for a caller that wants to say what the rows are."""
+    if folder and (every_face or blueprint.detect):
+        other = option("every_face" if every_face else "detect", True)
+        raise SettingError(f"{option('masks')} says where the regions are, so leave out {other}.")
+    paths, index, source = _listed(data, every_face, folder)
+    check_outputs(target, source)
+    index["paths"] = paths.astype(str)
+    if masks := folder and Masks(folder, paths):
+        index = {key: column[masks.is_picture] for key, column in index.items()}
+    pictures, index = _by_page(Pictures.of(index["paths"]), index)
+    if "labels" in index and not masks:
+        table = _of_images(pictures, index, blueprint, skip_bad)
+    elif not masks and (model := _face_describer(pictures, blueprint, every_face)):
+        table = _of_faces(data, pictures, index, model, skip_bad)
+    else:
+        if blueprint.recipe == "auto":
+            note(f"Picked the recipe texture. {option('recipe')} chooses another.")
+            blueprint = replace(blueprint, recipe="texture")
+        blueprint = replace(blueprint, detect=bool(blueprint.detect))
+        if masks:
+            table = _of_regions(masks, pictures, index, blueprint, skip_bad)
+        else:
+            table = _of_images(pictures, index, blueprint, skip_bad)
+    write_table(target, table)
+    return table
 
 
 def write_features(
@@ -165,24 +239,30 @@ def write_features(
     skip_bad: bool = False,
     device: str | None = None,
     every_face: bool = False,
+    masks: PathLike | None = None,
 ) -> tuple[int, int]:
     """Write one row of features for each image: the input of a recipe's classifier.
 
-    A folder of images without labels gets a row for each face, by default its embedding, with
-    ``boxes`` in the place of ``labels``.
+    Images need no labels. If they have none and show faces, there is a row for each face, by
+    default its embedding, with ``boxes``. Each page of a TIFF stack counts as an image, and
+    ``pages`` then numbers them from 0.
 
     Parameters
     ----------
     data, settings, detect, skip_bad, device
         As for `train`.
     output : path
-        ``.npz`` holds ``features``, ``paths`` and ``labels``. ``.npy`` holds the features, with
-        the paths and labels beside it in ``NAME.npy.labels.csv``. ``.csv`` holds all three, up to
-        20 million values.
+        ``.npz`` holds ``features``, their names as ``columns``, ``paths`` and any ``labels``.
+        ``.npy`` holds the features, with what each row is in ``NAME.npy.labels.csv``. ``.csv``
+        holds it all, up to 20 million values.
     recipe : str or Pipeline, default "auto"
         A recipe, whose projections are then fitted on ``data``; or a fitted model.
     every_face : bool, default False
         Take a folder for one without labels, even if it has subfolders.
+    masks : path, optional
+        A folder of label images, named as the images are, or with a suffix such as "_mask". Each
+        region then gets a row, with ``regions``, ``boxes`` and ``areas``: the patterns of
+        "texture" or "lbph", counted over its own pixels as `lbp_histograms` does.
 
     Returns
     -------
@@ -194,12 +274,6 @@ def write_features(
     >>> el.write_features(sample_folder / "test", sample_folder / "features.npz", "lbph")
     (24, 16384)
     """
-    target, blueprint = Path(output), Blueprint(recipe, settings, detect, device)
-    if isinstance(data, str | os.PathLike) and (every_face or is_unlabelled(data)):
-        _check_outputs(target, None)
-        index, stream = _of_faces(data, _face_describer(blueprint), skip_bad)
-    else:
-        _check_outputs(target, (dataset := read_dataset(data)).source)
-        index, stream = _of_images(dataset, blueprint, skip_bad)
-    _write(target, index, stream)
-    return len(stream), stream.example.size
+    blueprint = Blueprint(recipe, settings, detect, device)
+    table = export(data, Path(output), blueprint, skip_bad, every_face, masks)
+    return len(table.rows), len(table.columns)
