@@ -1,7 +1,7 @@
 """Writes features: what a recipe's classifier would see, or the patterns of each region."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -87,7 +87,11 @@ def _of_images(pictures: Pictures, index: Index, blueprint: Blueprint, skip_bad:
     return Table("page" if "pages" in index else "image", index, _columns(model, rows), rows)
 
 
-def _join(found: list[Parts], index: Index, none_found: InputError) -> tuple[Index, Stream]:
+def _join(
+    batches: Iterable[list[Parts]], index: Index, skip_bad: bool, none_found: InputError
+) -> tuple[Index, Stream]:
+    found = list(chain(*batches))
+    report(index["paths"], [region for region, _ in found], skip_bad)
     counts = [len(own.get("features", ())) for _, own in found]
     if not (filled := [own for (_, own), count in zip(found, counts, strict=True) if count]):
         raise none_found
@@ -135,9 +139,7 @@ def _faces_in(model: Model, pictures: Pictures) -> list[Parts]:
 
 def _of_faces(data: Data, pictures: Pictures, index: Index, model: Model, skip_bad: bool) -> Table:
     batches = pictures.in_batches("Finding faces", _faces_in, model, model.batch_length)
-    found = [parts for batch in batches for parts in batch]
-    report(pictures.names, [region for region, _ in found], skip_bad)
-    index, rows = _join(found, index, NoFaceError(f"{data}: no face was found."))
+    index, rows = _join(batches, index, skip_bad, NoFaceError(f"{data}: no face was found."))
     return Table("face", index, _columns(model, rows), rows)
 
 
@@ -177,9 +179,7 @@ def _of_regions(
     levels, norm = _region_patterns(blueprint)
     shared, length = (masks, levels, norm), 4 * count_jobs()
     batches = pictures.in_batches("Describing regions", _regions_in, shared, length)
-    found = [parts for batch in batches for parts in batch]
-    report(pictures.names, [region for region, _ in found], skip_bad)
-    index, rows = _join(found, index, InputError(f"{masks.folder}: no region was found."))
+    index, rows = _join(batches, index, skip_bad, InputError(f"{masks.folder}: has no regions."))
     return Table("region", index, column_names(levels), rows)
 
 
