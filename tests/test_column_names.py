@@ -3,6 +3,7 @@
 import naive
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from support import people
@@ -50,3 +51,14 @@ def test_steps_that_give_rows_give_tables(step):
     assert table.columns.is_unique and list(table) == list(steps.get_feature_names_out())
     assert np.array_equal(table, rows)
     assert steps[:-1].transform(IMAGES).shape == (6, 32, 32)
+
+
+def test_the_global_setting_leaves_descriptors_alone():
+    with config_context(transform_output="pandas"):
+        assert isinstance(el.FaceEmbedding().transform(IMAGES), np.ndarray)
+        assert el.recipe("lbph").fit(IMAGES, LABELS).score(IMAGES, LABELS) == 1
+
+
+def test_a_step_without_parameters_takes_none():
+    with pytest.raises(TypeError):
+        el.FaceEmbedding(device="cuda")

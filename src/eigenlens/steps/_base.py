@@ -95,6 +95,14 @@ class ImageStep(TransformerMixin, Step):
         has_columns = cls.get_feature_names_out is not ImageStep.get_feature_names_out
         super().__init_subclass__(auto_wrap_output_keys=("transform",) if has_columns else None)
 
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """Our own code needs arrays, so scikit-learn's global choice of output must not apply."""
+        step: Self = super().__new__(cls)
+        return step.set_output(transform="default")
+
+    def __init__(self) -> None:
+        """A step without parameters refuses any, which `__new__` alone would not."""
+
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Images have no columns, so None. A pipeline asks each of its steps."""
         return None
@@ -123,7 +131,7 @@ class ImageStep(TransformerMixin, Step):
     def least_output(self, n_samples: int, example: Array) -> Array:
         try:
             fitted = clone(self).fit([example]) if self.learns else self
-            return np.asarray(fitted.transform([example])[0])
+            return np.asarray(fitted.transform([example])).squeeze(0)
         except InputError:  # the example is itself only a least size
             return super().least_output(n_samples, example)
 
