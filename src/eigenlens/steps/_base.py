@@ -90,6 +90,29 @@ class ImageStep(TransformerMixin, Step):
 
     learns = takes_rows = False
 
+    def __init_subclass__(cls) -> None:
+        """Only a step that names its columns can give a table."""
+        has_columns = cls.get_feature_names_out is not ImageStep.get_feature_names_out
+        super().__init_subclass__(auto_wrap_output_keys=("transform",) if has_columns else None)
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """Our own code needs arrays, so scikit-learn's global choice of output must not apply."""
+        step: Self = super().__new__(cls)
+        return step.set_output(transform="default")
+
+    def __init__(self) -> None:
+        """A step without parameters refuses any, which `__new__` alone would not."""
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Images have no columns, so None. A pipeline asks each of its steps."""
+        return None
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the kind of table for rows, as in scikit-learn. Images stay arrays."""
+        if hasattr(super(), "set_output"):
+            super().set_output(transform=transform)
+        return self
+
     def fit(self, X: Images, y: Any = None) -> Self:
         """Check the settings. There is nothing to learn."""
         self.check_settings()
@@ -108,7 +131,7 @@ class ImageStep(TransformerMixin, Step):
     def least_output(self, n_samples: int, example: Array) -> Array:
         try:
             fitted = clone(self).fit([example]) if self.learns else self
-            return np.asarray(fitted.transform([example])[0])
+            return np.asarray(fitted.transform([example])).squeeze(0)
         except InputError:  # the example is itself only a least size
             return super().least_output(n_samples, example)
 
