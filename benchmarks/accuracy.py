@@ -45,9 +45,9 @@ SETS = (
 )
 
 
-def _turned(image, degrees):
+def turned(image, degrees):
     """Turned, and cut to the central square that no angle leaves empty."""
-    (height, width), half = image.shape, int(min(image.shape) / 8**0.5)
+    (height, width), half = image.shape[:2], int(min(image.shape[:2]) / 8**0.5)
     whole = cv2.warpAffine(
         image, cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), (width, height)
     )
@@ -114,10 +114,10 @@ def main():
     _strangers("`yale-b`, 3 people held out", results["yale-b"])
 
     textures, rng = results["kth-tips"], np.random.default_rng(0)
-    turned = [_turned(image, rng.uniform(0, 360)) for image in load("kth-tips/test")[0]]
+    turns = [turned(image, rng.uniform(0, 360)) for image in load("kth-tips/test")[0]]
     print(
         f"\n`kth-tips` with the test images turned at random: "
-        f"{textures.model.score(turned, textures.truth):.1%}."
+        f"{textures.model.score(turns, textures.truth):.1%}."
     )
     rates = results["fairface"].by("race")
     print(

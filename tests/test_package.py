@@ -25,6 +25,7 @@ LAYERS = [
     "io",
     "model",
     "faces",
+    "surfaces",
     "recipes",
     "store",
     "tasks",

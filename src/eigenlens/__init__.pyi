@@ -35,7 +35,6 @@ from .recipes._recipes import recipe as recipe
 from .report._albums import write_albums as write_albums
 from .report._page import write_report as write_report
 from .steps._features import LBPHistogram as LBPHistogram
-from .steps._features import TextureDescriptor as TextureDescriptor
 from .steps._preprocess import Equalize as Equalize
 from .steps._preprocess import Grey as Grey
 from .steps._preprocess import NormalizeGrey as NormalizeGrey
@@ -52,6 +51,8 @@ from .steps.subspace._twodpca import TwoDPCA as TwoDPCA
 from .store._file import edit as edit
 from .store._file import load as load
 from .store._file import save as save
+from .surfaces._descriptor import TextureDescriptor as TextureDescriptor
+from .surfaces._ridge import TextureRidge as TextureRidge
 from .tasks._add import add as add
 from .tasks._detect import Face as Face
 from .tasks._detect import find_faces as find_faces

@@ -32,7 +32,8 @@ class Answer:
     box : (x, y, width, height) or None
         The region in the upright picture, if it was searched for.
     reason : str or None
-        "stranger", "not calibrated", "no face", "too small", "blank", "noise" or "error".
+        "stranger", "not calibrated", "no face", "too small", "blank", "noise", "no colour" or
+        "error".
     threshold : float or None
         The least score that is named, if the model answers "unknown".
     error, path : str or None

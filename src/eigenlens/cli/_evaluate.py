@@ -83,7 +83,9 @@ def evaluate(
         None, metavar="COLUMN", help="Keep images that share this on one side."
     ),
     by: list[str] | None = Option(None, metavar="COLUMN", help="Report each value of this column."),
-    strangers: Path | None = Option(None, metavar="FOLDER", help="Photos of people not in DATA."),
+    strangers: Path | None = Option(
+        None, metavar="FOLDER", help="Pictures of people or labels that are not in DATA."
+    ),
     recipe: list[str] | None = Option(
         None, metavar="NAME", help=f"{options.RECIPE_HELP} Repeat to compare."
     ),
@@ -96,6 +98,7 @@ def evaluate(
     ),
     detect: bool | None = options.DETECT,
     min_face: int | None = options.MIN_FACE,
+    false_reject_rate: float | None = options.FALSE_REJECT_RATE,
     report: Path | None = Option(None, metavar="FILE", help="Write an HTML report with pictures."),
     as_json: bool = options.JSON,
     as_csv: bool = options.CSV,
@@ -112,7 +115,7 @@ def evaluate(
     options.refuse_with_model(model, recipe, settings, detect)
     form = options.output_form(as_json, as_csv)
     counts = _counts(first) if first else [splits or folds or 5]
-    changes, sweep = options.parse_sweep(settings, min_face)
+    changes, sweep = options.parse_sweep(settings, min_face, false_reject_rate=false_reject_rate)
     with running(jobs, cluster, device) as reporter:
         if report:
             from eigenlens.report._page import check_report_target
@@ -121,7 +124,12 @@ def evaluate(
         known, *tested = options.labelled([data, test] if test else [data], label, label_pattern)
         shared: dict[str, Any] = {"group": group, "strangers": strangers, "skip_bad": skip_bad}
         if model:
+            from eigenlens.recipes._blueprint import apply_settings
+
             loaded = options.load_model(model, min_face, device)
+            apply_settings(
+                loaded, options.parse_settings(None, None, false_reject_rate=false_reject_rate)
+            )
             results = [el.evaluate_model(loaded, known, by=by or (), **shared)]
         else:
             if test:

@@ -51,6 +51,11 @@ FALSE_ACCEPT_RATE = Option(
     metavar="RATE",
     help="For 'faces': the share of strangers that may get a name. Normally 0.01.",
 )
+FALSE_REJECT_RATE = Option(
+    None,
+    metavar="RATE",
+    help="For 'texture': the share of known pictures that may be refused. Normally 0.03.",
+)
 MIN_FACE = Option(
     None,
     min=12,
@@ -92,10 +97,10 @@ def expand_range(text: str, option: str) -> list[str]:
 
 
 def parse_sweep(
-    assignments: list[str] | None, min_face: int | None, false_accept_rate: float | None = None
+    assignments: list[str] | None, min_face: int | None, **rates: float | None
 ) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """The parameters that are given one value, and those that are given several."""
-    named = {"detect.min_face": min_face, "classify.false_accept_rate": false_accept_rate}
+    named = {"detect.min_face": min_face} | {f"classify.{k}": rate for k, rate in rates.items()}
     given = {key: {repr(value): value} for key, value in named.items() if value is not None}
     for assignment in assignments or []:
         key, equals, text = map(str.strip, assignment.partition("="))
@@ -110,9 +115,9 @@ def parse_sweep(
 
 
 def parse_settings(
-    assignments: list[str] | None, min_face: int | None, false_accept_rate: float | None = None
+    assignments: list[str] | None, min_face: int | None, **rates: float | None
 ) -> dict[str, Any]:
-    settings, sweep = parse_sweep(assignments, min_face, false_accept_rate)
+    settings, sweep = parse_sweep(assignments, min_face, **rates)
     if sweep:
         fault = f"{min(sweep)} is given several values. Only 'evaluate' compares them."
         raise BadParameter(fault, param_hint="--set")

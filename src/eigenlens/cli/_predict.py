@@ -68,6 +68,7 @@ def predict(
     annotate: Path | None = options.ANNOTATE,
     min_face: int | None = options.MIN_FACE,
     false_accept_rate: float | None = options.FALSE_ACCEPT_RATE,
+    false_reject_rate: float | None = options.FALSE_REJECT_RATE,
     jobs: int | None = options.JOBS,
     cluster: str | None = options.CLUSTER,
     device: str = options.DEVICE,
@@ -78,7 +79,8 @@ def predict(
         loaded = options.load_model(model, min_face, device)
         from eigenlens.recipes._blueprint import apply_settings
 
-        apply_settings(loaded, options.parse_settings(None, None, false_accept_rate))
+        rates = {"false_accept_rate": false_accept_rate, "false_reject_rate": false_reject_rate}
+        apply_settings(loaded, options.parse_settings(None, None, **rates))
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
         plainly = partial(print_answer, score_kind=classifier.score_kind)

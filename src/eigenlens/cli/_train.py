@@ -21,13 +21,15 @@ def train(
     detect: bool | None = options.DETECT,
     min_face: int | None = options.MIN_FACE,
     false_accept_rate: float | None = options.FALSE_ACCEPT_RATE,
+    false_reject_rate: float | None = options.FALSE_REJECT_RATE,
     skip_bad: bool = options.SKIP_BAD,
     jobs: int | None = options.JOBS,
     cluster: str | None = options.CLUSTER,
     device: str = options.DEVICE,
 ) -> None:
     """Learn the labels of DATA, and save a model."""
-    start, changes = perf_counter(), options.parse_settings(settings, min_face, false_accept_rate)
+    rates = {"false_accept_rate": false_accept_rate, "false_reject_rate": false_reject_rate}
+    start, changes = perf_counter(), options.parse_settings(settings, min_face, **rates)
     with running(jobs, cluster, device):
         from eigenlens.store._file import check_model_target
 

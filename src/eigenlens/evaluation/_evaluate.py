@@ -241,7 +241,7 @@ def evaluate_model(
                 f"Enrolled photos flatter the result: "
                 f"{counted(len(enrolled), 'test image')}: {first_few(enrolled)}"
             )
-        if len(plan.strangers):
-            open_set = try_strangers(bench, plan, model, plan.pool, trials)
+    if len(plan.strangers) and (model.gallery or model.answers_unknown):
+        open_set = try_strangers(bench, plan, model, plan.pool, trials)
     facts = {"trained": plan.pool, "n_train": n_train, "seconds": seconds, "open_set": open_set}
     return conclude(model.name, plan, trials, model, columns=by, **facts)

@@ -71,7 +71,7 @@ def words_for(are_people: bool) -> Words:
 
 @dataclass(frozen=True)
 class OpenSet:
-    """Trials of known people and of strangers against one gallery."""
+    """Trials of known people and of strangers against one model."""
 
     known: Array
     strangers: Array
@@ -179,6 +179,11 @@ class Evaluation:
         return float(named.mean()) if self.model.answers_unknown else None
 
     @property
+    def known_refused(self) -> float | None:
+        """The share of tests that are answered as unknown, if the model gives that answer."""
+        return float(1 - self.trials["named"].mean()) if self.model.answers_unknown else None
+
+    @property
     def strangers_named(self) -> float | None:
         """The share of strangers' photos that pass the threshold, if any were tested."""
         found = self.open_set
@@ -223,7 +228,7 @@ class Evaluation:
             "per_class": _as_json(self.by("label")),
             "by": {name: _as_json(rates) for name, rates in self.breakdowns().items()},
         }
-        named = {"known_named": self.known_named, "strangers_named": self.strangers_named}
+        named = {k: getattr(self, k) for k in ("known_named", "known_refused", "strangers_named")}
         result |= {key: share for key, share in named.items() if share is not None}
         result |= {"varied": self.varied} if self.varied else {}
         result |= {"picked": list(self.picked)} if self.picked else {}

@@ -138,8 +138,8 @@ def try_strangers(
 def conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -> Evaluation:
     if not len(trials):
         raise InputError("None of the test images can be read.")
-    if len(plan.strangers) and not model.gallery:
-        note(f"{name} keeps no gallery, so it is not tested on {option('strangers')}.")
+    if len(plan.strangers) and not (model.gallery or model.answers_unknown):
+        note(f"{name} gives every picture a label, so it is not tested on {option('strangers')}.")
     seen = np.array([guess is not None for guess in trials["guess"]])
     if unseen := sorted(set(plan.data.labels[trials["image"][seen & np.isinf(trials["rank"])]])):
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
@@ -158,7 +158,7 @@ def bench_for(
 ) -> Bench:
     start = perf_counter()
     model = blueprint.start(plan.pictures[plan.pool], pick)
-    to_fit = model.chain, n_training, plan.untested
+    to_fit = model.chain, n_training, plan.untested, plan.pool
     reading = read_all(model, plan.pictures, plan.data.labels, skip_bad, *to_fit)
     return Bench(model, reading, perf_counter() - start, plan.untested.tolist())
 
@@ -189,7 +189,7 @@ def evaluate_recipe(
     }
     facts |= {"seconds": seconds, "picked": tuple(filter(None, used))}
     result = conclude(name, plan, np.concatenate(rounds), model, **facts)
-    if result.identifies and len(rounds[-1]):
+    if (result.identifies or (model.answers_unknown and len(plan.strangers))) and len(rounds[-1]):
         open_set = try_strangers(bench, plan, model, result.trained, rounds[-1])
         return replace(result, open_set=open_set)
     return result

@@ -45,14 +45,15 @@ def _named_shares(result: Evaluation) -> list[str]:
 
 
 def comparison(results: Sequence[Evaluation]) -> Table:
-    named = ["Known named", f"{words(results).others.capitalize()} named"]
+    named = ["Known named", f"{words(results).others.capitalize()} named", "Known refused"]
     named *= any(r.known_named is not None for r in results)
     header = ["Recipe", "Accuracy", *named, "Balanced", "Read", "Fit", "Test", "Size"]
     rows = []
     for r in results:
         times = (f"{r.seconds[k]:.1f} s" if k in r.seconds else "-" for k in _STAGES)
         size = f"{r.model_bytes / 1e6:,.1f} MB" if r.model_bytes else "-"
-        shares = _named_shares(r) if named else []
+        refused = "-" if r.known_refused is None else f"{r.known_refused:.1%}"
+        shares = [*_named_shares(r), refused] if named else []
         rows.append([title(r), str(r.accuracy), *shares, str(r.balanced_accuracy), *times, size])
     return Table(header, rows)
 
@@ -79,10 +80,10 @@ def per_column(results: Sequence[Evaluation]) -> list[Table]:
 
 
 def identification(results: Sequence[Evaluation]) -> Table | None:
-    """Rank-k and strangers, for the recipes that keep a gallery of three labels or more."""
+    """Rank-k and strangers, from three labels on, for a gallery or any model that met strangers."""
     rows = []
     for result in results:
-        if result.identifies and len(result.model.classes_) > 2:
+        if (result.identifies or result.open_set) and len(result.model.classes_) > 2:
             found = result.open_set.to_json() if result.open_set else {}
             points = [found.get("trade_off", [None])[0], found.get("at_threshold")]
             form = "{known_missed:.1%} missed, {strangers_accepted:.1%} accepted"
@@ -175,11 +176,11 @@ def flat_rows(results: Sequence[Evaluation]) -> list[list[Any]]:
     """A header, then a row of plain figures for each result."""
     keys = list(dict.fromkeys(key for result in results for key in result.varied))
     figures = ["n_train", "n_test", "accuracy", "accuracy_low", "accuracy_high"]
-    figures += ["balanced_accuracy", "known_named", "strangers_named"]
+    figures += ["balanced_accuracy", "known_named", "strangers_named", "known_refused"]
     rows: list[list[Any]] = [["recipe", *keys, *figures]]
     for r in results:
         values = (r.varied.get(key, "") for key in keys)
         varied = [v if isinstance(v, int | float) else str(v) for v in values]
-        shares = r.balanced_accuracy.value, r.known_named, r.strangers_named
+        shares = r.balanced_accuracy.value, r.known_named, r.strangers_named, r.known_refused
         rows.append([r.recipe, *varied, r.n_train, r.n_test, *r.accuracy[:3], *shares])
     return rows

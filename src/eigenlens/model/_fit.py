@@ -15,13 +15,14 @@ from eigenlens._machine import count_jobs, require_memory, spans
 from eigenlens._messages import InputError, SettingError, first_few, note
 from eigenlens._types import Array
 from eigenlens.io._pictures import Pictures
-from eigenlens.model._intake import Intake, Region, crops_in, report
+from eigenlens.model._intake import JUNK, Intake, Region, crops_in, report
 from eigenlens.model._stream import (
     Crops,
     Stream,
     apply_all,
     batch_length,
     bytes_each,
+    example_of,
     is_plain,
     join,
 )
@@ -187,6 +188,13 @@ def _read_batch(
     return kept, [r._replace(picture=r.picture and empty, landmarks=None) for r in regions]
 
 
+def _usual_faults(regions: list[Region], labels: Array, pool: Any) -> tuple[str, ...]:
+    """What half of a label's pictures have is how that label looks, as an empty belt is blank."""
+    codes = np.unique_inverse(labels[pool])[1]
+    faults, sizes = np.array([region.fault for region in regions])[pool], np.bincount(codes)
+    return tuple(kind for kind in JUNK if (2 * np.bincount(codes, faults == kind) >= sizes).any())
+
+
 def read_all(
     model: Model,
     pictures: Pictures,
@@ -195,10 +203,12 @@ def read_all(
     to_fit: Steps = (),
     n_training: int = 0,
     learned: Array | None = None,
+    pool: Array | slice = slice(None),
 ) -> Reading:
     """Read through the steps that `Model.fit_sample` has fitted.
 
-    ``to_fit`` is the part of the model's chain that will be fitted, on ``n_training`` images.
+    ``to_fit`` is the part of the model's chain that will be fitted, on ``n_training`` images of
+    those in ``pool``.
     Without any, the model is fitted already, and the pictures are read as for an answer.
     In the images ``learned``, which must never be tested, the label may choose among the regions.
     """
@@ -213,12 +223,13 @@ def read_all(
     stages: list[Any] = [[p.pixels for p in model.sample(pictures, intake, 2 * count_jobs())]]
     for stage_after in transforms:
         stages.append(stage_after(stages[-1]))
-    _require_room(to_fit[n_steps:], n_training, stages[-1][0])
+    _require_room(to_fit[n_steps:], n_training, example_of(stages[-1]))
     # Keep the furthest stage that fits. A cluster keeps no images: its workers describe them.
     fitting = [
         index
         for index, stage in enumerate(stages)
-        if len(pictures) * bytes_each(stage) <= HELD_BYTES
+        if is_plain(stage)
+        and len(pictures) * bytes_each(stage) <= HELD_BYTES
         and (stage[0].ndim == 1 or not pictures.runner.remote)
     ]
     depth = max(fitting, default=0)
@@ -246,6 +257,9 @@ def read_all(
                 regions[index] = region
             for row, sample in zip(np.cumsum(has_crop)[part] - 1, kept, strict=False):
                 held[row] = sample
+    if to_fit and not model.gallery:
+        model.usual_faults_ = usual = _usual_faults(regions, labels, pool)
+        regions = [r._replace(fault=None) if r.fault in usual else r for r in regions]
     report(pictures.names, regions, skip_bad)
     faults = np.array([region.fault or "" for region in regions], object)
     has_box = np.array([region.box is not None for region in regions])

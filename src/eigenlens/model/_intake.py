@@ -19,10 +19,11 @@ from eigenlens._messages import InputError, counted, note, option
 from eigenlens._types import Array, Images
 from eigenlens.io._pictures import Pictures
 from eigenlens.ops._arrays import stacked
-from eigenlens.ops.pixels._picture import Picture, as_8_bit_floats
+from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import fit_within, resize
 
 SMALLEST_SIDE = 24
+JUNK = "too small", "blank", "noise"
 _MOST_SEARCHES = 50_000  # at about 2 kB each
 _searches: ContextVar[dict[Hashable, Any] | None] = ContextVar("searches", default=None)
 
@@ -91,16 +92,27 @@ def cached_search[Found](pixels: Array, settings: Hashable, search: Callable[[],
 
 
 def junk_in(picture: Picture, smallest_side: int) -> str | None:
-    """Why a picture must never get a name, whatever it scores, if there is such a reason."""
-    grey = picture.grey().pixels
-    if min(grey.shape) < smallest_side:
+    """Why a picture must never get a label, whatever it scores, if there is such a reason."""
+    pixels = picture.pixels
+    if min(pixels.shape[:2]) < smallest_side:
         return "too small"
-    values = as_8_bit_floats(grey[None, :: max(len(grey) // 64, 1)])[0]
-    spread = float(values.var())
+    # Some rows, each with the two below it, are enough.
+    tops = np.arange(0, max(len(pixels) - 2, 1), max(len(pixels) // 64, 1))
+    is_whole = len(pixels) < 128
+    rows = pixels if is_whole else pixels[(tops[:, None] + range(3)).ravel()]
+    values = picture.with_pixels(rows).grey().to_depth(np.float32).pixels
+    values = values - values.mean()
+    spread = float(np.vdot(values, values)) / values.size
     if spread < (255 / 500) ** 2:
         return "blank"
-    # Independent neighbours differ by twice the variance; those of a photo, by far less.
-    return "noise" if np.square(np.diff(values, axis=1)).mean() > 1.6 * spread else None
+    # In noise, no pixel says anything of its neighbours. Even the finest grain does.
+    chance, step = max(0.08, 4 / math.sqrt(values.size)), 1 if is_whole else 3
+    for lag in (1, 2):
+        across = values[:, lag:], values[:, :-lag]
+        for first, second in across, (values[lag::step], values[:-lag:step]):
+            if first.size and abs(np.vdot(first, second)) > chance * spread * first.size:
+                return None
+    return "noise"
 
 
 def apply_steps(steps: Sequence[Any], picture: Picture) -> Picture:
@@ -122,6 +134,7 @@ class Intake:
     after: tuple[Any, ...] = ()
     colour: bool = False
     smallest_side: int | None = None  # of a region that may be named; None checks for no junk
+    usual_faults: tuple[str, ...] = ()  # of `junk_in`, which are how one of the labels looks
     takes_regions: bool = True  # as `Finder.takes_regions`
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
 
@@ -141,6 +154,7 @@ class Intake:
         if self.smallest_side:
             is_part = region.box and min(whole.size) >= self.smallest_side
             fault = junk_in(region.picture if is_part else whole, self.smallest_side)
+            fault = None if fault in self.usual_faults else fault
         if self.longest:
             pixels = crop.without_stuck_pixels().pixels
             crop = crop.with_pixels(resize(pixels, fit_within(pixels.shape, self.longest)))

@@ -68,6 +68,7 @@ class Model(Pipeline):
 
     steps: Any
     smallest_side_: int | None = None  # that may be named, if the training pictures are all tiny
+    usual_faults_: tuple[str, ...] = ()  # such as "blank", if that is how one of the labels looks
     n_train_: int | None = None  # a gallery counts its own, through edits
 
     def __init__(
@@ -143,6 +144,11 @@ class Model(Pipeline):
         return self.has_head and self.head.answers_unknown
 
     @property
+    def is_open_gallery(self) -> bool:
+        """Whether it says who someone is, and so must not name a stranger."""
+        return self.answers_unknown and bool(self.gallery)
+
+    @property
     def has_small_crops(self) -> bool:
         resizes = any(isinstance(step, Resize) for _, step in self.chain[: self.n_intake])
         return resizes or bool(self.finder and self.finder.has_small_crops)
@@ -169,7 +175,7 @@ class Model(Pipeline):
             return Intake(steps, colour=uses_colour(self.chain))
         before, after = steps[: steps.index(finder)], steps[steps.index(finder) + 1 :]
         scorer = partial(self._best_scores, after) if score else None
-        find = partial(finder.regions, open_set=self.answers_unknown, score=scorer)
+        find = partial(finder.regions, open_set=self.is_open_gallery, score=scorer)
         return Intake(before, find, after, uses_colour(self.chain))
 
     def _best_scores(self, steps: Sequence[Any], crops: list[Picture]) -> Array:
@@ -183,8 +189,10 @@ class Model(Pipeline):
         """
         intake = self._intake_of(self.n_intake, answering and self.crops_depend_on_head)
         intake = replace(intake, takes_regions=bool(self.finder and self.finder.takes_regions))
+        if not self.answers_unknown:
+            return intake
         smallest_side = self.smallest_side_ or SMALLEST_SIDE
-        return replace(intake, smallest_side=smallest_side) if self.answers_unknown else intake
+        return replace(intake, smallest_side=smallest_side, usual_faults=self.usual_faults_)
 
     def describe(self, crops: Any) -> Any:
         """What the head is given."""
@@ -239,7 +247,7 @@ class Model(Pipeline):
 
     def fit_sample(self, pictures: Pictures) -> None:
         """The first half of fitting: the leading image steps, each on a sample, without labels."""
-        self.smallest_side_ = None
+        self.smallest_side_, self.usual_faults_ = None, ()
         for _, step in own_steps(self):  # an earlier fit must not decide what the steps are shown
             step.forget_colour()
         if self.answers_unknown:
@@ -254,7 +262,7 @@ class Model(Pipeline):
                 sample = self.sample(pictures, intake, getattr(step, "sample_size", 32))
                 step.fit(sample if isinstance(step, PictureStep) else [p.pixels for p in sample])
             if isinstance(step, Finder):
-                step.check_fit(pictures.names.tolist(), self.answers_unknown)
+                step.check_fit(pictures.names.tolist(), self.is_open_gallery)
         if any(learns(step) for _, step in self.fixed_describers):
             intake = replace(self._intake_of(self.n_intake), longest=_SAMPLE_SIDE)
             crops = [crop.pixels for crop in self.sample(pictures, intake, _SAMPLE)]

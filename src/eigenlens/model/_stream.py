@@ -51,6 +51,10 @@ def is_plain(samples: Any) -> bool:
     return isinstance(samples, np.ndarray | list | tuple)
 
 
+def example_of(samples: Any) -> Array:
+    return np.asarray(samples[0]) if is_plain(samples) else np.zeros(samples.shape[1])
+
+
 def bytes_each(samples: Any) -> float:
     if not is_plain(samples):
         return float(8 * samples.shape[1])
@@ -138,8 +142,7 @@ class Stream:
     @property
     def example(self) -> Array:
         """One sample as it comes out, for its shape and type."""
-        samples = self._trial[0]
-        return np.asarray(samples[0]) if is_plain(samples) else np.zeros(samples.shape[1])
+        return example_of(self._trial[0])
 
     def batches(self, task: str) -> Iterator[Any]:
         length = batch_length(self._trial[1], len(self), self._runner)

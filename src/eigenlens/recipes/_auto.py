@@ -91,8 +91,8 @@ def _without_faces(pictures: Pictures, classes: Array, codes: Array) -> Pick:
             "is nothing to tell them from. Add a second label with pictures of other things."
         )
     if shared_layout(*_crops(Intake(longest=_SAMPLE_SIDE), pictures, codes)) < _SHARED_LAYOUT:
-        return Pick("texture", "the images show no faces and share no layout.")
-    return Pick("attribute", "the images share a layout, but show no clear faces.")
+        return Pick("texture", "the images share no layout, as is usual for surfaces.")
+    return Pick("attribute", "the images share a layout, as those of one kind of object do.")
 
 
 def choose_recipe(pictures: Pictures, labels: Array, min_face: Any, whole: bool) -> Pick:

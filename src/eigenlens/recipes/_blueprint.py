@@ -20,7 +20,8 @@ from eigenlens.recipes._recipes import AutoModel, Pick, recipe
 
 _ABSENT = {
     "min_face": "This model does not look for faces, so it has no smallest face.",
-    "false_accept_rate": "Only the recipe 'faces' answers unknown, and has a false-accept rate.",
+    "false_accept_rate": "Only the recipe 'faces' has a false-accept rate.",
+    "false_reject_rate": "Only the recipe 'texture' has a false-reject rate.",
 }
 
 

@@ -49,8 +49,7 @@ def _attribute() -> Steps:
 
 
 def _texture() -> Steps:
-    classifier = el.KernelRidge(n_views=2, n_landmarks=5000)
-    return {"describe": el.TextureDescriptor(), "classify": classifier}
+    return {"describe": el.TextureDescriptor(colour="auto"), "classify": el.TextureRidge()}
 
 
 RECIPES: dict[str, Callable[[], Steps]] = {
@@ -162,7 +161,8 @@ def recipe(name: str = "auto", *, detect: bool | str | None = None) -> Model:
     on_landmarks = name in ("faces", "attribute")
     detect = on_landmarks and "auto" if detect is None else detect
     cropping = {"detect": el.FaceCrop(detect, aligned=on_landmarks)} if detect else {}
-    return Model(list(({"grey": el.Grey()} | cropping | RECIPES[name]()).items()), recipe=name)
+    grey = {} if name == "texture" else {"grey": el.Grey()}
+    return Model(list((grey | cropping | RECIPES[name]()).items()), recipe=name)
 
 
 def face_describer(describer: Any, min_face: int | None = None) -> Model:

@@ -14,7 +14,7 @@ from eigenlens._settings import check_choice, check_number, check_pair, check_wh
 from eigenlens._types import Array, Images, Size
 from eigenlens.ops._arrays import as_images, map_images, spread_sample
 from eigenlens.ops.pixels._grey import equalize, normalize, tan_triggs
-from eigenlens.ops.pixels._picture import Picture, as_pictures, is_signed
+from eigenlens.ops.pixels._picture import Picture, as_pictures, is_signed, luma
 from eigenlens.ops.pixels._resize import MAX_SIDE, cast_pixels, fit_within, resize, resize_bytes
 from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._validation import require_fitted
@@ -37,6 +37,8 @@ class Grey(PictureStep):
 
     def transform(self, X: Any) -> Any:
         """Apply the step to a stack or a list of images. A grey stack is passed on as it is."""
+        if getattr(X, "ndim", 0) == 4 and X.shape[3] == 3 and X.dtype == np.uint8 and X.size:
+            return luma(np.asarray(X).reshape(-1, *X.shape[2:])).reshape(X.shape[:3])
         return X if getattr(X, "ndim", 0) == 3 else super().transform(X)
 
 

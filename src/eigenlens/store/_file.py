@@ -24,7 +24,7 @@ from eigenlens._messages import InputError, MissingFileError, ModelFileError
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
 from eigenlens._weights import WEIGHTS, fingerprint, weights_file
-from eigenlens.model._intake import SMALLEST_SIDE
+from eigenlens.model._intake import JUNK, SMALLEST_SIDE
 from eigenlens.model._model import Model
 from eigenlens.model._structure import own_steps
 from eigenlens.store._fields import Arrays
@@ -140,6 +140,7 @@ def save(model: Any, path: PathLike) -> None:
     content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
     content["weights"] = _weights_of(model)
     content["fitted"] = {name: n for name in _COUNTS if (n := getattr(model, name, None))}
+    content["usual_faults"] = list(getattr(model, "usual_faults_", ()))
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
     data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
     replacing = Path(path).exists() and Path(path).stat().st_size > 0
@@ -175,6 +176,7 @@ def _read(path: PathLike) -> Any:
     for name, count in content["fitted"].items():
         check_whole(name, count, 1, _COUNTS[name])
         setattr(model, name, count)
+    model.usual_faults_ = tuple(kind for kind in JUNK if kind in content["usual_faults"])
     return model
 
 

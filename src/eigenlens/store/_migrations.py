@@ -73,11 +73,20 @@ def _state_harsh_light(model: dict[str, Any], is_recipe: bool) -> None:
         _add(step, "fitted", shipped_statistics_=True, strangers_=None)
 
 
+def _give_unknown(head: dict[str, Any], model_fields: dict[str, Any]) -> None:
+    """`TextureRidge.restore` finds its limits. The training pictures may have been of any size."""
+    head["type"], model_fields["smallest_side_"] = "TextureRidge", 1
+    names = "members", "codes", "dual", "usual", "left_out"
+    _add(head, "fitted", **{f"novelty_{name}_": None for name in names})
+    _add(head, "fitted", colour_share_=0, colour_scales_=None, takes_grey_=None)
+
+
 def from_format_2(content: dict[str, Any]) -> None:
     """What was told by a sentence in ``about`` becomes a setting, a field or a step."""
     model, about = content["model"], content["about"]
     numbers = {"smallest_side_": "smallest side", "n_train_": "training images"}
     content["fitted"] = {name: int(about.pop(key)) for name, key in numbers.items() if key in about}
+    content["usual_faults"] = []
     _state_harsh_light(model, about.get("recipe") == "faces")
     for step in _steps_of("LinearRidge", model):
         _add(step, "fitted", confidence_coef_=None, confidence_intercept_=0.0)
@@ -90,6 +99,11 @@ def from_format_2(content: dict[str, Any]) -> None:
             step["type"] = "MirroredKernelRidge"
         else:
             del step["fitted"]["n_even_"]
+            if about.get("recipe") == "texture":
+                _give_unknown(step, content["fitted"])
+    for step in _steps_of("TextureDescriptor", model):
+        _add(step, "settings", colour=False)
+        _add(step, "fitted", colour_=False)
     if model["type"] != "Pipeline":
         return
     # `add` must know of a gallery that may have been trained without its faces being found.

@@ -204,7 +204,7 @@ class _MirroredPoints(NystroemPoints):
 
     def _compare(self, points: Array, lengths: Array, which: slice, out: Array) -> None:
         """The mean of the kernel to a stored point and to its mirror image."""
-        own, split = self._points[which], self.n_even
+        own, split = self.rows[which], self.n_even
         even = (2 * points[:, :split]) @ own[:, :split].T - self.lengths[which] - lengths[:, None]
         odd = (2 * points[:, split:]) @ own[:, split:].T
         out[:] = (np.exp(even + odd) + np.exp(even - odd)) / 2 + INTERCEPT

@@ -35,6 +35,7 @@ STEP_NAMES = (
     "EmbeddingGallery",
     "LinearRidge",
     "KernelRidge",
+    "TextureRidge",
 )
 _RETIRED = "FaceDescriptor", "FaceGallery", "PatchDescriptor", "MirroredKernelRidge"
 _GROUPS = {"Pipeline": Pipeline, "FeatureUnion": FeatureUnion}

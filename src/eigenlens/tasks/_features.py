@@ -72,10 +72,11 @@ def _of_images(pictures: Pictures, index: Index, blueprint: Blueprint, skip_bad:
         model = blueprint.start(pictures, blueprint.pick(pictures, labels))
     else:
         model = Model.of(blueprint.recipe)
-    if not has_labels:  # nothing is named, so even a blank tile gets its row
+    if not (has_labels and model.gallery):  # nothing is named, so even a blank tile gets its row
         model = _without_head(model)
-        if is_new and any(get_tags(step).target_tags.required for _, step in own_steps(model)):
-            raise InputError(f"{blueprint.recipe} needs labels. Put each in a subfolder.")
+    needs_labels = any(get_tags(step).target_tags.required for _, step in own_steps(model))
+    if needs_labels and is_new and not has_labels:
+        raise InputError(f"{blueprint.recipe} needs labels. Put each in a subfolder.")
     if is_new:
         steps = _without_head(model).chain
         reading = read_all(model, pictures, labels, skip_bad, steps, len(every), every)
@@ -149,7 +150,7 @@ def _region_patterns(blueprint: Blueprint) -> tuple[list[Level], str]:
     apply_settings(model, blueprint.settings or {})
     match [step for _, step in model.describers]:
         case [el.TextureDescriptor() as step]:
-            levels, norm = step._histogram().levels(), "sqrt"
+            levels, norm = step.histogram().levels(), "sqrt"
         case [el.LBPHistogram(mask=None) as histogram]:
             levels, norm = histogram.levels(), histogram.norm
         case _:

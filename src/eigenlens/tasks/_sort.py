@@ -190,9 +190,9 @@ def sort_faces(
     {'no face'}
     """
     namer = None if model is None else Model.of(model)
-    if namer and not namer.answers_unknown:
+    if namer and not namer.is_open_gallery:
         raise InputError(
-            f"A model of the recipe {namer.name} would give every stranger a name. "
+            f"A model of the recipe {namer.name} cannot tell its people from strangers. "
             "Sort with a model of the recipe faces, or with none."
         )
     shared, pictures = (face_describer(FaceEmbedding(), min_face), namer), distinct_pictures(inputs)

@@ -16,6 +16,8 @@ _FINDINGS = (
     "n_row_components_",
     "gamma_",
     "share_",
+    "colour_",
+    "colour_share_",
     "threshold_",
 )
 

@@ -1,6 +1,6 @@
 """An RBF kernel against stored training rows, and ridge regression on it (Nyström's method)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,8 +79,12 @@ class NystroemPoints:
         return np.asarray(self.axes * self.axis_steps[:, None])
 
     @cached_property
-    def _points(self) -> Array:
+    def rows(self) -> Array:
         return np.asarray(self.points * self.point_steps[:, None])
+
+    def take(self, chosen: Array) -> NystroemPoints:
+        own = {name: getattr(self, name)[chosen] for name in ("points", "point_steps", "lengths")}
+        return replace(self, **own)
 
     def _project(self, rows: Array) -> tuple[Array, Array]:
         """Rows in the points' coordinates, and their whole squared lengths."""
@@ -92,7 +96,7 @@ class NystroemPoints:
 
     def _compare(self, points: Array, lengths: Array, which: slice, out: Array) -> None:
         """Fill ``out`` with the kernel of projected rows to the stored points ``which``."""
-        exponents = (2 * points) @ self._points[which].T
+        exponents = (2 * points) @ self.rows[which].T
         exponents -= self.lengths[which]
         exponents -= lengths[:, None]
         np.exp(exponents, out=out)
@@ -105,6 +109,15 @@ class NystroemPoints:
             self._compare(*self._project(rows[part]), slice(None), out[part])
         return out
 
+    def own_scores(self, dual: Array, penalty: float) -> Array:
+        """Nearly the targets from which a ridge fit with this penalty gave ``dual``."""
+        scores = penalty * dual
+        for part in spans(len(dual), 512):
+            out = np.empty((len(scores[part]), len(dual)), np.float32)
+            self._compare(self.rows[part], self.lengths[part], slice(None), out)
+            scores[part] += out @ dual
+        return scores
+
     def own_kernel(self) -> tuple[Array, Array]:
         """The lower half of the points' own kernel matrix, and what its diagonal lacks.
 
@@ -113,7 +126,7 @@ class NystroemPoints:
         out = np.zeros((len(self.points),) * 2, np.float32)
         for part in spans(len(out), 512):
             later = slice(part.start, None)
-            self._compare(self._points[part], self.lengths[part], later, out[part, later])
+            self._compare(self.rows[part], self.lengths[part], later, out[part, later])
         return out.T, np.maximum(1 + INTERCEPT - out.diagonal(), 0)
 
 

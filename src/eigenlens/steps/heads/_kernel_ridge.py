@@ -1,4 +1,4 @@
-"""The classifier of the ``texture`` recipe."""
+"""Kernel ridge regression as a classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -97,7 +97,7 @@ class KernelRidge(CalibratedRidge):
     def _check_width(self, view_width: int) -> None:
         projected = self._points.axes is not None and self._points.axis_steps is not None
         fits = projected or self._points.points.shape[1] == view_width
-        if not fits or view_width * self.n_views != self.n_features_in_:
+        if not fits or view_width != self._views(np.empty((0, self.n_features_in_))).shape[1]:
             raise InputError("the stored points do not match the features")
 
     def choose_sample(self, labels: Array) -> Array:
@@ -115,15 +115,15 @@ class KernelRidge(CalibratedRidge):
         return n_samples <= self.n_landmarks
 
     def _views(self, rows: Array) -> Array:
-        return rows.reshape(len(rows) * self.n_views, -1)
+        if (width := rows.shape[1]) % self.n_views:
+            raise InputError(f"Expected rows of {self.n_views} equal parts, got {width} values.")
+        return rows.reshape(len(rows) * self.n_views, width // self.n_views)
 
     def _for_views(self, weights: Array, codes: Array) -> tuple[Array, Array]:
         return np.repeat(weights, self.n_views), self._targets(np.repeat(codes, self.n_views))
 
     @may_use_gpu
     def _fit_exactly(self, rows: Array) -> None:
-        if (width := rows.shape[1]) % self.n_views:
-            raise InputError(f"Expected rows of {self.n_views} equal parts, got {width} values.")
         views = self._views(rows)
         job = f"A kernel of {len(views):,} samples"
         require_memory(8 * len(views) ** 2, job, "Set n_landmarks lower.")
@@ -173,5 +173,8 @@ class KernelRidge(CalibratedRidge):
         del self._factor, self._sample
 
     def _class_scores(self, rows: Array) -> Array:
-        scores = self._points.kernel(self._views(rows)) @ self.dual_coef_
-        return np.asarray(scores.reshape(len(rows), self.n_views, -1).mean(1) + self.intercept_)
+        return self._scores(self._points.kernel(self._views(rows)))
+
+    def _scores(self, kernel: Array) -> Array:
+        by_view = (kernel @ self.dual_coef_).reshape(-1, self.n_views, len(self.classes_))
+        return np.asarray(by_view.mean(1) + self.intercept_)

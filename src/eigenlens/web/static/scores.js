@@ -9,6 +9,7 @@ const FAULTS = {
   "too small": "This is too small to be named safely.",
   blank: "This picture is blank.",
   noise: "This picture is only noise.",
+  "no colour": "This picture is grey, and the model tells its labels apart by colour too.",
 };
 
 export const tone = (answer) => (answer.label === null ? "unnamed" : "named");
@@ -30,6 +31,13 @@ function whyNamedOrNot({ label, candidates: [best], threshold }) {
 function scaleFor(answer) {
   const { threshold, candidates } = answer;
   const best = candidates[0].score;
+  if (threshold !== undefined && model.score === "probability") {
+    const why =
+      answer.label === null
+        ? `This is unlike all that the model was trained on. The closest is ${candidates[0].label}, which would have to pass the line.`
+        : "How likely each label is. A picture that is unlike them all stays short of the line, and is unknown.";
+    return { write: percent, fill: (score) => score, line: threshold, why };
+  }
   if (threshold !== undefined) {
     const top = Math.max(2 * Math.abs(threshold), best);
     return { write: number, fill: (score) => score / top, line: threshold / top, why: whyNamedOrNot(answer) };
