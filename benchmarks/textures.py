@@ -86,7 +86,9 @@ def _cost_of_colour():
                 for folder in folders:
                     folder.mkdir(exist_ok=True)
                     Image.fromarray(mosaic).convert(folder.name).save(folder / f"{index}.jpg")
-            colour, grey = race(*(partial(_refused, *pair) for pair in zip(models, folders, strict=True)))[:2]
+            colour, grey = race(
+                *(partial(_refused, *pair) for pair in zip(models, folders, strict=True))
+            )[:2]
         times = duration(colour / count), duration(grey / count)
         print_row(f"{64 * across} x {64 * across}", *times, f"{colour / grey:.2f}")
 

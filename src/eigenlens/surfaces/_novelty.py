@@ -17,6 +17,7 @@ _MOST_SAMPLES = 1000
 _PENALTY = 0.03
 _PRIOR_SAMPLES = 8  # a label with fewer takes its usual variance mostly from the other labels
 _LEAST_SPREAD = 0.02
+_MISS_WEIGHT = 0.8
 
 
 @dataclass
@@ -49,8 +50,8 @@ class Novelty:
         sizes, own = np.bincount(self.codes, minlength=n_classes), np.empty(len(chosen))
         for samples, half in self._factors:
             columns = half.T.reshape(len(samples), n_views, -1)
-            alone = np.linalg.inv(columns @ columns.mT).diagonal(0, 1, 2) - _PENALTY
-            own[samples] = variances[samples, self.codes[samples]] = _mean_log(alone)
+            alone = np.linalg.inv(columns @ columns.mT)[:, 0, 0] - _PENALTY
+            own[samples] = variances[samples, self.codes[samples]] = _log(alone)
         has_peers = sizes[self.codes] > 1
         overall = np.median(own[has_peers] if has_peers.any() else variances.min(1))
         self.usual = np.full(n_classes, overall, np.float32)
@@ -72,14 +73,16 @@ class Novelty:
         return factors
 
     def _log_variances(self, kernel: Array) -> Array:
-        """``(n, n_classes)``, from the kernel of some samples' views to the members."""
-        n_views = self.members.shape[1]
-        by_sample = kernel.reshape(len(kernel), -1, n_views)
-        variances = np.zeros((len(kernel) // n_views, self.codes.max() + 1))
+        """``(n, n_classes)``, from the kernel of some samples' views to the members.
+
+        Only the first view counts. A turned one has fewer pixels, and so is noisier.
+        """
+        first = kernel[:: (n_views := self.members.shape[1])]
+        by_sample = first.reshape(len(first), -1, n_views)
+        variances = np.zeros((len(first), self.codes.max() + 1))
         for samples, half in self._factors:
-            known = (by_sample[:, samples].reshape(len(kernel), -1) - INTERCEPT) @ half.T
-            unknown = 1 - np.einsum("ij,ij->i", known, known)
-            variances[:, self.codes[samples[0]]] = _mean_log(unknown.reshape(-1, n_views))
+            known = (by_sample[:, samples].reshape(len(first), -1) - INTERCEPT) @ half.T
+            variances[:, self.codes[samples[0]]] = _log(1 - np.vecdot(known, known))
         return variances
 
     def _signs(self, variances: Array, outputs: Array) -> Array:
@@ -93,7 +96,7 @@ class Novelty:
         """In deviations of the training samples. The last sign is for labels with few samples."""
         spreads = np.maximum(self.left_out.std(0), _LEAST_SPREAD)
         relative, miss, absolute = ((signs - self.left_out.mean(0)) / spreads).T
-        return np.asarray(np.maximum(relative + miss / 2, absolute))
+        return np.asarray(np.maximum(relative + _MISS_WEIGHT * miss, absolute))
 
     def _limit(self, rate: float) -> float:
         """What this share of new samples of the known labels exceed."""
@@ -112,5 +115,5 @@ class Novelty:
         return np.asarray(self._combined(signs) - self._limit(rate))
 
 
-def _mean_log(variances: Array) -> Array:
-    return np.asarray(np.log(np.maximum(variances, 1e-6)).mean(1))
+def _log(variances: Array) -> Array:
+    return np.asarray(np.log(np.maximum(variances, 1e-6)))
