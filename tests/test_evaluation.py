@@ -317,7 +317,7 @@ def test_a_sweep_of_an_early_step_reads_again(folders):
         ("evaluate", "--set pca.n_components=1..2 --set resize.size=8..9", "Only one parameter"),
         ("evaluate", "--set pca.n_components=3..1", "upwards"),
         ("evaluate", "--set pca.n_components=0..1", "n_components"),
-        ("evaluate", "--set pca.n_components=1,2", "repeat --set"),
+        ("evaluate", "--set pca.n_components=1,2", "sweep them in 'evaluate'"),
         ("evaluate", "--first 1,x", "count from 1"),
     ],
 )

@@ -47,7 +47,7 @@ def test_gaps_in_another_channel_change_nothing():
     bands[:9, :, 0] = -9999
     tags = [(42113, "s", 0, "-9999")]
     file = tiff(bands, photometric="minisblack", planarconfig="contig", extratags=tags)
-    assert np.array_equal(el.read_image(file)[9:], GREY[9:].astype("u2") * 257)
+    assert np.array_equal(el.read_image(file)[9:], GREY[9:] / 255)
 
 
 def test_an_unspecified_band_after_rgb_is_not_alpha(notes):
