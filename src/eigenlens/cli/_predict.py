@@ -24,7 +24,7 @@ def print_answer(answer: el.Answer, score_kind: str) -> None:
         words = {"stranger": "unknown", "no face": "no face found", "error": "error"}
         verdict = words.get(str(answer.reason), f"unknown ({answer.reason})")
     candidates = [
-        f"{score_kind} {c.score:.4g}{f', closest photo {c.photo}' if c.photo else ''}"
+        f"{score_kind} {round(c.score, 6):.4g}{f', closest photo {c.photo}' if c.photo else ''}"
         for c in answer.candidates
     ]
     details = []

@@ -220,7 +220,7 @@ class FaceCrop(Finder):
     def describe_choice(self) -> str:
         if self.framing_ is None:
             advice = f"{option('detect', True)} looks in each."
-            return f"The images show no clear faces, so they are used whole. {advice}"
+            return f"Nothing was found to crop to, so the images are used whole. {advice}"
         choice = "like face crops, so each one that a face fills is used as it is."
         if self.detect_:
             choice = "like full photos, so each one's main face is used."

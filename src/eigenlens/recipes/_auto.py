@@ -28,6 +28,7 @@ _SAMPLE_SIDE = 640
 _SAMPLE = 48
 _MOST_LABELS = 8
 _SHARED_LAYOUT = 0.04
+_SAME_SCENE = 0.98  # such as one cloth in two lights, which says nothing of the others
 
 
 class Verdict(NamedTuple):
@@ -72,8 +73,9 @@ def shared_layout(images: Sequence[Array], codes: Array) -> float:
     logs = np.log(np.concatenate([as_8_bit_floats(image[None]) for image in small]) + 8)
     edges = (smooth(logs, 0.7) - smooth(logs, 2))[:, 3:-3, 3:-3].reshape(len(logs), -1)
     rows = unit_rows(edges - edges.mean(1, keepdims=True))
-    apart = codes != codes[:, None]
-    return float((rows @ rows.T)[apart].mean()) if apart.any() else 1
+    likeness = rows @ rows.T
+    apart = (codes != codes[:, None]) & (likeness < _SAME_SCENE)
+    return float(likeness[apart].mean()) if apart.any() else 1
 
 
 def _crops(intake: Intake, pictures: Pictures, labels: Array) -> tuple[list[Array], Array]:

@@ -100,12 +100,12 @@ class Novelty:
 
     def _limit(self, rate: float) -> float:
         """What this share of new samples of the known labels exceed."""
-        values = np.sort(self._combined(self.left_out))[::-1].astype(float)
-        if rank := int(rate * (len(values) + 1)):
-            return float(values[rank - 1])
+        values = self._combined(self.left_out).astype(float)
+        if rate * (len(values) + 1) >= 1:
+            return float(np.quantile(values, 1 - rate, method="weibull"))
         # There are too few samples to count on, so a normal tail goes on from them.
         reach = stdtrit(len(values) - 1, 1 - rate) * np.sqrt(1 + 1 / len(values))
-        return float(max(values[0], values.mean() + reach * max(values.std(ddof=1), 0.5)))
+        return float(max(values.max(), values.mean() + reach * max(values.std(ddof=1), 0.5)))
 
     def excess(self, kernel: Array, rate: float) -> Array:
         """How far each sample is past the limit, from the kernel of its views to all points."""

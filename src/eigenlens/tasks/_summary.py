@@ -40,7 +40,7 @@ def _holdings(model: Model) -> str:
         parts.append(f"traces of removed people, in {', '.join(bases)}")
     return (
         f"This file holds {'; '.join(parts) or 'only settings'}. "
-        "If the images show faces, this is biometric data, which can partly reveal them."
+        "If the images show people, this is biometric data, which can partly reveal them."
     )
 
 
