@@ -1,5 +1,6 @@
 """The `texture` recipe with no options: its accuracy, what it refuses, and what colour costs."""
 
+import io
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,6 +37,11 @@ def _patches(count=150, side=64):
     return (patches[::2], labels[::2]), (patches[1::2], labels[1::2])
 
 
+def _as_jpeg(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=90)
+    return file.getvalue()
+
+
 def _refused(model, images):
     return np.mean([answer.label is None for answer in el.predict_files(model, images)])
 
@@ -50,23 +56,37 @@ def _left_out(images, labels):
     return f"{np.mean(shares):.1%} ({min(shares):.0%} to {max(shares):.0%})"
 
 
+def _few(images, labels, *probes):
+    shares, owns = [], [np.flatnonzero(labels == name) for name in np.unique(labels)]
+    for seed in range(N_DRAWS // 4):
+        chosen = np.concatenate([np.random.default_rng(seed).choice(own, 3, False) for own in owns])
+        model = el.recipe("texture").fit([images[i] for i in chosen], labels[chosen])
+        shares.append([_refused(model, part) for part in probes])
+    return "; ".join(f"{share:.0%}" for share in np.mean(shares, 0))
+
+
 def _measures(training, testing, things):
+    people = things["colour photos of people"]
     (images, truth), rng = testing, np.random.default_rng(0)
     model = el.recipe("texture").fit(*training)
     grey = el.recipe("texture").set_params(describe__colour=False).fit(*training)
     darker = [np.rint(0.7 * image).astype(np.uint8) for image in images]
+    jpegs = list(map(_as_jpeg, images))
     turns = [turned(image, rng.uniform(0, 360)) for image in images]
     shares = {
         "Right label first": model.score(images, truth),
         "The same, with colour off": grey.score(images, truth),
         "Test pictures 30% darker": model.score(darker, truth),
+        "Test pictures saved as JPEG, quality 90": model.score(jpegs, truth),
         "Turned at random, and cut to 70%": model.score(turns, truth),
         "Refused: test pictures": _refused(model, images),
         "Refused: the darker ones": _refused(model, darker),
+        "Refused: the JPEGs": _refused(model, jpegs),
         "Refused: the turned ones": _refused(model, turns),
     } | {f"Refused: {name}": _refused(model, photos) for name, photos in things.items()}
     return {name: f"{share:.1%}" for name, share in shares.items()} | {
         "Refused: a third of the labels, left out": _left_out(*training),
+        "With 3 pictures a label, refused: test pictures; people": _few(*training, images, people),
         "Colour's share": f"{model['classify'].colour_share_:g}",
     }
 

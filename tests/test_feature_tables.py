@@ -170,7 +170,7 @@ def test_masks_of_stacks_and_of_labelled_folders(tmp_path, notes):
         ("2.jpg", REGIONS, r"2\.jpg: JPEG"),
         ("2.png", np.dstack(TILES), r"masks.2\.png: expected one channel"),
         ("2.tif", REGIONS / 3, r"2\.tif: expected the whole numbers"),
-        ("2.tif", -REGIONS.astype(int), r"2\.tif: expected one channel"),
+        ("2.tif", -REGIONS.astype(int), r"2\.tif: has values below 0"),
         ("2.tif", TILES, r"2\.tif: has 3 pages, but"),
     ],
 )
@@ -196,3 +196,35 @@ def test_masks_that_cannot_be_meant_are_refused(tiles, tmp_path):
     refused("is named for both")
     save_mask(tmp_path / "masks/0_mask.png", REGIONS)
     refused("has several masks")
+
+
+def test_a_stack_behind_one_page_gives_every_plane(tmp_path):
+    planes = np.random.default_rng(0).integers(0, 4096, (6, 40, 50), np.uint16)
+    tifffile.imwrite(tmp_path / "stack.tif", planes, imagej=True, truncate=True)
+    el.write_features(tmp_path / "stack.tif", tmp_path / "out.npz")
+    rows = np.load(tmp_path / "out.npz")["features"]
+    assert np.array_equal(rows, el.TextureDescriptor().transform(planes))
+
+
+def test_a_picture_may_be_named_as_a_mask_is(tmp_path):
+    image = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
+    for name in "cap", "bottle_label":
+        write_image(tmp_path / f"in/{name}.png", image)
+        write_image(tmp_path / f"in/{name}_mask.png", image // 128)
+    assert el.write_features(tmp_path / "in", tmp_path / "out.npz", masks=tmp_path / "in")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [(0, {}, None), (0, {"compression": "jpeg"}, "JPEG blurs"), (-1, {}, "below 0")],
+)
+def test_one_picture_with_its_mask(change, options, cause, tmp_path):
+    image = np.random.default_rng(0).integers(0, 256, (40, 50), np.uint8)
+    write_image(picture := tmp_path / "w.png", image)
+    labels = (image // 64).astype("i1") + change if change else image // 64
+    tifffile.imwrite(mask := tmp_path / "w_mask.tif", labels, **options)
+    if cause:
+        with pytest.raises(el.InputError, match=cause):
+            el.write_features(picture, tmp_path / "out.npz", masks=mask)
+    else:
+        assert el.write_features(picture, tmp_path / "out.npz", masks=mask)[0] == 3

@@ -1,5 +1,8 @@
 """The recipe `texture` uses colour, and answers "unknown" for what it was not trained on."""
 
+import io
+from itertools import compress
+
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
@@ -61,20 +64,20 @@ def colour_model():
     return el.recipe("texture").fit(*cloths(0))
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (13, 7), (40, 1100), (70, 51)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (13, 7), (40, 2200), (70, 51)])
 def test_the_moments_are_those_of_their_definition(shape):
     pixels = np.random.default_rng(0).uniform(0, 255, (*shape, 3)).astype("f4")
     add_colour_moments(pixels, moments := np.zeros((3, 10, 10)))
     planes = np.tensordot([[4, 4, 4], [6, 0, -6], [-3, 6, -3]], pixels, (1, 2)) / 12
     for level in moments:
+        height, width = planes.shape[1] // 2, planes.shape[2] // 2
+        planes = planes[:, : 2 * height, : 2 * width].reshape(3, height, 2, width, 2).mean((2, 4))
         middle, up, down = planes[:, 1:-1, 1:-1], planes[:, :-2, 1:-1], planes[:, 2:, 1:-1]
         left, right = planes[:, 1:-1, :-2], planes[:, 1:-1, 2:]
         slopes, curves = np.hypot(right - left, down - up), 4 * middle - up - down - left - right
         rows = np.concatenate([middle, slopes, curves, np.ones_like(middle[:1])])
         expected = np.triu(np.einsum("iyx,jyx->ij", rows, rows))
         assert np.allclose(level, expected, 1e-4, 1e-6 * expected.max())
-        height, width = planes.shape[1] // 2, planes.shape[2] // 2
-        planes = planes[:, : 2 * height, : 2 * width].reshape(3, height, 2, width, 2).mean((2, 4))
 
 
 @pytest.mark.parametrize("photo", [data.coffee()[:96, :96], np.tile(data.coffee(), (2, 2, 1))])
@@ -91,6 +94,20 @@ def test_colour_tells_what_patterns_cannot(colour_model):
     assert refused(colour_model, [tinted(i[..., 1], (0.3, 0.5, 1)) for i in images]) == 1
     without = el.recipe("texture").set_params(describe__colour=False).fit(*cloths(0))
     assert without[-1].n_features_in_ == 1600 and without[-1].colour_share_ == 0
+
+
+def test_red_and_green_cotton_are_told_apart_also_in_jpegs():
+    images = list(map(el.read_image, sorted(real_data("kth-tips/train/cotton").iterdir())[:40]))
+    images = [
+        tinted(image, tint) for image, tint in zip(images, [*TINTS.values()] * 20, strict=True)
+    ]
+    labels, is_trained = np.array([*TINTS] * 20), np.arange(40) % 4 < 2
+    model = el.recipe("texture").fit(list(compress(images, is_trained)), labels[is_trained])
+    files = [io.BytesIO() for _ in range(20)]
+    for image, file in zip(compress(images, ~is_trained), files, strict=True):
+        Image.fromarray(image).save(file, "JPEG", quality=90)
+    found = answers(model, [file.getvalue() for file in files])
+    assert np.mean([answer.label for answer in found] == labels[~is_trained]) >= 0.8
 
 
 def test_one_picture_a_label_is_enough_for_colour():
@@ -118,16 +135,15 @@ def test_a_grey_set_is_learned_as_without_colour_even_as_rgb(grey_model):
 def test_a_colour_model_says_that_it_cannot_judge_grey(as_rgb, colour_model, notes):
     grey = surfaces(1, ["grass"])[0][0]
     (answer,) = el.identify(colour_model, picture := np.dstack([grey] * 3) if as_rgb else grey)
-    assert (answer.label, answer.reason) == (None, "no colour") and "needs colour" in notes.text
-    notes.text = ""
+    assert (answer.label, answer.reason) == (None, "no colour")
     assert colour_model.predict([picture])[0] in TINTS and "1 grey picture" in notes.text
 
 
 def test_grey_pictures_get_the_label_that_was_trained_on_grey():
     (images, labels), (bricks, _) = cloths(0), surfaces(0, ["brick"])
     model = el.recipe("texture").fit(images + bricks, [*labels, *["brick"] * 32])
-    found = [answer.label for answer in answers(model, surfaces(1, ["brick", "grass"])[0])]
-    assert found[:32].count("brick") >= 28 and set(found[32:]) == {None}
+    found = [a.label or a.reason for a in answers(model, surfaces(1, ["brick", "grass"])[0])]
+    assert found[:32].count("brick") >= 28 and set(found[32:]) == {"no colour"}
 
 
 def test_a_new_surface_is_unknown_with_its_candidate_and_threshold(grey_model):
@@ -178,6 +194,42 @@ def test_a_label_may_look_blank_but_a_stray_blank_is_not_learned(notes, tmp_path
     assert el.identify(el.load(tmp_path / "m"), blanks[0] + 5)[0].label == "empty"
 
 
+def test_a_blank_among_few_pictures_excuses_no_other(notes):
+    images, labels = surfaces(0)
+    blank = np.zeros((64, 64), "u1")
+    model = el.recipe("texture").fit([*images, data.moon(), blank], [*labels, "moon", "moon"])
+    assert el.identify(model, blank + 255)[0].reason == "blank"
+    assert "image 97: the picture is blank" in notes.text
+    assert "will often be unknown: moon" in notes.text
+
+
+def test_faint_deep_pictures_are_not_blank():
+    (images, labels), probes = surfaces(0), surfaces(1)[0]
+    model = el.recipe("texture").fit([i.astype("u2") // 4 + 30_000 for i in images], labels)
+    assert (
+        model.n_train_ == 96
+        and refused(model, [i.astype("u2") // 4 + 30_000 for i in probes]) < 0.1
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_colour_is_found_in_small_labels(seed):
+    (images, labels), (coloured, tints) = surfaces(0), cloths(0)
+    images, labels = images * 3 + coloured[::11], np.r_[labels, labels, labels, tints[::11]]
+    order = np.random.default_rng(seed).permutation(len(labels))
+    model = el.recipe("texture").fit([images[i] for i in order], labels[order])
+    assert model.score(*cloths(1)) == 1
+
+
+def test_what_is_far_from_everything_is_refused_however_odd_a_training_picture_is(notes):
+    rows = np.random.default_rng(0).normal(size=(7, 40))
+    rows[0] *= 30
+    head = el.TextureRidge().fit(rows[:6], list("aaabbb"))
+    assert not head.decide(rows[6:] * 100).named[0] and "under 8 pictures" in notes.text
+    with pytest.raises(el.SettingError, match="false_reject_rate"):
+        head.set_params(false_reject_rate=3).decide(rows)
+
+
 def test_a_saved_model_answers_alike_and_a_refit_looks_for_colour_again(colour_model, tmp_path):
     el.save(colour_model, tmp_path / "m")
     loaded, probes = el.load(tmp_path / "m"), cloths(1)[0][::8] + surfaces(1)[0][::16]
@@ -191,7 +243,7 @@ def test_a_released_model_gains_unknown(tmp_path):
     el.save(model, tmp_path / "m")
     for own in model, el.load(tmp_path / "m"):
         reasons = [el.identify(own, i)[0].reason for i in (data.gravel(), np.zeros((64, 64)))]
-        assert reasons == ["stranger", "blank"]
+        assert reasons == ["stranger"] * 2
 
 
 @pytest.fixture(scope="module")

@@ -132,7 +132,7 @@ def make_plans(
         paths = find_images(strangers)
         nobody = type(parts[0].labels[0])()  # never compared, but of the labels' own type
         parts.append(Dataset(text_array(paths), text_array([nobody] * len(paths))))
-        sources["Not enrolled"] = ", ".join(map(str, as_several(strangers)))
+        sources["Not trained on"] = ", ".join(map(str, as_several(strangers)))
     data = _join(parts)
     every, labels = np.arange(len(data)), data.labels
     pool, tested, unknown = np.split(every, [n_pool, n_known])

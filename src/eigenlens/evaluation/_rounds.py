@@ -157,7 +157,7 @@ def bench_for(
     blueprint: Blueprint, pick: Pick | None, plan: Plan, n_training: int, skip_bad: bool
 ) -> Bench:
     start = perf_counter()
-    model = blueprint.start(plan.pictures[plan.pool], pick)
+    model = blueprint.start(plan.pictures[plan.pool], plan.data.labels[plan.pool], pick)
     to_fit = model.chain, n_training, plan.untested, plan.pool
     reading = read_all(model, plan.pictures, plan.data.labels, skip_bad, *to_fit)
     return Bench(model, reading, perf_counter() - start, plan.untested.tolist())

@@ -34,10 +34,13 @@ def read_labels(path: PathLike, page: int | None = None) -> Array:
             values, orientation = np.asarray(opened.picture), orientation_of(opened.picture)
     if values.ndim == 3 and values.shape[2] in (3, 4) and not np.ptp(values[..., :3], 2).any():
         values = values[..., 0]  # grey that was saved as colour
-    if values.ndim != 2 or not np.isfinite(values).all() or values.min() < 0:
+    if values.ndim != 2:
         raise InputError(
-            f"{path}: expected one channel, with 0 or a region's number in each pixel."
+            f"{path}: expected one channel of region numbers, got colours. If it is a stack of "
+            "three or four planes, save it with photometric='minisblack'."
         )
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(f"{path}: has values below 0 or NaN. Give the background the number 0.")
     if values.dtype.kind == "f" and (values % 1).any():
         raise InputError(f"{path}: expected the whole numbers of regions, got fractions.")
     values = np.asarray(upright(values, orientation))
@@ -49,12 +52,17 @@ class Masks:
 
     def __init__(self, folder: PathLike, paths: Array) -> None:
         self.folder, root = folder, Path(folder).absolute()
-        if not root.is_dir():
+        if not root.exists():
             raise MissingFileError(f"{folder}: expected a folder of masks.")
         files, pictures = list(map(Path, find_images(root))), [Path(p).absolute() for p in paths]
+        root = root if root.is_dir() else root.parent
         real = {path: path.parent.resolve() / path.name for path in (*files, *pictures)}
         if {real[picture] for picture in pictures} <= {real[file] for file in files}:
-            files = [file for file in files if _SUFFIX.search(_stem(file))]
+            # A picture may itself be named as a mask is, such as "bottle_label".
+            stems = set(map(_stem, pictures))
+            files = [
+                f for f in files if _SUFFIX.sub("", _stem(f)) in stems and _SUFFIX.search(_stem(f))
+            ]
         taken = {real[file] for file in files}
         self.is_picture = np.array([real[picture] not in taken for picture in pictures])
         if not self.is_picture.any():
@@ -92,5 +100,7 @@ class Masks:
         page = pages[own.index(pictures.page(index))] if len(pages) > 1 else None
         if (labels := read_labels(file, page)).shape != shape:
             got, wanted = (" x ".join(map(str, sides)) for sides in (labels.shape, shape))
-            raise InputError(f"{file}: is {got}, but its picture {path} is {wanted}.")
+            raise InputError(
+                f"{file}: is {got}, but its picture {path} is {wanted} (height x width)."
+            )
         return labels

@@ -36,6 +36,12 @@ def _full_pages(pages: Any) -> list[Any]:
 
 def _main_page(tiff: Any, opened: Opened) -> tuple[Any, int]:
     """The first that is no thumbnail, and how many such the file has."""
+    if (
+        opened.page and not tiff.pages.is_multipage
+    ):  # ImageJ puts a large stack behind its first page
+        page = tiff.pages.first
+        page.dataoffsets = tuple(start + opened.page * page.nbytes for start in page.dataoffsets)
+        return page, 1
     if opened.page is not None:
         return tiff.pages[opened.page], 1
     pages = tiff.pages[:_PAGES_SEEN]
@@ -174,7 +180,9 @@ def stack_pages(opened: Opened) -> list[int]:
     """The pages that are no thumbnails. The others of a slide are smaller views of its first."""
     with _open_tiff(opened) as tiff:
         main = _main_page(tiff, opened)[0]
-        _count_planes(tiff, main, opened.name)  # refuses bands that are stored as pages
+        n_planes = _count_planes(tiff, main, opened.name)
+        if not tiff.pages.is_multipage and main.is_final and main.imagedepth == 1:
+            return list(range(n_planes))
         return [] if main.is_svs else [page.index for page in _full_pages(tiff.pages)]
 
 
@@ -183,6 +191,8 @@ def stored_values(opened: Opened) -> tuple[Array, Any]:
     with _open_tiff(opened) as tiff:
         page = _main_page(tiff, opened)[0]
         check_size(opened.name, page.size)
+        if "JPEG" in page.compression.name:
+            raise InputError(f"{opened.name}: JPEG blurs a mask's numbers. Save it without it.")
         return page.asarray(), page.tags.valueof("Orientation")
 
 

@@ -21,6 +21,7 @@ def _dot(first: Array, second: Array) -> np.float32:
 def add_colour_moments(pixels: Array, moments: Array) -> None:
     """Add to the upper half of ``moments[level]``, which is 10 by 10, for float32 RGB pixels.
 
+    Each level has half the size of the last, and the first has half the size of the pixels.
     The measures are three opponent channels, their gradients' lengths, their Laplacians, and 1.
     """
     height, width, _ = pixels.shape
@@ -32,6 +33,15 @@ def add_colour_moments(pixels: Array, moments: Array) -> None:
         planes[2, i] = (green + green - red - blue) * f32(0.25)
     measures = np.ones((10, _RUN + width), f32)
     for level in range(len(moments)):
+        halved = np.empty((3, (height // 2) * (width // 2)), f32)
+        for c in range(3):
+            for y in range(height // 2):
+                upper, lower = planes[c, 2 * y * width :], planes[c, (2 * y + 1) * width :]
+                out = halved[c, y * (width // 2) :]
+                for x in range(u64(width // 2)):
+                    at, beside = u64(2) * x, u64(2) * x + u64(1)
+                    out[x] = (upper[at] + upper[beside] + lower[at] + lower[beside]) * f32(0.25)
+        planes, height, width = halved, height // 2, width // 2
         filled, inner = 0, max(width - 2, 0)
         for y in range(1, height - 1):
             for c in range(3):
@@ -50,12 +60,3 @@ def add_colour_moments(pixels: Array, moments: Array) -> None:
                     for j in range(i, 10):
                         moments[level, i, j] += _dot(measures[i, :filled], measures[j, :filled])
                 filled = 0
-        halved = np.empty((3, (height // 2) * (width // 2)), f32)
-        for c in range(3):
-            for y in range(height // 2):
-                upper, lower = planes[c, 2 * y * width :], planes[c, (2 * y + 1) * width :]
-                out = halved[c, y * (width // 2) :]
-                for x in range(u64(width // 2)):
-                    at, beside = u64(2) * x, u64(2) * x + u64(1)
-                    out[x] = (upper[at] + upper[beside] + lower[at] + lower[beside]) * f32(0.25)
-        planes, height, width = halved, height // 2, width // 2

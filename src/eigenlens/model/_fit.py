@@ -188,11 +188,20 @@ def _read_batch(
     return kept, [r._replace(picture=r.picture and empty, landmarks=None) for r in regions]
 
 
-def _usual_faults(regions: list[Region], labels: Array, pool: Any) -> tuple[str, ...]:
-    """What half of a label's pictures have is how that label looks, as an empty belt is blank."""
-    codes = np.unique_inverse(labels[pool])[1]
-    faults, sizes = np.array([region.fault for region in regions])[pool], np.bincount(codes)
-    return tuple(kind for kind in JUNK if (2 * np.bincount(codes, faults == kind) >= sizes).any())
+def _excuse_usual_faults(regions: list[Region], labels: Array, pool: Any) -> tuple[str, ...]:
+    """What most of a label's pictures have is how that label looks, as an empty belt is blank."""
+    (names, codes), usual = np.unique_inverse(labels), []
+    faults = np.array([region.fault for region in regions])
+    for kind in JUNK:
+        counts = np.bincount(codes[pool], faults[pool] == kind, len(names))
+        is_usual = (counts > 1) & (2 * counts > np.bincount(codes[pool], minlength=len(names)))
+        if is_usual.any():
+            usual.append(kind)
+            own = first_few(names[is_usual].tolist())
+            note(f"Such pictures will get labels, since most of these labels' are {kind}: {own}")
+        for index in np.flatnonzero(is_usual[codes] & (faults == kind)):
+            regions[index] = regions[index]._replace(fault=None)
+    return tuple(usual)
 
 
 def read_all(
@@ -258,8 +267,7 @@ def read_all(
             for row, sample in zip(np.cumsum(has_crop)[part] - 1, kept, strict=False):
                 held[row] = sample
     if to_fit and not model.gallery:
-        model.usual_faults_ = usual = _usual_faults(regions, labels, pool)
-        regions = [r._replace(fault=None) if r.fault in usual else r for r in regions]
+        model.usual_faults_ = _excuse_usual_faults(regions, labels, pool)
     report(pictures.names, regions, skip_bad)
     faults = np.array([region.fault or "" for region in regions], object)
     has_box = np.array([region.box is not None for region in regions])

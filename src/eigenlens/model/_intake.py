@@ -18,7 +18,7 @@ from eigenlens._machine import map_parallel, spans
 from eigenlens._messages import InputError, counted, note, option
 from eigenlens._types import Array, Images
 from eigenlens.io._pictures import Pictures
-from eigenlens.ops._arrays import stacked
+from eigenlens.ops._arrays import spread_sample, stacked
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import fit_within, resize
 
@@ -91,28 +91,35 @@ def cached_search[Found](pixels: Array, settings: Hashable, search: Callable[[],
     return found
 
 
-def junk_in(picture: Picture, smallest_side: int) -> str | None:
-    """Why a picture must never get a label, whatever it scores, if there is such a reason."""
+def _is_white_noise(values: Array, spread: float, stride: int) -> bool:
+    """No pixel says anything of its neighbours, as even in the finest grain it does."""
+    chance = max(0.08, 4 / math.sqrt(values.size)) * spread
+    pairs = [(values[:, lag:], values[:, :-lag]) for lag in (1, 2)]
+    pairs += [(values[lag::stride], values[:-lag:stride]) for lag in (1, 2)]
+    return all(abs(np.vdot(first, second)) <= chance * first.size for first, second in pairs)
+
+
+def junk_in(picture: Picture, smallest_side: int, may_be_grain: bool = False) -> str | None:
+    """Why a picture must never get a label, whatever it scores, if there is such a reason.
+
+    Where fine or faint grain may be the subject, less is taken for noise or for blank.
+    """
     pixels = picture.pixels
     if min(pixels.shape[:2]) < smallest_side:
         return "too small"
-    # Some rows, each with the two below it, are enough.
-    tops = np.arange(0, max(len(pixels) - 2, 1), max(len(pixels) // 64, 1))
-    is_whole = len(pixels) < 128
-    rows = pixels if is_whole else pixels[(tops[:, None] + range(3)).ravel()]
-    values = picture.with_pixels(rows).grey().to_depth(np.float32).pixels
+    stride = 1 if len(pixels) < 200 else 3
+    if stride > 1:  # some rows, each with the two below it, are enough
+        pixels = pixels[(spread_sample(len(pixels) - 2, 64)[:, None] + np.arange(3)).ravel()]
+    values = picture.with_pixels(pixels).grey().to_depth(np.float32).pixels
     values = values - values.mean()
     spread = float(np.vdot(values, values)) / values.size
-    if spread < (255 / 500) ** 2:
+    step = 1 / 256 if may_be_grain and pixels.dtype != np.uint8 else 1
+    if spread < (0.51 * step) ** 2:
         return "blank"
-    # In noise, no pixel says anything of its neighbours. Even the finest grain does.
-    chance, step = max(0.08, 4 / math.sqrt(values.size)), 1 if is_whole else 3
-    for lag in (1, 2):
-        across = values[:, lag:], values[:, :-lag]
-        for first, second in across, (values[lag::step], values[:-lag:step]):
-            if first.size and abs(np.vdot(first, second)) > chance * spread * first.size:
-                return None
-    return "noise"
+    if may_be_grain:
+        return "noise" if _is_white_noise(values, spread, stride) else None
+    # Independent neighbours differ by twice the variance; those of a photo, by far less.
+    return "noise" if np.square(np.diff(values, axis=1)).mean() > 1.6 * spread else None
 
 
 def apply_steps(steps: Sequence[Any], picture: Picture) -> Picture:
@@ -134,6 +141,7 @@ class Intake:
     after: tuple[Any, ...] = ()
     colour: bool = False
     smallest_side: int | None = None  # of a region that may be named; None checks for no junk
+    may_be_grain: bool = False  # as for `junk_in`
     usual_faults: tuple[str, ...] = ()  # of `junk_in`, which are how one of the labels looks
     takes_regions: bool = True  # as `Finder.takes_regions`
     longest: int | None = None  # bounds a crop's sides, and so the memory that a sample takes
@@ -153,7 +161,9 @@ class Intake:
         crop, fault = apply_steps(self.after, region.picture), None
         if self.smallest_side:
             is_part = region.box and min(whole.size) >= self.smallest_side
-            fault = junk_in(region.picture if is_part else whole, self.smallest_side)
+            fault = junk_in(
+                region.picture if is_part else whole, self.smallest_side, self.may_be_grain
+            )
             fault = None if fault in self.usual_faults else fault
         if self.longest:
             pixels = crop.without_stuck_pixels().pixels
@@ -254,7 +264,7 @@ def report(names: Array, regions: Sequence[Region], skip_bad: bool) -> None:
         if heading := _heading(region, skip_bad):
             lists.setdefault(heading, []).append(complaint(name, region))
     for heading, lines in lists.items():
-        text = "\n  ".join([heading.format(counted(len(lines), "image")), *lines])
+        text = "\n  ".join([heading.format(counted(len(lines), "image")), *dict.fromkeys(lines)])
         if heading.startswith("Could not read"):
             advice = f"Mend or remove them, or leave them out with {option('skip_bad', True)}."
             raise error_class(regions)(f"{text}\n{advice}")

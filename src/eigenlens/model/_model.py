@@ -36,10 +36,12 @@ from eigenlens.steps._base import ImageStep, PictureStep
 from eigenlens.steps._preprocess import Resize
 from eigenlens.steps._validation import check_labels
 from eigenlens.steps.heads._base import Borrowed, Classifier
+from eigenlens.steps.heads._calibrated import balanced_sample
 from eigenlens.steps.heads._gallery import Gallery
 
 _SAMPLE = 12
 _SAMPLE_SIDE = 2048  # bounds the memory that a sample of large photos takes
+_CROP_SIDE, _MOST_SHOWN = 256, 256  # of the sample for the describers
 _NO_ANSWER = {"predict": None, "predict_proba": np.nan}
 
 
@@ -191,8 +193,9 @@ class Model(Pipeline):
         intake = replace(intake, takes_regions=bool(self.finder and self.finder.takes_regions))
         if not self.answers_unknown:
             return intake
-        smallest_side = self.smallest_side_ or SMALLEST_SIDE
-        return replace(intake, smallest_side=smallest_side, usual_faults=self.usual_faults_)
+        intake = replace(intake, smallest_side=self.smallest_side_ or SMALLEST_SIDE)
+        usual = self.usual_faults_ if answering else ()
+        return replace(intake, may_be_grain=not self.gallery, usual_faults=usual)
 
     def describe(self, crops: Any) -> Any:
         """What the head is given."""
@@ -245,8 +248,8 @@ class Model(Pipeline):
         assert self.finder
         raise self.finder.none_found(pictures.names.tolist())
 
-    def fit_sample(self, pictures: Pictures) -> None:
-        """The first half of fitting: the leading image steps, each on a sample, without labels."""
+    def fit_sample(self, pictures: Pictures, labels: Array) -> None:
+        """The first half of fitting: the leading image steps, on a sample and without labels."""
         self.smallest_side_, self.usual_faults_ = None, ()
         for _, step in own_steps(self):  # an earlier fit must not decide what the steps are shown
             step.forget_colour()
@@ -264,8 +267,11 @@ class Model(Pipeline):
             if isinstance(step, Finder):
                 step.check_fit(pictures.names.tolist(), self.is_open_gallery)
         if any(learns(step) for _, step in self.fixed_describers):
-            intake = replace(self._intake_of(self.n_intake), longest=_SAMPLE_SIDE)
-            crops = [crop.pixels for crop in self.sample(pictures, intake, _SAMPLE)]
+            intake = replace(self._intake_of(self.n_intake), longest=_CROP_SIDE)
+            # Where every picture counts whole, a small label may be the only one in colour.
+            shown = pictures if self.finder else pictures[balanced_sample(labels, _SAMPLE)]
+            size = _SAMPLE if self.finder else min(len(shown), _MOST_SHOWN)
+            crops = [crop.pixels for crop in self.sample(shown, intake, size)]
             fit_steps(self.fixed_describers, Stream(stacked(crops)), np.zeros(len(pictures)))
 
     def fit_rest(
@@ -285,7 +291,7 @@ class Model(Pipeline):
             return super().fit(self._decoded(X), y, **params)  # type: ignore[no-any-return]
         labels = check_labels(y, len(pictures := self.pictures_of(X)))
         routed = params_by_step(self, params, self.chain[self.n_intake :])
-        self.fit_sample(pictures)
+        self.fit_sample(pictures, labels)
         self.fit_rest(pictures, labels, False, routed)
         return self
 

@@ -114,7 +114,7 @@ class Blueprint:
             model.finder.set_params(min_face=min_face)
         return model.pick(pictures, labels)
 
-    def start(self, pictures: Pictures, pick: Pick | None) -> Model:
+    def start(self, pictures: Pictures, labels: Array, pick: Pick | None) -> Model:
         """A model with its settings applied, and its first steps fitted on a sample."""
         model = self.draft()
         model = model.build(pick) if isinstance(model, AutoModel) and pick else model
@@ -122,7 +122,7 @@ class Blueprint:
             use_device(model, self.device)
         apply_settings(model, self.settings or {})
         progress("Looking at a sample")
-        model.fit_sample(pictures)
+        model.fit_sample(pictures, labels)
         if isinstance(model.finder, el.FaceCrop) and model.finder.detect == "auto":
             note(model.finder.describe_choice())
         return model

@@ -73,9 +73,9 @@ def _state_harsh_light(model: dict[str, Any], is_recipe: bool) -> None:
         _add(step, "fitted", shipped_statistics_=True, strangers_=None)
 
 
-def _give_unknown(head: dict[str, Any], model_fields: dict[str, Any]) -> None:
-    """`TextureRidge.restore` finds its limits. The training pictures may have been of any size."""
-    head["type"], model_fields["smallest_side_"] = "TextureRidge", 1
+def _give_unknown(head: dict[str, Any], content: dict[str, Any]) -> None:
+    """`TextureRidge.restore` finds its limits. Any label may have looked like junk."""
+    head["type"], content["usual_faults"] = "TextureRidge", ["too small", "blank", "noise"]
     names = "members", "codes", "dual", "usual", "left_out"
     _add(head, "fitted", **{f"novelty_{name}_": None for name in names})
     _add(head, "fitted", colour_share_=0, colour_scales_=None, takes_grey_=None)
@@ -100,7 +100,7 @@ def from_format_2(content: dict[str, Any]) -> None:
         else:
             del step["fitted"]["n_even_"]
             if about.get("recipe") == "texture":
-                _give_unknown(step, content["fitted"])
+                _give_unknown(step, content)
     for step in _steps_of("TextureDescriptor", model):
         _add(step, "settings", colour=False)
         _add(step, "fitted", colour_=False)

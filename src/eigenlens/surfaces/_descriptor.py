@@ -86,6 +86,7 @@ class TextureDescriptor(ImageStep):
 
     stored: ClassVar = {"colour_": "flag"}
     colour_ = False
+    sample_size = 256
 
     @property
     def learns(self) -> bool:  # type: ignore[override]
@@ -115,7 +116,7 @@ class TextureDescriptor(ImageStep):
         return np.array([*upright, *("turned_" + upright), *colour], object)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """For "auto", see whether any of up to 32 of the images has colour."""
+        """For "auto", see whether any of up to 256 of the images has colour."""
         self.check_settings()
         if self.learns:
             every = as_pictures(X)

@@ -18,6 +18,7 @@ _PENALTY = 0.03
 _PRIOR_SAMPLES = 8  # a label with fewer takes its usual variance mostly from the other labels
 _LEAST_SPREAD = 0.02
 _MISS_WEIGHT = 0.8
+_FAR = -0.1  # the log variance at which the samples of no label explain a tenth of a new one
 
 
 @dataclass
@@ -101,8 +102,10 @@ class Novelty:
     def _limit(self, rate: float) -> float:
         """What this share of new samples of the known labels exceed."""
         values = self._combined(self.left_out).astype(float)
-        if rate * (len(values) + 1) >= 1:
-            return float(np.quantile(values, 1 - rate, method="weibull"))
+        # A sample that is left out lacks one of its label's few, so it seems newer than a new one.
+        share = min(rate * (1 + 2 * len(self.usual) / len(values)), 1)
+        if share * (len(values) + 1) >= 1:
+            return float(np.quantile(values, 1 - share, method="weibull"))
         # There are too few samples to count on, so a normal tail goes on from them.
         reach = stdtrit(len(values) - 1, 1 - rate) * np.sqrt(1 + 1 / len(values))
         return float(max(values.max(), values.mean() + reach * max(values.std(ddof=1), 0.5)))
@@ -112,7 +115,9 @@ class Novelty:
         kernel = kernel.take(self.members.ravel(), 1)
         outputs = (kernel @ self.dual).reshape(-1, self.members.shape[1], len(self.usual)).mean(1)
         signs = self._signs(self._log_variances(kernel), outputs)
-        return np.asarray(self._combined(signs) - self._limit(rate))
+        # One odd training sample must not put the limit beyond what is far from all of them.
+        beyond_all = 20 * (signs[:, 2] - _FAR) if rate else -np.inf
+        return np.asarray(np.maximum(self._combined(signs) - self._limit(rate), beyond_all))
 
 
 def _log(variances: Array) -> Array:

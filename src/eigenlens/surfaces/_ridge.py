@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from eigenlens._answer import Answer
 from eigenlens._machine import spans
-from eigenlens._messages import InputError, counted, note, option
+from eigenlens._messages import InputError, counted, first_few, note, option
 from eigenlens._settings import check_number
 from eigenlens._types import Array
 from eigenlens.ops.linalg._nystroem import NystroemPoints
@@ -24,8 +24,10 @@ from eigenlens.surfaces._novelty import Novelty
 _COLOUR = slice(-len(COLOUR_NAMES), None)
 _SHARES = 0.5, 0.75, 0.25, 0.0  # a tie goes to the first
 _HUE_SHARE = 0.2  # of the colour's variance
-_LEAST_SPREAD = 2e-3  # a value that hardly varies in training must not be blown up
+# A value that hardly varies in training must not be blown up.
+_LEAST_SPREAD, _LEAST_HUE_SPREAD = 0.015, 0.005
 _TRIAL_SAMPLES, _TRIAL_PENALTY = 500, 0.03
+_ENOUGH = 8  # pictures of a label, to show how much they vary
 _STEEPNESS = 4  # a usual sample of a known label then keeps over 99% of its probability
 _NOVELTY = "members", "codes", "dual", "usual", "left_out"
 
@@ -92,7 +94,8 @@ class TextureRidge(KernelRidge):
     @property
     def _has_colour(self) -> bool:
         """Not where `TextureDescriptor` turned colour off, and left only whole histograms."""
-        return bool(self.n_features_in_ % BINS_A_RADIUS == len(COLOUR_NAMES))
+        n_patterns = self.n_features_in_ - len(COLOUR_NAMES)
+        return bool(n_patterns > 0 and n_patterns % (self.n_views * BINS_A_RADIUS) == 0)
 
     def _views(self, rows: Array) -> Array:
         views = super()._views(rows[:, : _COLOUR.start] if self._has_colour else rows)
@@ -103,7 +106,9 @@ class TextureRidge(KernelRidge):
         )
 
     def restore(self) -> None:
-        if self.colour_scales_ is not None and (self.takes_grey_ is None or not self._has_colour):
+        if (scales := self.colour_scales_) is not None and not (
+            len(scales) == len(COLOUR_NAMES) and self.takes_grey_ is not None and self._has_colour
+        ):
             raise InputError("the colour's weights do not match the features")
         super().restore()
         parts = [getattr(self, f"novelty_{name}_") for name in _NOVELTY]
@@ -122,6 +127,11 @@ class TextureRidge(KernelRidge):
             self._weigh_colour(rows, self._sample.codes)
         super()._fit_exactly(rows)
         self._fit_novelty(self._sample.codes)
+        sizes = self._sample.class_sizes
+        if (usual := np.median(sizes)) < _ENOUGH:
+            note(f"With under {_ENOUGH} pictures a label, new things often get a label too.")
+        if rare := self.classes_[sizes < min(usual / 4, _ENOUGH)].tolist():
+            note(f"With so few pictures, these will often be unknown: {first_few(rare)}")
 
     def _fit_novelty(self, codes: Array) -> None:
         self._novelty = Novelty.of(self._points, codes, self.n_views, len(self.classes_))
@@ -131,10 +141,11 @@ class TextureRidge(KernelRidge):
     def _weigh_colour(self, rows: Array, codes: Array) -> None:
         views, colour = self._views(rows), rows[:, _COLOUR]
         shares = np.full(len(COLOUR_NAMES), (1 - _HUE_SHARE) / len(COLOUR_NAMES[: HUE.start]))
-        shares[HUE] = _HUE_SHARE / 2
-        # With these scales, colour has as much variance as the patterns.
-        patterns = max(float(views.var(0).sum()), _LEAST_SPREAD**2)
-        even = (np.sqrt(shares * patterns) / (colour.std(0) + _LEAST_SPREAD)).astype(np.float32)
+        spreads = colour.std(0) + _LEAST_SPREAD
+        shares[HUE], spreads[HUE] = _HUE_SHARE / 2, colour[:, HUE].std(0) + _LEAST_HUE_SPREAD
+        # With these scales, colour has up to as much variance as the patterns.
+        patterns = max(float(views.var(0).sum()), 1e-6)
+        even = (np.sqrt(shares * patterns) / spreads).astype(np.float32)
         later_copies = [index for group in self._sample.copies for index in group[1:]]
         chosen = np.setdiff1d(np.arange(len(codes)), later_copies)
         chosen = chosen[balanced_sample(codes[chosen], _TRIAL_SAMPLES)]
@@ -160,15 +171,8 @@ class TextureRidge(KernelRidge):
             return np.zeros(len(rows), bool)
         return np.asarray(are_grey(rows) & (self.takes_grey_[raw_scores.argmax(1)] == 0))
 
-    def _note_grey(self, lacking: Array) -> None:
-        if lacking.any():
-            count = counted(int(lacking.sum()), "grey picture")
-            note(
-                f"This model needs colour, and cannot judge {count}. To use grey ones, train it "
-                "with the setting describe.colour=false."
-            )
-
     def decide(self, X: Any, pictures: Array | None = None) -> Decision:
+        self.check_settings()
         rows, parts = check_rows(self, X), []
         for part in spans(len(rows), 1024):
             kernel = self._points.kernel(self._views(rows[part]))
@@ -188,15 +192,20 @@ class TextureRidge(KernelRidge):
         return np.asarray(scores.max(1) / scores.sum(1) / 2)
 
     def answer(self, X: Any, top: int, pictures: Array | None = None) -> list[Answer]:
-        answers, rows = super().answer(X, top), check_rows(self, X)
-        if self.takes_grey_ is not None and are_grey(rows).any():
-            self._note_grey(lacking := self._lack_colour(rows, self.raw_scores(X)))
-            for index in np.flatnonzero(lacking):
-                answers[index] = replace(answers[index], reason="no colour")
+        answers = super().answer(X, top)
+        if self.takes_grey_ is not None and not self.takes_grey_.all():
+            for index in np.flatnonzero(are_grey(check_rows(self, X))):
+                if answers[index].label is None:
+                    answers[index] = replace(answers[index], reason="no colour")
         return answers
 
     def _noted_scores(self, X: Any) -> Array:
-        self._note_grey(self._lack_colour(check_rows(self, X), scores := self.raw_scores(X)))
+        scores = self.raw_scores(X)
+        if count := np.count_nonzero(self._lack_colour(check_rows(self, X), scores)):
+            note(
+                f"This model needs colour, and cannot judge {counted(int(count), 'grey picture')}. "
+                "To use grey ones, train it with the setting describe.colour=false."
+            )
         return scores
 
     def predict(self, X: Any) -> Array:

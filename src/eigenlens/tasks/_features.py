@@ -69,7 +69,7 @@ def _of_images(pictures: Pictures, index: Index, blueprint: Blueprint, skip_bad:
     every, has_labels = np.arange(len(pictures)), "labels" in index
     labels = index.get("labels", np.zeros(len(pictures)))
     if is_new := isinstance(blueprint.recipe, str):
-        model = blueprint.start(pictures, blueprint.pick(pictures, labels))
+        model = blueprint.start(pictures, labels, blueprint.pick(pictures, labels))
     else:
         model = Model.of(blueprint.recipe)
     if not (has_labels and model.gallery):  # nothing is named, so even a blank tile gets its row
@@ -92,7 +92,10 @@ def _join(
     batches: Iterable[list[Parts]], index: Index, skip_bad: bool, none_found: InputError
 ) -> tuple[Index, Stream]:
     found = list(chain(*batches))
-    report(index["paths"], [region for region, _ in found], skip_bad)
+    names = index["paths"]
+    if "pages" in index:
+        names = np.array([f"{n}, page {p}" for n, p in zip(names, index["pages"], strict=True)])
+    report(names, [region for region, _ in found], skip_bad)
     counts = [len(own.get("features", ())) for _, own in found]
     if not (filled := [own for (_, own), count in zip(found, counts, strict=True) if count]):
         raise none_found

@@ -51,6 +51,6 @@ def train(
     """
     dataset, blueprint = read_dataset(data), Blueprint(recipe, settings, detect, device)
     pictures = Pictures.of(dataset.paths)
-    model = blueprint.start(pictures, blueprint.pick(pictures, dataset.labels))
+    model = blueprint.start(pictures, dataset.labels, blueprint.pick(pictures, dataset.labels))
     model.fit_rest(pictures, dataset.labels, skip_bad)
     return model
