@@ -322,3 +322,13 @@ def test_materials_that_were_left_out_are_refused():
         head = el.TextureRidge().fit(rows[~absent], known.labels[~absent])
         shares.append(1 - head.decide(rows[absent]).named.mean())
     assert np.mean(shares) >= 0.85
+
+
+def test_pictures_of_very_different_sizes_keep_their_own_answers(grey_model):
+    images = [
+        np.tile(data.grass(), (5, 4)) if i % 13 == 5 else p
+        for i, p in enumerate(surfaces(1)[0][:40])
+    ]
+    found = answers(grey_model, images)
+    assert [answer.path for answer in found] == [f"image {i}" for i in range(40)]
+    assert [a.label for a in found] == [el.identify(grey_model, i)[0].label for i in images]

@@ -7,11 +7,14 @@ from sklearn.pipeline import Pipeline
 
 from eigenlens._answer import Answer
 from eigenlens._files import PathLike
+from eigenlens._machine import count_jobs, spans
 from eigenlens._settings import check_whole
 from eigenlens.io._pictures import EVERY, Pictures, over_media
 from eigenlens.io._read import decode_picture
-from eigenlens.model._intake import with_sources
+from eigenlens.model._intake import Region, crops_in, with_sources
 from eigenlens.model._model import Model
+
+_HELD_BYTES = 1 << 22
 
 
 def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
@@ -47,8 +50,17 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
 
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
     model, top = shared
-    found = model.intake(answering=True).read(pictures)
-    return with_sources(model.answer(found, top), found, pictures)
+    intake, answers = model.intake(answering=True), []
+    found: list[list[Region]] = []
+    # A few pictures are read at a time, and small ones wait for more, which is much faster.
+    for part in spans(len(pictures), model.batch_length):
+        found += intake.read(pictures[part])
+        held = sum(crop.nbytes for regions in found for crop in crops_in(regions))
+        if (end := min(part.stop, len(pictures))) == len(pictures) or held > _HELD_BYTES:
+            own = pictures[end - len(found) : end]
+            answers += with_sources(model.answer(found, top), found, own)
+            found = []
+    return answers
 
 
 def predict_files(
@@ -69,5 +81,5 @@ def predict_files(
     """
     check_whole("top", top, 1)
     model = Model.of(model)
-    length, colour = model.batch_length, model.intake().colour
+    length, colour = 32 * count_jobs(), model.intake().colour
     yield from over_media("Predicting", _answer_batch, (model, top), length, inputs, every, colour)
