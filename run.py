@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[test]", ["pytest"])}
+TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[test]", ["pytest", "-n", "2"])}
 
 
 def interpreter():
@@ -28,6 +28,8 @@ def main():
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     requirement, module = TASKS[sys.argv[1]]
+    if sys.argv[1] == "test":  # two workers of one thread each are faster than one of two
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     scripts = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
     if not any(scripts.glob("pip*")):
         subprocess.check_call([interpreter(), "-m", "venv", scripts.parent], cwd=ROOT)

@@ -177,7 +177,7 @@ def test_large_images_in_memory_are_tiled_with_the_same_result(dtype, monkeypatc
     expected = [work(image) for work in works]
     monkeypatch.setattr("eigenlens.ops.patterns._histograms._TILED_FROM", 100)
     monkeypatch.setattr("eigenlens.ops.pixels._tiles.TILE", (80, 100))
-    monkeypatch.setattr("eigenlens.steps._features._TILE", 32)
+    monkeypatch.setattr("eigenlens.surfaces._descriptor._TILE", 32)
     assert all(np.array_equal(work(image), own) for work, own in zip(works, expected, strict=True))
 
 

@@ -294,7 +294,8 @@ def test_every_step_that_learns_says_what_it_keeps():
     page = (ROOT / "docs/limits.md").read_text()
     for step in (getattr(el, name) for name in STEP_NAMES):
         assert bool(step.keeps) == (
-            step.learns and step not in (el.FaceCrop, el.Resize, el.HarshLight)
+            step.learns
+            and step not in (el.FaceCrop, el.Resize, el.HarshLight, el.TextureDescriptor)
         ), step
         assert f"`{step.__name__}`" in page or not step.learns
 

@@ -140,7 +140,8 @@ def save(model: Any, path: PathLike) -> None:
     content = {"about": getattr(model, "about", {}), "model": describe_step(model, "model", arrays)}
     content["weights"] = _weights_of(model)
     content["fitted"] = {name: n for name in _COUNTS if (n := getattr(model, name, None))}
-    content["usual_faults"] = list(getattr(model, "usual_faults_", ()))
+    if usual := getattr(model, "usual_faults_", ()):
+        content["fitted"]["usual_faults_"] = list(usual)
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(content, arrays.by_name)}
     data = safetensors.numpy.save(arrays.by_name, {_KEY: json.dumps(header | content)})
     replacing = Path(path).exists() and Path(path).stat().st_size > 0
@@ -173,10 +174,11 @@ def _read(path: PathLike) -> Any:
     facts = {key: str(text) for key, text in content["about"].items()}
     model = Model(model.steps, recipe=facts.pop("recipe", None))
     model.facts = facts
+    usual = content["fitted"].pop("usual_faults_", ())
+    model.usual_faults_ = tuple(kind for kind in JUNK if kind in usual)
     for name, count in content["fitted"].items():
         check_whole(name, count, 1, _COUNTS[name])
         setattr(model, name, count)
-    model.usual_faults_ = tuple(kind for kind in JUNK if kind in content["usual_faults"])
     return model
 
 

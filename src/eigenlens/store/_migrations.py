@@ -73,9 +73,9 @@ def _state_harsh_light(model: dict[str, Any], is_recipe: bool) -> None:
         _add(step, "fitted", shipped_statistics_=True, strangers_=None)
 
 
-def _give_unknown(head: dict[str, Any], content: dict[str, Any]) -> None:
+def _give_unknown(head: dict[str, Any], model_fields: dict[str, Any]) -> None:
     """`TextureRidge.restore` finds its limits. Any label may have looked like junk."""
-    head["type"], content["usual_faults"] = "TextureRidge", ["too small", "blank", "noise"]
+    head["type"], model_fields["usual_faults_"] = "TextureRidge", ["too small", "blank", "noise"]
     names = "members", "codes", "dual", "usual", "left_out"
     _add(head, "fitted", **{f"novelty_{name}_": None for name in names})
     _add(head, "fitted", colour_share_=0, colour_scales_=None, takes_grey_=None)
@@ -86,7 +86,6 @@ def from_format_2(content: dict[str, Any]) -> None:
     model, about = content["model"], content["about"]
     numbers = {"smallest_side_": "smallest side", "n_train_": "training images"}
     content["fitted"] = {name: int(about.pop(key)) for name, key in numbers.items() if key in about}
-    content["usual_faults"] = []
     _state_harsh_light(model, about.get("recipe") == "faces")
     for step in _steps_of("LinearRidge", model):
         _add(step, "fitted", confidence_coef_=None, confidence_intercept_=0.0)
@@ -100,7 +99,7 @@ def from_format_2(content: dict[str, Any]) -> None:
         else:
             del step["fitted"]["n_even_"]
             if about.get("recipe") == "texture":
-                _give_unknown(step, content)
+                _give_unknown(step, content["fitted"])
     for step in _steps_of("TextureDescriptor", model):
         _add(step, "settings", colour=False)
         _add(step, "fitted", colour_=False)

@@ -192,7 +192,7 @@ def sort_faces(
     namer = None if model is None else Model.of(model)
     if namer and not namer.is_open_gallery:
         raise InputError(
-            f"A model of the recipe {namer.name} cannot tell its people from strangers. "
+            f"A model of the recipe {namer.name} could give every stranger a name. "
             "Sort with a model of the recipe faces, or with none."
         )
     shared, pictures = (face_describer(FaceEmbedding(), min_face), namer), distinct_pictures(inputs)
