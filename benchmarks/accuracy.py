@@ -45,15 +45,6 @@ SETS = (
 )
 
 
-def turned(image, degrees):
-    """Turned, and cut to the central square that no angle leaves empty."""
-    (height, width), half = image.shape[:2], int(min(image.shape[:2]) / 8**0.5)
-    whole = cv2.warpAffine(
-        image, cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), (width, height)
-    )
-    return whole[height // 2 - half : height // 2 + half, width // 2 - half : width // 2 + half]
-
-
 def _strangers(name, result):
     rates = result.open_set.to_json()["at_threshold"]
     print_row(name, f"{rates['strangers_accepted']:.1%}", f"{1 - rates['known_missed']:.1%}")
@@ -113,12 +104,6 @@ def main():
     _orl_with_strangers()
     _strangers("`yale-b`, 3 people held out", results["yale-b"])
 
-    textures, rng = results["kth-tips"], np.random.default_rng(0)
-    turns = [turned(image, rng.uniform(0, 360)) for image in load("kth-tips/test")[0]]
-    print(
-        f"\n`kth-tips` with the test images turned at random: "
-        f"{textures.model.score(turns, textures.truth):.1%}."
-    )
     rates = results["fairface"].by("race")
     print(
         "\n`fairface` by its race column: "

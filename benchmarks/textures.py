@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cv2
 import numpy as np
 from PIL import Image
 
 import eigenlens as el
 from benchmarks._data import data_folder
 from benchmarks._timing import Quiet, duration, print_header, print_machine, print_row, race
-from benchmarks.accuracy import turned
 
 N_DRAWS = 20
 
@@ -35,6 +35,15 @@ def _patches(count=150, side=64):
     ]
     labels = np.arange(len(patches)) // 6
     return (patches[::2], labels[::2]), (patches[1::2], labels[1::2])
+
+
+def _turned(image, degrees):
+    """Turned, and cut to the central square that no angle leaves empty."""
+    (height, width), half = image.shape[:2], int(min(image.shape[:2]) / 8**0.5)
+    whole = cv2.warpAffine(
+        image, cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), (width, height)
+    )
+    return whole[height // 2 - half : height // 2 + half, width // 2 - half : width // 2 + half]
 
 
 def _as_jpeg(image):
@@ -72,7 +81,7 @@ def _measures(training, testing, things):
     grey = el.recipe("texture").set_params(describe__colour=False).fit(*training)
     darker = [np.rint(0.7 * image).astype(np.uint8) for image in images]
     jpegs = list(map(_as_jpeg, images))
-    turns = [turned(image, rng.uniform(0, 360)) for image in images]
+    turns = [_turned(image, rng.uniform(0, 360)) for image in images]
     shares = {
         "Right label first": model.score(images, truth),
         "The same, with colour off": grey.score(images, truth),
