@@ -1,4 +1,4 @@
-"""A picture's colour as region covariances (Tuzel, Porikli and Meer 2006), at three scales."""
+"""A picture's colour as region covariances, at three scales."""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
@@ -60,7 +60,7 @@ def colour_values(pictures: Sequence[Picture]) -> Array:
     brightness = np.maximum(means[:, 0, :1], 0) + 1
     covariances = moments[..., :9, :9] - means[..., None] * means[..., None, :]
     variances, axes = np.linalg.eigh(covariances / brightness[..., None, None] ** 2 + _NOISE, "U")
-    # Between the matrices' logarithms, plain distances suit covariances (Arsigny et al. 2007).
+    # Between the matrices' logarithms, plain distances suit covariances.
     logs = (axes * np.log(np.maximum(variances, 1e-6))[..., None, :]) @ axes.mT
     upper = logs[..., *np.triu_indices(9)].reshape(len(pictures), -1) / _LOG_UNIT
     return np.hstack([upper, means[:, 0, 1:3] / brightness], dtype=np.float32)
