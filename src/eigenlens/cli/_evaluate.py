@@ -124,11 +124,8 @@ def evaluate(
         known, *tested = options.labelled([data, test] if test else [data], label, label_pattern)
         shared: dict[str, Any] = {"group": group, "strangers": strangers, "skip_bad": skip_bad}
         if model:
-            from eigenlens.recipes._blueprint import apply_settings
-
-            loaded = options.load_model(model, min_face, device)
-            apply_settings(
-                loaded, options.parse_settings(None, None, false_reject_rate=false_reject_rate)
+            loaded = options.load_model(
+                model, min_face, device, false_reject_rate=false_reject_rate
             )
             results = [el.evaluate_model(loaded, known, by=by or (), **shared)]
         else:

@@ -124,11 +124,13 @@ def parse_settings(
     return settings
 
 
-def load_model(path: Path, min_face: int | None, device: str) -> Any:
+def load_model(path: Path, min_face: int | None, device: str, **rates: float | None) -> Any:
     from eigenlens.model._model import Model
-    from eigenlens.recipes._blueprint import with_min_face
+    from eigenlens.recipes._blueprint import apply_settings, with_min_face
 
-    return with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
+    model = with_min_face(el.use_device(Model.of(el.load(path)), device), min_face)
+    apply_settings(model, parse_settings(None, None, **rates))
+    return model
 
 
 def labelled(sources: list[Path], label: str | None, pattern: str | None) -> list[Any]:

@@ -76,11 +76,8 @@ def predict(
     """Name each image or each face in it, or say who appears when in a video."""
     form = options.output_form(as_json, as_csv)
     with running(jobs, cluster, device) as reporter:
-        loaded = options.load_model(model, min_face, device)
-        from eigenlens.recipes._blueprint import apply_settings
-
         rates = {"false_accept_rate": false_accept_rate, "false_reject_rate": false_reject_rate}
-        apply_settings(loaded, options.parse_settings(None, None, **rates))
+        loaded = options.load_model(model, min_face, device, **rates)
         classifier = loaded.head
         top = min(top, len(classifier.classes_))
         plainly = partial(print_answer, score_kind=classifier.score_kind)

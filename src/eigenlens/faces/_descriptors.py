@@ -20,7 +20,8 @@ from eigenlens.steps._validation import require_fitted
 
 _EVEN, _HARSH = 0.25, 0.65  # the spread of a face's coarse log brightness
 _FACE_ALONE = 0.58  # the share of an aligned crop's width
-N_HARSH_LIGHT_VALUES = 20_865
+N_VALUES = 1024  # of an embedding
+N_HARSH_LIGHT_VALUES = GRID_VALUES + 1
 _MOST_GRIDS = 3000  # the time to learn them grows with the cube
 
 
@@ -73,7 +74,7 @@ class FaceEmbedding(LandmarkStep):
     ((1024,), True)
     """
 
-    _n_features_out = 1024
+    _n_features_out = N_VALUES
 
     def _apply(self, images: Images) -> Array:
         return embed(images)
@@ -119,7 +120,7 @@ class HarshLight(ClassNamePrefixFeaturesOutMixin, ImageStep):
 
     @property
     def _n_features_out(self) -> int:
-        return GRID_VALUES + 1 if self.share_ else 0
+        return N_HARSH_LIGHT_VALUES if self.share_ else 0
 
     def check_settings(self) -> None:
         check_choice("use", self.use, ("auto", True, False))

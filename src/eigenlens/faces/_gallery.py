@@ -11,7 +11,7 @@ from eigenlens._machine import require_memory, spans
 from eigenlens._messages import InputError, note
 from eigenlens._settings import check_choice, check_flag, check_number
 from eigenlens._types import Array
-from eigenlens.faces._descriptors import N_HARSH_LIGHT_VALUES
+from eigenlens.faces._descriptors import N_HARSH_LIGHT_VALUES, N_VALUES
 from eigenlens.faces._population import (
     STRANGERS,
     TRAITS,
@@ -33,7 +33,6 @@ _CAUTION_WITH_SECOND = 20  # faces of one photo share its light, and are seldom 
 _REFLECTION = 0.65  # the cosine from which a face is the same one again, as in a mirror
 _MARGIN_SAMPLE = 32  # of a person's photos
 _GRID_WEIGHT, _GRID_PENALTY = 3, 0.05
-N_VALUES = 1024
 _KEEPS_SCATTER_FROM = 10_000  # photos, from which computing it again would slow an enrolment
 _EMBEDDING, _GRID = slice(N_VALUES), slice(N_VALUES, -1)
 

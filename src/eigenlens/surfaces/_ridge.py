@@ -181,9 +181,8 @@ class TextureRidge(KernelRidge):
             )
         raw, excess = map(np.concatenate, zip(*parts, strict=True))
         excess[self._lack_colour(rows, raw)] = np.inf
-        probabilities = softmax(raw, 1)
-        scores = probabilities * expit(-_STEEPNESS * excess.clip(None, 15))[:, None]
-        return Decision(raw, scores, probabilities.max(1) / 2, excess <= 0, lambda *_: "")
+        scores = softmax(raw, 1) * expit(-_STEEPNESS * excess.clip(None, 15))[:, None]
+        return Decision(raw, scores, self.thresholds(X, scores), excess <= 0, lambda *_: "")
 
     def reported(self, X: Any, raw_scores: Array) -> Array:
         return self.decide(X).scores

@@ -18,7 +18,8 @@ from eigenlens._files import PathLike, file_error, lock_for, without_roots
 from eigenlens._messages import InputError, Listener, listen
 from eigenlens._types import Array
 from eigenlens.faces._crop import labels_are_people
-from eigenlens.faces._gallery import N_VALUES, EmbeddingGallery
+from eigenlens.faces._descriptors import N_VALUES
+from eigenlens.faces._gallery import EmbeddingGallery
 from eigenlens.io._read import decode_picture, read_colour
 from eigenlens.model._intake import Region
 from eigenlens.model._model import Model
