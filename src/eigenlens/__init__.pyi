@@ -69,6 +69,7 @@ from .tasks._identify import Tracker as Tracker
 from .tasks._identify import identify as identify
 from .tasks._identify import predict_files as predict_files
 from .tasks._remove import remove as remove
+from .tasks._rename import rename as rename
 from .tasks._segment import segment as segment
 from .tasks._sort import SortedFace as SortedFace
 from .tasks._sort import sort_faces as sort_faces

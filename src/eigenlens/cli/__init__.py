@@ -14,7 +14,7 @@ from eigenlens.cli._evaluate import evaluate
 from eigenlens.cli._faces import find, sort, verify
 from eigenlens.cli._predict import detect, predict
 from eigenlens.cli._show import info, serve
-from eigenlens.cli._train import add, features, remove, train
+from eigenlens.cli._train import add, features, remove, rename, train
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -33,6 +33,7 @@ _COMMANDS = (
     sort,
     add,
     remove,
+    rename,
     info,
     features,
     serve,

@@ -1,9 +1,9 @@
-"""The commands that write files: ``train``, ``add``, ``remove`` and ``features``."""
+"""The commands that write files: ``train``, ``features``, and those that edit a model."""
 
 from pathlib import Path
 from time import perf_counter
 
-from typer import Argument, Option
+from typer import Abort, Argument, Option, confirm
 
 import eigenlens as el
 from eigenlens._messages import counted
@@ -114,3 +114,35 @@ def remove(
     with running(jobs), el.edit(model) as loaded:
         count = el.remove(loaded, label, photos or ())
     print(f"Removed {counted(count, 'photo')} of {printable(label)}.")
+
+
+def rename(
+    model: Path = options.MODEL,
+    old: str = Argument(..., metavar="OLD", help="A label of the model."),
+    new: str = Argument(..., metavar="NEW", help="Its new name."),
+    merge: bool = Option(False, "--merge", help="If NEW exists, merge the two without asking."),
+    jobs: int | None = options.JOBS,
+) -> None:
+    """Correct a person's name, or merge two people."""
+
+    def edit(merge: bool) -> int:
+        with el.edit(model) as loaded:
+            return el.rename(loaded, old, new, merge=merge)
+
+    with running(jobs):
+        from eigenlens.tasks._rename import WouldMergeError
+
+        try:
+            count = edit(merge)
+        except WouldMergeError as error:  # the file is not locked while the user thinks
+            if not _agrees(error.question):
+                raise el.InputError("Nothing was renamed. --merge says yes beforehand.") from None
+            count = edit(True)
+    print(f"Renamed {printable(old)} to {printable(new)}, with {counted(count, 'photo')}.")
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return confirm(printable(question), err=True)
+    except Abort:  # there is no input to read
+        return False

@@ -281,3 +281,8 @@ def labels_are_people(model: Model) -> bool:
     """Whether a model's labels are known to be people, and not traits or things."""
     of_faces = isinstance(model.finder, FaceCrop) or model.answers_unknown
     return bool(model.gallery) and of_faces and not trained_without_faces(model)
+
+
+def has_shipped_embedding(model: Model) -> bool:
+    """Whether a model's features begin with `FaceEmbedding`'s, by which faces are compared."""
+    return model.is_open_gallery and getattr(model.head, "shipped_statistics_", False)

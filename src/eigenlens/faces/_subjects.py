@@ -53,6 +53,13 @@ def choose_faces(photos: Sequence[Array]) -> Choice:
     return Choice(chosen, bool((support[rivals] >= _RIVAL * support[best]).any()))
 
 
+def stray_faces(embeddings: Array) -> Array:
+    """Of faces that should all be one person's, those unlike the person whom most of them show."""
+    if len(embeddings) < 2:
+        return np.empty(0, int)
+    return np.flatnonzero([face is None for face in choose_faces(list(embeddings[:, None])).faces])
+
+
 def numbered_faces(pictures: Pictures, regions: Sequence[Region]) -> dict[int, int]:
     """By index, the face that a picture's name asks for."""
     faces = ((i, face_number(pictures.names[i])) for i, r in enumerate(regions) if r.n_found)

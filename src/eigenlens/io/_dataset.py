@@ -90,9 +90,14 @@ class Table(Protocol):
 type Data = PathLike | Dataset | Table
 
 
+# Soft hyphens, spaces without width and marks of direction. Joiners stay, since some scripts and
+# emoji are spelled with them.
+_HIDDEN = re.compile("[\u00ad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff]")
+
+
 def clean_label(text: str) -> str:
-    """One spelling for what looks alike: macOS splits accents off, and pasted spaces vary."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    """One spelling for what looks alike: macOS splits accents off, and pasted text hides marks."""
+    return unicodedata.normalize("NFC", " ".join(_HIDDEN.sub("", text).split()))
 
 
 def text_array(texts: Iterable[str]) -> Array:

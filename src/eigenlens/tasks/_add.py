@@ -1,6 +1,5 @@
 """Adds people and photos to a model, and points out what looks like a mistake."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,14 +20,15 @@ from eigenlens._messages import (
 )
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop, trained_without_faces
-from eigenlens.faces._subjects import numbered_faces, take_faces
-from eigenlens.io._dataset import clean_label
+from eigenlens.faces._crop import FaceCrop, has_shipped_embedding, trained_without_faces
+from eigenlens.faces._descriptors import N_VALUES
+from eigenlens.faces._subjects import numbered_faces, stray_faces, take_faces
 from eigenlens.io._pictures import Pictures, gather
 from eigenlens.model._intake import Region, caching_searches, complaint, crops_in, error_class
 from eigenlens.model._model import Model
 from eigenlens.recipes._blueprint import with_min_face
 from eigenlens.steps.heads._gallery import Gallery
+from eigenlens.tasks._names import editable_gallery, label_to_give, note_alike_name
 
 _LIKELY = 0.6  # the share of the threshold that is enough once the user has said who it is
 # Cosines of embeddings. 99% of copies at half size or at JPEG quality 60 reach the first, and of
@@ -99,17 +99,6 @@ def _faces_to_enrol(
     return regions
 
 
-def _bare(label: Any) -> str:
-    letters = unicodedata.normalize("NFKD", str(label).casefold())
-    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
-
-
-def _note_alike_name(gallery: Gallery, label: Any) -> None:
-    known, bare = gallery.classes_.tolist(), _bare(label)
-    if label not in known and (alike := [other for other in known if _bare(other) == bare]):
-        note(f"{label} differs from {alike[0]} only in letter case or accents, and is kept apart.")
-
-
 def _likeness_elsewhere(gallery: Gallery, label: Any, features: Array) -> Array:
     return np.asarray(gallery.likeness(features) * ~gallery.rows_of(label))
 
@@ -143,35 +132,22 @@ def _check_photos(
             note(f"Check {name}: it looks like {answer.label}.")
         elif scores is not None and scores[index] < _LIKELY * answer.threshold:
             note(f"Check {name}: it does not look like the other photos of {label}.")
-    return np.asarray(copies.any(0))
-
-
-def editable_gallery(model: Model) -> Gallery:
-    if not model.gallery:
-        raise InputError(
-            f"A model of the recipe {model.name} keeps no gallery to edit. Train it again instead."
+    taken = copies.any(0)
+    if (
+        move
+        and (lost := np.setdiff1d(gallery.gallery_classes_, gallery.gallery_classes_[~taken])).size
+    ):
+        note(
+            f"That leaves no photo of {first_few([known[c] for c in lost])}, so the name goes too."
         )
-    if not model.gallery.editable:
-        raise InputError(
-            "This model has a FaceGallery, as those of eigenlens 0.1 do. It still answers, but can "
-            "no longer be edited. Train it again with the recipe faces, which names people better."
-        )
-    return model.gallery
+    return np.asarray(taken)
 
 
-def as_class(label: Any, gallery: Gallery) -> Any:
-    """The label in the type that the model's labels have."""
-    if not (text := clean_label(str(label))):
-        raise InputError("The label is empty.")
-    known = {clean_label(str(own)): own for own in reversed(gallery.classes_.tolist())}
-    if text in known or isinstance(gallery.classes_[0], str):
-        return known.get(text, text)
-    try:
-        return int(np.int64(int(str(label))))
-    except ValueError, OverflowError:
-        raise InputError(
-            f"This model's labels are whole numbers of up to 18 digits, and {label!r} is not one."
-        ) from None
+def _note_strays(model: Model, features: Array, names: Array) -> None:
+    """A new label has no photos to compare with, so these are compared with each other."""
+    if has_shipped_embedding(model) and len(strays := stray_faces(features[:, :N_VALUES])):
+        doubted = first_few(names[strays].tolist())
+        note(f"Check {doubted}: not like the other photos given. Remove any that is someone else.")
 
 
 def _refuse_faulty(model: Model, pictures: Pictures, regions: list[Region]) -> None:
@@ -240,7 +216,7 @@ def add(
     1
     """
     gallery = editable_gallery(model := Model.of(model))
-    label = as_class(label, gallery)
+    label = label_to_give(label, gallery)
     pictures = Pictures.of(gather(images))
     sources = pictures.paths if names is None else as_several(names)
     if not len(pictures) or len(sources) != len(pictures):
@@ -260,7 +236,9 @@ def add(
     own = gallery.sources_of(label)
     short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
     called[fresh] = names = distinct_names(short, own)
-    _note_alike_name(gallery, label)
+    note_alike_name(label, known := gallery.classes_.tolist())
+    if label not in known:
+        _note_strays(model, features, called)
     leaving = _check_photos(gallery, label, features, called.tolist(), fresh, move) & move
     if len(fresh):
         gallery.edit(~leaving, features[fresh], [label] * len(fresh), names)

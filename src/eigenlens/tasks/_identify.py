@@ -13,6 +13,7 @@ from eigenlens._files import PathLike
 from eigenlens._machine import count_jobs, spans
 from eigenlens._messages import InputError
 from eigenlens._settings import check_whole
+from eigenlens.faces._crop import has_shipped_embedding
 from eigenlens.io._pictures import EVERY, Pictures, over_media
 from eigenlens.io._read import decode_picture
 from eigenlens.model._intake import Region, crops_in, with_sources
@@ -53,11 +54,6 @@ def identify(model: Pipeline, image: Any, *, top: int = 1) -> list[Answer]:
     return own.answer([intake.regions(decode_picture(image, intake.colour))], top)
 
 
-def _follows_faces(model: Model) -> bool:
-    """Tracks are linked by the shipped embedding."""
-    return model.is_open_gallery and getattr(model.head, "shipped_statistics_", False)
-
-
 class Tracker:
     """Names the people in a camera's frames, each from all that was seen of their face so far.
 
@@ -85,7 +81,7 @@ class Tracker:
 
         check_whole("top", top, 1)
         self._model, self._top = Model.of(model), top
-        if not _follows_faces(self._model):
+        if not has_shipped_embedding(self._model):
             raise InputError(
                 "Expected a model of the recipe faces, trained by release 0.2 or later."
             )
@@ -123,7 +119,7 @@ def _by_track(model: Model, answers: Iterator[Answer]) -> Iterator[Answer]:
 def _answer_batch(shared: tuple[Model, int], pictures: Pictures) -> list[Answer]:
     model, top = shared
     intake, answers = model.intake(answering=True), []
-    is_tracked = pictures.times is not None and _follows_faces(model)
+    is_tracked = pictures.times is not None and has_shipped_embedding(model)
     found: list[list[Region]] = []
     # A few pictures are read at a time, and small ones wait for more, which is much faster.
     for part in spans(len(pictures), model.batch_length):
@@ -158,4 +154,4 @@ def predict_files(
     length = (model.head.answers_at_once if model.has_head else 32) * count_jobs()
     reading = every, model.intake().colour, model.mapper.to_answer if model.mapper else None
     answers = over_media("Predicting", _answer_batch, (model, top), length, inputs, *reading)
-    yield from _by_track(model, answers) if _follows_faces(model) else answers
+    yield from _by_track(model, answers) if has_shipped_embedding(model) else answers

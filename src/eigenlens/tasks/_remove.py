@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from eigenlens._files import PathLike, Shortened, as_several, is_absolute, place_of
 from eigenlens._messages import InputError, first_few, note
 from eigenlens.model._model import Model
-from eigenlens.tasks._add import as_class, editable_gallery
+from eigenlens.tasks._names import editable_gallery, known_label
 
 
 class WouldBeEmptyError(InputError):
@@ -91,12 +91,7 @@ def remove(
     1
     """
     gallery = editable_gallery(model := Model.of(model))
-    label = as_class(label, gallery)
-    leaving = gallery.rows_of(label)
-    if not leaving.any():
-        raise InputError(
-            f"The model has no label {label!r}. It has: {first_few(gallery.classes_.tolist(), 20)}"
-        )
+    leaving = gallery.rows_of(label := known_label(label, gallery))
     own = gallery.sources_of(label)
     if wanted := {_find_photo(os.fspath(photo), own, label, exact) for photo in as_several(photos)}:
         leaving &= [source in wanted for source in gallery.sources_]

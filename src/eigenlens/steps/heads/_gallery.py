@@ -69,6 +69,18 @@ class Gallery(Classifier):
             labels, names = np.concatenate([labels, y]), [*names, *sources]
         self._enrol(rows, labels, names)
 
+    def relabel(self, rows: Array, label: Any, sources: Sequence[str]) -> int:
+        """Give these rows another label and these sources. Gives how many it had, which go."""
+        repeats = self._alike(self.gallery_[rows], self.gallery_[self.rows_of(label)]).any(1)
+        labels, names = self.classes_[self.gallery_classes_].tolist(), list(self.sources_)
+        for row, source in zip(rows, sources, strict=True):
+            labels[row], names[row] = label, source
+        kept = np.delete(np.arange(len(labels)), rows[repeats])
+        dtype = object if self.classes_.dtype == object else None
+        self._enrol(self.gallery_[kept], np.array(labels, dtype)[kept], [names[i] for i in kept])
+        self._learn()
+        return int(repeats.sum())
+
     def rows_of(self, label: Any) -> Array:
         """Which gallery rows have this label."""
         return np.asarray((self.classes_ == label)[self.gallery_classes_])
