@@ -26,7 +26,7 @@ found.scatter(*(answer.landmarks - 0.5).T, s=1.5, color="#ffd400")
 aligned.imshow(answer.crop, cmap="gray", interpolation="bicubic")
 codes.imshow(model["describe"].code_images(answer.crop)[0][1], cmap="gray")
 evidence.imshow(answer.crop, cmap="gray", interpolation="bicubic")
-evidence.imshow(evidence_colours(el.evidence_map(model, answer.crop)), interpolation="bicubic")
+evidence.imshow(evidence_colours(el.evidence_map(model, answer)), interpolation="bicubic")
 titles = "Found", "Aligned", "Local patterns", f'Why "{answer.label}"'
 for axes, title in zip(figure.axes, titles, strict=True):
     axes.set_title(title)

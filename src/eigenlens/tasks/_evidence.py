@@ -1,75 +1,112 @@
 """Which parts of a picture drove a decision."""
 
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import euclidean_distances
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import normalize
 
+from eigenlens._answer import Answer
 from eigenlens._messages import InputError
 from eigenlens._types import Array
 from eigenlens.model._model import Model
 from eigenlens.ops.pixels._grey import smooth
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize
+from eigenlens.steps.heads._base import Classifier
 
 _GRID = 7
 _LARGEST = 512
+_OVERLAP = 1.8  # how many of the blurred regions cover a pixel, on average
 
 
 def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
-    """Map how much each region supports a label, by blurring the regions one at a time.
+    """Share a decision out among the pixels, by blurring one region after another.
 
-    This asks the model itself, so it works for every recipe.
+    This asks the model itself, so it works for every recipe that labels a whole picture or face.
 
     Parameters
     ----------
     model : Pipeline
-    crop : array
-        The picture that was classified: an `Answer`'s ``crop``.
+    crop : array or Answer
+        The picture that was classified: an `Answer`, or its ``crop``.
     label : str, optional
         The default is the best candidate.
 
     Returns
     -------
-    float array, the height and width of ``crop``
-        How far the label's lead over its closest rival falls when the region is blurred.
-        Negative values speak for the rival. For `defects`, it is the anomaly map.
+    float array, the height and width of the crop
+        Positive values speak for the label, and negative ones against it. They add up to the
+        label's lead over its closest rival. If the answer is "unknown", or there is only one
+        label, they add up to its score less the threshold. So the sum is positive just if the
+        answer is this label. For `defects`, it is the anomaly map, whose peak is the score.
 
     Examples
     --------
     >>> import eigenlens as el
     >>> model = el.train(sample_folder / "train", "lbph")
-    >>> answer, = el.identify(model, el.read_image(sample_folder / "test/brick/0.png"))
-    >>> el.evidence_map(model, answer.crop).shape == answer.crop.shape
+    >>> answer, = el.identify(model, sample_folder / "test/brick/0.png", top=2)
+    >>> best, second = answer.candidates
+    >>> total = el.evidence_map(model, answer).sum()
+    >>> bool(abs(total / (best.score - second.score) - 1) < 0.001)
     True
     """
-    model, image = Model.of(model), Picture.of(crop).pixels
-    shape = image.shape[:2]
+    answer = crop if isinstance(crop, Answer) else None
+    model, image = Model.of(model), Picture.of(answer.crop if answer else crop).pixels
     if model.task == "defects":
         return np.asarray(model.head.answer([image], 1)[0].map)
+    features, shape = model.describe([image]), (len(image), image.shape[1])
+    leads = _leads(model.head, features, label, answer)
+    (lead,) = leads(features)
     if not model.has_small_crops:
         image = resize(image, fit_within(shape, _LARGEST))  # a texture may be of any size
-    # Windows with soft edges add no false contours, and sum to 1 at every pixel.
-    offsets = (np.linspace(0, _GRID - 1, n) - np.arange(_GRID)[:, None] for n in image.shape[:2])
-    rows, columns = (np.maximum(1 - np.abs(offset), 0).astype(np.float32) for offset in offsets)
-    channels = np.moveaxis(np.atleast_3d(image), 2, 0)
-    lost = smooth(channels, max(image.shape) / _GRID) - channels
-    windows = (np.minimum(2 * np.outer(row, column), 1) for row in rows for column in columns)
-    hidden = [np.dstack(tuple(channels + window * lost)).reshape(image.shape) for window in windows]
-    hidden = [cast_pixels(blurred, image.dtype) for blurred in hidden]
-    scores = model.head.raw_scores(model.describe([image, *hidden]))
-    classes = model.head.classes_.tolist()
+    blurred = model.describe([image, *_with_each_region_blurred(image)])
+    falls = ((own := leads(blurred))[0] - own[1:]) / _OVERLAP
+    # Regions do not act alone, and blur has a leaning of its own, as towards a smooth face. So the
+    # falls miss the lead, and each region makes up for that as far as the model noticed its blur.
+    flat = blurred if np.ndim(blurred) == 2 else np.reshape(blurred, (len(blurred), -1))
+    noticed = euclidean_distances(flat[:1], flat[1:], squared=True)[0] + 1e-30
+    shares = falls + (lead - falls.sum()) * noticed / noticed.sum()
+    rows, columns = (normalize(_windows(length) + 1e-9, "l1") for length in shape)
+    return np.asarray(rows.T @ shares.reshape(_GRID, _GRID).astype(np.float32) @ columns)
+
+
+def _leads(
+    head: Classifier, features: Any, label: Any, answer: Answer | None
+) -> Callable[[Any], Array]:
+    """From features to the label's lead over what it had to beat in this picture."""
+    classes, scores = head.classes_.tolist(), head.raw_scores(features)[0]
     if label is not None and label not in classes:
         raise InputError(f"The model has no label {label!r}.")
-    chosen = int(scores[0].argmax()) if label is None else classes.index(label)
-    rivals = [index for index in np.argsort(-scores[0])[:2] if index != chosen]
-    leads = scores[:, chosen] - (scores[:, rivals[0]] if rivals else 0)
-    falls = (leads[0] - leads[1:]).reshape(_GRID, _GRID).astype(np.float32)
-    return resize(rows.T @ falls @ columns, (shape[0], shape[1]))
+    chosen = int(scores.argmax()) if label is None else classes.index(label)
+    rivals = [index for index in np.argsort(-scores)[:2] if index != chosen]
+    answer = answer or head.answer(features, 1)[0]  # a second face of a photo may need more
+    if (threshold := answer.threshold) is not None and (answer.reason == "stranger" or not rivals):
+        return lambda own: head.class_scores(own)[:, chosen] - threshold
+    weights = np.zeros(len(classes))
+    weights[rivals[:1]], weights[chosen] = -1, 1
+    return lambda own: head.raw_scores(own) @ weights
+
+
+def _windows(length: int) -> Array:
+    """Soft edges add no false contours. They sum to 1 at every pixel."""
+    offsets = np.linspace(0, _GRID - 1, length) - np.arange(_GRID)[:, None]
+    return np.asarray(np.maximum(1 - np.abs(offsets), 0), np.float32)
+
+
+def _with_each_region_blurred(image: Array) -> Iterator[Array]:
+    channels = np.moveaxis(np.atleast_3d(image), 2, 0)
+    lost = smooth(channels, max(image.shape) / _GRID) - channels
+    for row, column in product(*map(_windows, image.shape[:2])):
+        blurred = channels + np.minimum(2 * np.outer(row, column), 1) * lost
+        yield cast_pixels(np.dstack(tuple(blurred)).reshape(image.shape), image.dtype)
 
 
 def evidence_colours(evidence: Array) -> Array:
-    """An RGBA overlay: red for the label, blue for its rival, clear where nothing mattered."""
+    """An RGBA overlay: green for the label, purple against it, and as dense as the evidence."""
     strength = np.abs(evidence) / (np.abs(evidence).max() or 1)
-    colours = np.where(evidence[..., None] > 0, (230, 50, 20), (20, 100, 240))
+    colours = np.where(evidence[..., None] > 0, (0, 175, 70), (185, 85, 235))
     return np.dstack([colours, 170 * strength]).astype(np.uint8)
