@@ -261,7 +261,9 @@ def test_the_confusion_matrix_shows_the_worst_labels(folders):
     trials = np.zeros(len(pairs), result.trials.dtype)
     trials["image"], trials["guess"] = range(len(pairs)), [guess for _, guess in pairs]
     data = el.Dataset(["-"] * len(pairs), [truth for truth, _ in pairs])
-    (axes,) = el.plots.confusion(replace(result, data=data, trials=trials)).axes
+    (axes,) = el.plots.confusion(
+        replace(result, plan=replace(result.plan, data=data), trials=trials)
+    ).axes
     rows, columns = ([t.get_text() for t in a.get_ticklabels()] for a in (axes.yaxis, axes.xaxis))
     assert axes.get_title() == "The 16 most confused of 31 labels"
     assert "worst" in rows and not any(row.startswith(("good", "(")) for row in rows)

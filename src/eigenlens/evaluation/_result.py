@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from eigenlens._types import Array
+from eigenlens.evaluation._plan import Plan
 from eigenlens.io._dataset import Dataset
 from eigenlens.model._model import Model
 from eigenlens.ops.linalg._moments import class_members, wilson_interval
@@ -78,7 +79,7 @@ def words_for(are_people: bool) -> Words:
 
 @dataclass(frozen=True)
 class OpenSet:
-    """Trials of known people and of strangers against one model."""
+    """Trials of known people and of strangers, whose scores can be compared."""
 
     known: Array
     strangers: Array
@@ -144,9 +145,7 @@ class Evaluation:
     """
 
     recipe: str
-    protocol: str
-    data: Dataset
-    groups: Array
+    plan: Plan = field(repr=False)
     trials: Array
     model: Model
     trained: Array
@@ -158,11 +157,25 @@ class Evaluation:
     picked: Sequence[str] = ()
     open_set: OpenSet | None = None
     columns: Sequence[str] = ()
-    n_crossing: int = 0
     varied: dict[str, Any] = field(default_factory=dict)
-    sources: dict[str, str] = field(default_factory=dict)
     legend: ClassVar[str] = ""
     """A sentence that explains its `figures`."""
+
+    @property
+    def protocol(self) -> str:
+        return self.plan.protocol
+
+    @property
+    def data(self) -> Dataset:
+        return self.plan.data
+
+    @property
+    def groups(self) -> Array:
+        return self.plan.groups
+
+    @property
+    def n_crossing(self) -> int:
+        return self.plan.n_crossing
 
     @property
     def n_test(self) -> int:

@@ -61,8 +61,8 @@ class Bench:
         self.reading.fit(model.chain, images)
         return model
 
-    def _decisions(self, model: Model, images: Array) -> Iterator[tuple[Array, Array]]:
-        """Batches of places in ``images``, with what the head makes of them."""
+    def features(self, model: Model, images: Array, then: Any) -> Iterator[tuple[Array, Array]]:
+        """Batches of places in ``images``, with what ``then`` makes of their features."""
         # Where the crop depends on the head, it cannot be read once for all rounds.
         is_refitted = model is not self.model
         again = self.reading.has_box[images] & (is_refitted and model.crops_depend_on_head)
@@ -70,8 +70,7 @@ class Bench:
         crops = Crops(self.reading.pictures[images[again]], model.intake(answering=True))
         streams = self.reading.describe(model, images[held]), Stream(crops, (model.describe,))
         for rows, stream in zip(map(np.flatnonzero, (held, again)), streams, strict=True):
-            decided = stream.then(partial(_decide, model.head))
-            for batch in decided.batches("Testing") if len(rows) else ():
+            for batch in stream.then(then).batches("Testing") if len(rows) else ():
                 yield rows[: len(batch)], batch
                 rows = rows[len(batch) :]
 
@@ -83,7 +82,7 @@ class Bench:
         labels, names = self.reading.labels, model.head.classes_
         trials["image"], names = images, names.astype(str) if isinstance(labels[0], str) else names
         code_of = {name: code for code, name in enumerate(names.tolist())}
-        for here, batch in self._decisions(model, images):
+        for here, batch in self.features(model, images, partial(_decide, model.head)):
             scores, sound = batch[:, :-2], self.reading.faults[images[here]] == ""
             truth = np.array([code_of.get(t, -1) for t in labels[images[here]]])
             own = scores[np.arange(len(batch)), truth][:, None]
@@ -145,12 +144,7 @@ def conclude(name: str, plan: Plan, trials: Array, model: Model, **facts: Any) -
         note(f"Tested without training images, and so counted as wrong: {first_few(unseen)}")
     commonest = Counter(plan.data.labels[trials["image"]]).most_common(1)[0][1]
     facts |= {"baseline": commonest / len(trials), "model_bytes": stored_bytes(model)}
-    facts |= {
-        "identifies": bool(model.gallery),
-        "n_crossing": plan.n_crossing,
-        "sources": plan.sources,
-    }
-    return Evaluation(name, plan.protocol, plan.data, plan.groups, trials, model, **facts)
+    return Evaluation(name, plan, trials, model, identifies=bool(model.gallery), **facts)
 
 
 def bench_for(
@@ -191,5 +185,7 @@ def evaluate_recipe(
     result = conclude(name, plan, np.concatenate(rounds), model, **facts)
     if (result.identifies or (model.answers_unknown and len(plan.strangers))) and len(rounds[-1]):
         open_set = try_strangers(bench, plan, model, result.trained, rounds[-1])
+        if open_set and open_set.has_threshold:  # such scores mean the same in every round
+            open_set = replace(open_set, known=result.trials)
         return replace(result, open_set=open_set)
     return result

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation, Words, words_for
 from eigenlens.faces._crop import labels_are_people
 from eigenlens.io._find import natural_order
@@ -38,11 +41,20 @@ def words(results: Sequence[Evaluation]) -> Words:
 
 def overview(results: Sequence[Evaluation]) -> str:
     first = results[0]
-    trained = "" if first.n_train is None else f"{first.n_train:,} training and "
+    sizes = f"{first.n_test:,} test images, by {first.protocol}."
+    if (count := len(first.plan.test_sets)) > 1:
+        sizes += (
+            f" Each of the {count:,} rounds trains on about {first.n_train:,} images, and tests "
+            f"about {round(len(first.trials) / count):,} others."
+        )
+    elif first.n_train is not None:
+        sizes = f"{first.n_train:,} training and {sizes}"
+    ignored = "Accuracy counts the best candidate, and ignores the threshold. " * any(
+        result.known_named is not None for result in results
+    )
     return (
-        f"{trained}{first.n_test:,} test images, by {first.protocol}. "
-        f"Always giving the commonest label scores {first.baseline:.1%}. "
-        f"Brackets hold 95% intervals. {first.legend}"
+        f"{sizes} Always giving the commonest label scores {first.baseline:.1%}. "
+        f"{ignored}Brackets hold 95% intervals. {first.legend}"
     ).strip()
 
 
@@ -140,8 +152,10 @@ def stranger_note(results: Sequence[Evaluation]) -> str:
     _, known, others, pictures = words(results)
     if not (found := next((result.open_set for result in results if result.open_set), None)):
         return ""
+    is_partial = not found.has_threshold and len(results[0].plan.test_sets) > 1
     return (
-        f"Missed: of {len(found.known):,} {pictures} of {known}, those not rightly named. "
+        f"Missed: of {len(found.known):,} {pictures} of {known}{' in one round' * is_partial}, "
+        "those not rightly named. "
         f"Accepted: of {len(found.strangers):,} {pictures} of {others} "
         f"({found.source}), those given a name."
     )
@@ -160,6 +174,18 @@ def mistakes(result: Evaluation) -> Table:
         cells = number, data.paths[image], data.labels[image], NO_FACE if guess is None else guess
         rows.append(list(map(str, cells)))
     return Table(["", "File", "Label", "Taken for"], rows)
+
+
+def left_unnamed(result: Evaluation) -> Array:
+    """The images whose best candidate is right, but does not pass the threshold."""
+    missed = result.right & ~result.trials["named"] & (result.known_named is not None)
+    return np.unique(result.trials["image"][missed])
+
+
+def unnamed(result: Evaluation) -> Table:
+    images = left_unnamed(result)
+    pairs = zip(result.data.paths[images], result.data.labels[images], strict=True)
+    return Table(["", "File", "Label"], [list(map(str, (n, *p))) for n, p in enumerate(pairs, 1)])
 
 
 def is_sweep(results: Sequence[Evaluation]) -> bool:

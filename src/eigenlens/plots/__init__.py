@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from eigenlens._files import Shortened, place_of
 from eigenlens._settings import is_number, is_whole
 from eigenlens._types import Array, Images
 from eigenlens.evaluation import _tables as tables
+from eigenlens.evaluation._components import accuracies_by_components, component_counts
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.io._find import natural_order
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
-from eigenlens.model._structure import chain, members, own_steps
+from eigenlens.model._structure import own_steps
 from eigenlens.ops._arrays import as_images, spread_sample
 from eigenlens.ops.pixels._picture import luma
 from eigenlens.ops.pixels._resize import fit_within, resize
@@ -53,6 +53,7 @@ __all__ = [
     "reconstructions",
     "sweep",
     "trade_off",
+    "unnamed",
     "variance",
 ]
 _MOST_LABELS, _MOST_COLUMNS = 16, 20
@@ -81,7 +82,7 @@ def _shown_labels(pairs: Counter[Any], totals: Counter[str]) -> tuple[list[str],
         missed = [label for label in rows if pairs[label, label] < totals[label]]
         missed.sort(key=lambda label: (pairs[label, label] / totals[label], -totals[label]))
         rows = sorted((missed or rows)[:_MOST_LABELS], key=natural_order)
-        which = "The {} most confused" if missed else "No mistakes: the first {}"
+        which = "The {} most confused" if missed else "None is confused: the first {}"
         title = f"{which.format(len(rows))} of {len(totals):,} labels"
     guesses = (guess for (truth, guess), _ in pairs.most_common() if truth in rows and guess)
     return rows, list(dict.fromkeys([*rows, *guesses]))[:_MOST_COLUMNS], title
@@ -163,6 +164,23 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
     return figure
 
 
+def unnamed(result: Evaluation, count: int = 12) -> Figure:
+    """Test images whose best candidate was right, but which the threshold left without a label.
+
+    Examples
+    --------
+    >>> import eigenlens as el
+    >>> strict = {"classify.false_reject_rate": 0.5}
+    >>> result, = el.evaluate(sample_folder / "train", "texture", settings=strict)
+    >>> el.plots.unnamed(result).axes[0].get_title()
+    '1. brick'
+    """
+    if not len(images := tables.left_unnamed(result)[:count]):
+        raise NotApplicableError("Every right answer passed the threshold.")
+    titles = (f"{n}. {plain(label)}" for n, label in enumerate(result.data.labels[images], 1))
+    return picture_grid(list(zip(titles, crops_of(result, images), strict=True)))
+
+
 def trade_off(result: Evaluation) -> Figure:
     """Known people missed against strangers accepted, over all thresholds.
 
@@ -176,22 +194,23 @@ def trade_off(result: Evaluation) -> Figure:
         raise NotApplicableError("This evaluation had no strangers.")
     _, known, others, _ = tables.words([result])
     figure, axes = chart(f"{others.capitalize()} accepted", f"{known.capitalize()} missed")
-    axes.step(*result.open_set.curve(), where="post", color=ACCENT, clip_on=False)
+    axes.step(*result.open_set.curve(), where="post", color=ACCENT, linewidth=2.5)
     if point := result.open_set.to_json().get("at_threshold"):
-        axes.plot(*point.values(), "o", color=CONTRAST, clip_on=False)
+        axes.plot(*point.values(), "o", color=CONTRAST)
         axes.legend(axes.lines[-1:], ["The model's own threshold"], frameon=False)
-    axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
-    axes.set_xticks([0, 0.01, 0.03, 0.1, 0.3, 1], ["0", "1%", "3%", "10%", "30%", "100%"])
-    axes.set(xlim=(0, 1), ylim=(0, 1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    # A good model's curve runs along 0, so small shares get room, and the axes stand back.
+    for name, axis in ("x", axes.xaxis), ("y", axes.yaxis):
+        getattr(axes, f"set_{name}scale")("symlog", linthresh=0.01, linscale=0.5)
+        axis.set_ticks([0, 0.01, 0.03, 0.1, 0.3, 1], ["0", "1%", "3%", "10%", "30%", "100%"])
+    axes.set(xlim=(-0.003, 1.2), ylim=(-0.003, 1.2))
     return figure
 
 
 def accuracy_by_components(result: Evaluation) -> Figure:
     """Test accuracy when the classifier is fitted on only the leading components.
 
-    It uses the last round, and at most 2,000 training and 1,000 test images. Choosing a count
-    from this curve would make the reported accuracy too high.
+    Every round is run again, so the curve ends at the result's accuracy. Choosing a count from it
+    would make the reported accuracy too high.
 
     Examples
     --------
@@ -199,23 +218,11 @@ def accuracy_by_components(result: Evaluation) -> Figure:
     >>> plots.accuracy_by_components(sample_result).axes[0].get_xlabel()
     'Components'
     """
-    model, training, testing = result.model, fitted_on(result, 2000), held_out(result, 1000)
-    last = model.describers[-1][1] if model.describers else None
-    ends = [link for member in members(last) for link in chain(*member)[-1:]] or [("", last)]
-    counts = [getattr(step, "n_components_", 0) for _, step in ends]
-    labels = result.data.labels.astype(str)  # scikit-learn takes no numbers as objects
-    few = len(set(labels[training])) < 2 or len(testing) < 10
-    if min(counts) < 1 or sum(counts) < 2 or few:
+    counts = component_counts(result.model)
+    if min(counts) < 1 or sum(counts) < 2 or len(result.trained) < 2 or result.n_test < 10:
         needs = "a projection before the classifier, and 10 test images"
         raise NotApplicableError(f"This needs {needs}.")
-    known = model.describe(crops_of(result, training, tested=False))
-    probes = model.describe(crops_of(result, testing))
-    accuracies = {}
-    for share in np.geomspace(1 / max(counts), 1, 10):
-        kept = np.concatenate([np.arange(count) < max(1, round(share * count)) for count in counts])
-        columns = np.resize(kept, known.shape[-1])  # flattened 2DPCA repeats its axes in each row
-        classifier = clone(model.chain[-1][1]).fit(known[..., columns], labels[training])
-        accuracies[kept.sum()] = classifier.score(probes[..., columns], labels[testing])
+    accuracies = accuracies_by_components(result)
     figure, axes = chart("Components", "Accuracy")
     axes.plot(list(accuracies), list(accuracies.values()), "o-", color=ACCENT, markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -337,7 +344,7 @@ def codes(model: Pipeline, crop: Array) -> Figure:
 
 
 def evidence(model: Pipeline, crops: Sequence[Array]) -> Figure:
-    """Pictures beside their `evidence_map`: red speaks for the answer, blue for the runner-up.
+    """Pictures beside their `evidence_map`: green speaks for the best label, and purple against.
 
     Examples
     --------
@@ -350,9 +357,10 @@ def evidence(model: Pipeline, crops: Sequence[Array]) -> Figure:
     if not len(crops):
         raise NotApplicableError("There are no pictures to explain.")
     model = Model.of(model)
-    guesses = model.head.predict(model.describe(crops))
-    pairs = zip(guesses, crops, strict=True)
-    pictures = [(text, crop) for guess, crop in pairs for text in (plain(guess), "Evidence")]
+    pictures = []
+    for answer, crop in zip(model.head.answer(model.describe(crops), 1), crops, strict=True):
+        best = plain(answer.candidates[0].label)
+        pictures += [("unknown" if answer.label is None else best, crop), (f"For {best}?", crop)]
     figure = picture_grid(pictures)
     for panel, crop in zip(figure.axes[1::2], crops, strict=True):
         panel.imshow(evidence_colours(evidence_map(model, crop)))

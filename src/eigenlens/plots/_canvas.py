@@ -13,7 +13,7 @@ from eigenlens._types import Array
 from eigenlens.ops.pixels._picture import luma
 
 WIDTH = 5.2  # inches: narrow enough to read on a phone
-ACCENT, CONTRAST = "#1f5fa8", "#b3401f"
+ACCENT, CONTRAST = "#1f5fa8", "#b45f06"
 
 
 class NotApplicableError(InputError):

@@ -15,7 +15,7 @@ from eigenlens.io._find import is_annotated
 from eigenlens.io._open import ANNOTATED
 from eigenlens.io._read import read_colour
 
-_NAMED, _UNNAMED = "#0b7a4b", "#b3401f"
+_NAMED, _UNNAMED = "#0b7a4b", "#9a5400"
 _LONGEST_SEGMENTED = 4096
 _LANDMARK, _FLAW = "#ffd400", "#00e5ff"  # the second shows on every colour of a heat map
 _FONT = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")  # Pillow's has only ASCII

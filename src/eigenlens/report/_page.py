@@ -10,7 +10,6 @@ import eigenlens
 from eigenlens import plots
 from eigenlens._files import PathLike, check_writable, write_atomically
 from eigenlens._messages import InputError, counted, note, progress
-from eigenlens._types import Array
 from eigenlens.evaluation import _tables as tables
 from eigenlens.evaluation._result import Evaluation
 from eigenlens.faces._crop import labels_are_people
@@ -18,37 +17,11 @@ from eigenlens.model._structure import own_steps
 from eigenlens.ops.pixels._picture import luma
 from eigenlens.plots._canvas import NotApplicableError
 from eigenlens.report import page_bytes
+from eigenlens.report._meanings import COLUMNS, FIGURES
 from eigenlens.steps.subspace._pca import PCA
 from eigenlens.steps.subspace._twodpca import TwoDPCA
 
 _LABELS_SHOWN, _MISTAKES_SHOWN = 10, 20_000
-
-
-def _reconstructions(result: Evaluation, crop: Array) -> Any:
-    training = plots.crops_of(result, plots.fitted_on(result, 400), tested=False)
-    return plots.reconstructions(list(map(luma, training)), luma(crop))
-
-
-_CAPTIONS: dict[Any, str] = {
-    plots.sweep: "Each point is one evaluation. A dotted line is a recipe without the parameter.",
-    plots.confusion: "Shading is the share of each row.",
-    plots.mistakes: "The surest wrong answers, each beside a picture of what it was taken for. "
-    "The numbers are those of the files below.",
-    plots.evidence: "Test images and their answers. Blurring a red region weakens the answer; "
-    "a blue one speaks for the runner-up.",
-    plots.defect_scores: "Each dot is a test picture: blue if it is good, and red if it has a "
-    "flaw. Those to the right of the line are flagged.",
-    plots.defect_maps: "Up to 8, the surest first. Colour shows where the map is highest.",
-    plots.overlays: "Up to 4. What a mask leaves unlabelled has no colour, and is not counted.",
-    plots.trade_off: "What each threshold would cost.",
-    plots.codes: "The code images whose histograms describe a picture.",
-    plots.components: "The directions that images are projected on.",
-    plots.variance: "How much the leading components hold.",
-    plots.accuracy_by_components: "Measured on test images, so a count chosen from it needs new "
-    "ones to check it.",
-    _reconstructions: "A test image rebuilt from that many components of up to 400 training "
-    "images.",
-}
 
 
 def check_report_target(path: PathLike) -> None:
@@ -60,18 +33,27 @@ def check_report_target(path: PathLike) -> None:
         raise InputError(f"{path}: exists and is not a report, so it was left alone. {advice}")
 
 
+def _terms(meanings: dict[str, str]) -> str:
+    lines = (f"<dt>{escape(term)}</dt><dd>{escape(text)}</dd>" for term, text in meanings.items())
+    return f"<dl>{''.join(lines)}</dl>"
+
+
 def _table(header: list[str], rows: list[list[str]]) -> str:
+    """With the meaning of its columns below it."""
+
     def row(tag: str, cells: list[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
     head, body = row("th", header), "".join(row("td", cells) for cells in rows)
-    return f'<div class="scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
+    terms = {term: COLUMNS[term] for cell in header if (term := cell.partition(":")[0]) in COLUMNS}
+    table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll">{table}</div>{_terms(terms)}'
 
 
 def _figure(heading: str, plot: Callable[..., Any], *arguments: Any) -> str:
     picture = base64.b64encode(plot(*arguments)._repr_svg_().encode()).decode()
     image = f'<img alt="{heading}" src="data:image/svg+xml;base64,{picture}">'
-    return f"<figure><h3>{heading}</h3>{image}<figcaption>{_CAPTIONS[plot]}</figcaption></figure>"
+    return f"<figure><h3>{heading}</h3>{image}<figcaption>{FIGURES[plot]}</figcaption></figure>"
 
 
 def _figures(result: Evaluation) -> Iterator[tuple[Any, ...]]:
@@ -85,6 +67,7 @@ def _figures(result: Evaluation) -> Iterator[tuple[Any, ...]]:
     model, crops = result.model, plots.crops_of(result, plots.held_out(result, 4))
     yield "Confusion", plots.confusion, result
     yield "Worst mistakes", plots.mistakes, result
+    yield "Right, but left unnamed", plots.unnamed, result
     yield "Evidence", plots.evidence, model, crops
     others = "Strangers" if labels_are_people(model) else "Telling new labels from known ones"
     yield others, plots.trade_off, result
@@ -95,7 +78,8 @@ def _figures(result: Evaluation) -> Iterator[tuple[Any, ...]]:
     yield "Accuracy by components", plots.accuracy_by_components, result
     of_pixels = any(step.image_shape_ for _, step in own_steps(model, PCA | TwoDPCA))
     if crops and len(result.trained) > 1 and of_pixels:
-        yield "Reconstructions", _reconstructions, result, crops[0]
+        training = plots.crops_of(result, plots.fitted_on(result, 400), tested=False)
+        yield "Reconstructions", plots.reconstructions, list(map(luma, training)), luma(crops[0])
 
 
 def _section(result: Evaluation, number: int) -> Iterator[str]:
@@ -109,19 +93,18 @@ def _section(result: Evaluation, number: int) -> Iterator[str]:
         except InputError as error:
             note(f"The report leaves out {heading.lower()} for {result.recipe}: {error}")
     yield "</div>"
-    header, rows = tables.mistakes(result)
-    if rows:
-        cut = f" (the surest {_MISTAKES_SHOWN:,})" * (len(rows) > _MISTAKES_SHOWN)
-        yield f"<details{' open' * (len(rows) <= _LABELS_SHOWN)}>"
-        yield f"<summary>The files of {counted(len(rows), 'mistake')}{cut}</summary>"
-        yield f"{_table(header, rows[:_MISTAKES_SHOWN])}</details>"
+    lists = {"mistake": tables.mistakes(result), "unnamed image": tables.unnamed(result)}
+    for noun, (header, rows) in lists.items():
+        if rows:
+            cut = f" (the first {_MISTAKES_SHOWN:,})" * (len(rows) > _MISTAKES_SHOWN)
+            yield f"<details{' open' * (len(rows) <= _LABELS_SHOWN)}>"
+            yield f"<summary>The files of {counted(len(rows), noun)}{cut}</summary>"
+            yield f"{_table(header, rows[:_MISTAKES_SHOWN])}</details>"
 
 
 def _origin(result: Evaluation, command: str | None) -> str:
-    facts = result.sources | ({"Command": command} if command else {})
-    facts["Version"] = f"eigenlens {eigenlens.__version__}"
-    lines = (f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
-    return f"<dl>{''.join(lines)}</dl>"
+    facts = result.plan.sources | ({"Command": command} if command else {})
+    return _terms(facts | {"Version": f"eigenlens {eigenlens.__version__}"})
 
 
 def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
@@ -142,12 +125,14 @@ def _body(results: Sequence[Evaluation], command: str | None) -> Iterator[str]:
         yield f"<h2>Identification</h2>{_table(*identification)}"
         yield f"<p>{escape(tables.stranger_note(results))}</p>"
     header, rows = tables.per_class(results)
-    yield f"<h2>By label, weakest first</h2>{_table(header, rows[:_LABELS_SHOWN])}"
+    each = "<p>Under each recipe stands its accuracy on the images of that row.</p>"
+    yield "<h2>By label, weakest first</h2>" + each * (not results[0].label_figures)
+    yield _table(header, rows[:_LABELS_SHOWN])
     if rest := rows[_LABELS_SHOWN:]:
         yield f"<details><summary>The other {len(rest):,}</summary>"
         yield f"{_table(header, rest)}</details>"
     for table in tables.per_column(results):
-        yield f"<h2>By {escape(table.header[0])}</h2>{_table(*table)}"
+        yield f"<h2>By {escape(table.header[0])}</h2>{each}{_table(*table)}"
     for number, result in enumerate(results):
         yield from _section(result, number)
     yield "<footer>This file holds pictures, labels and paths: share it with care.</footer>"
