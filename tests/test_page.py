@@ -26,7 +26,10 @@ CAMERA = """
 window.streams = [];
 const canvas = Object.assign(document.createElement("canvas"), { width: 640, height: 480 });
 const scene = new Image();
-window.show = (url) => { scene.src = url; return scene.decode(); };
+window.show = async (url) => {
+  await Object.assign(scene, { src: url }).decode();
+  if (canvas.width !== scene.width) [canvas.width, canvas.height] = [scene.width, scene.height];
+};
 setInterval(() => scene.complete && canvas.getContext("2d").drawImage(scene, 0, 0), 40);
 navigator.mediaDevices.getUserMedia = async () => {
   await new Promise((done) => setTimeout(done, 200));
@@ -62,12 +65,13 @@ def server(tmp_path_factory):
 class Visit:
     def __init__(self, page, file, address, folder):
         self.page, self.file, self.address, self.folder = page, file, address, folder
-        self.questions, self.agrees = [], True
-        page.on("dialog", self._answer)
 
-    def _answer(self, dialog):
-        self.questions.append(dialog.message)
-        dialog.accept() if self.agrees else dialog.dismiss()
+    def reply(self, choice):
+        """Gives the question."""
+        text = (dialog := self.page.locator("dialog").element_handle()).inner_text()
+        self.page.locator("dialog").get_by_role("button", name=choice).click()
+        dialog.wait_for_element_state("hidden")
+        return text
 
     def open(self, model=None):
         self.file.unlink(missing_ok=True)
@@ -82,8 +86,8 @@ class Visit:
         self.page.set_input_files("#file", files)
 
     def enrol(self, place, name):
-        self.page.locator(f"{place} input").fill(name)
-        self.page.locator(f"{place} input").press("Enter")
+        self.page.locator(f"{place} input:visible").fill(name)
+        self.page.locator(f"{place} input:visible").press("Enter")
 
     def film(self, image):
         Image.fromarray(image).save(file := io.BytesIO(), "JPEG")
@@ -125,11 +129,12 @@ def test_the_chosen_face_gets_the_name(visit):
     visit.give(group=trio())
     expect(page.locator(".tag")).to_have_text(["1. Grace", "2. unknown", "3. unknown"])
     page.locator(".box").nth(2).click()
-    expect(page.locator(".answer:nth-child(3) input")).to_be_focused()
-    visit.enrol(".answer:nth-child(3)", name := MARKUP * 5)
+    expect(page.locator(".answer:nth-child(3)")).to_be_focused()
+    expect(page.locator(".answer:visible figure img")).to_be_visible()
+    visit.enrol(".answer", name := MARKUP * 5)
     expect(page.locator(".answer h3").nth(2)).to_have_text(f"3. {name}")
     expect(page.locator(".answer h3").first).to_have_text("1. Grace")
-    assert visit.saved() == {"Grace": 1, name: 1} and not visit.questions
+    assert visit.saved() == {"Grace": 1, name: 1}
     frame = page.locator(".frame").bounding_box()
     for tag in (tag.bounding_box() for tag in page.locator(".tag").all()):
         for start, side in (("x", "width"), ("y", "height")):
@@ -137,7 +142,7 @@ def test_the_chosen_face_gets_the_name(visit):
 
 
 def test_doubts_are_asked_before_saving(visit):
-    page, visit.agrees = visit.open(knowing_grace()), False
+    page = visit.open(knowing_grace())
     blurred = gaussian_filter(photo_of("astronaut", 1), 2)
     while el.find_faces(blurred)[0].score >= 0.94:
         blurred = gaussian_filter(blurred, 2)
@@ -149,24 +154,28 @@ def test_doubts_are_asked_before_saving(visit):
     ):
         visit.give(new=image)
         visit.enrol(".answer", name)
-        expect(page.locator(".card .message")).to_have_text("Nothing was saved.")
-        assert doubt in visit.questions.pop() and visit.saved() == {"Grace": 1}
-    visit.agrees = True
+        assert doubt in visit.reply("Cancel")
+        expect(page.locator(".answer .message")).to_have_text("Nothing was saved.")
+        assert visit.saved() == {"Grace": 1}
     page.get_by_role("button", name="Enrol").click()
-    expect(page.locator(".card .message")).to_have_text("Enrolled this photo as Eileen.")
+    visit.reply("Enrol it")
+    expect(page.locator(".answer .message")).to_have_text("Enrolled this photo as Eileen.")
     assert visit.saved() == {"Eileen": 1, "Grace": 1}
 
 
 def test_a_wrong_name_can_be_put_right(visit):
     page = visit.open(knowing_grace())
     visit.give(new=photo_of("astronaut", 1))
-    for name in ("Zoe", "Eileen"):
-        visit.enrol(".answer", name)
-        expect(page.locator(".answer h3")).to_have_text(name)
-    assert "Zoe has this very photo" in visit.questions[0]
+    visit.enrol(".answer", "Zoe")
+    expect(page.locator(".answer .message")).to_have_text("Enrolled this photo as Zoe.")
+    visit.enrol(".answer", "Eileen")
+    question = visit.reply("Enrol it")
+    assert "Zoe has this very photo" in question and "no photo of Zoe, so the name goes" in question
+    expect(page.locator(".answer h3")).to_have_text("Eileen")
     assert visit.saved() == {"Eileen": 1, "Grace": 1}
     page.get_by_label("Remove Eileen").click()
-    expect(page.locator(".card .message")).to_be_empty()
+    visit.reply("Remove")
+    expect(page.locator(".answer .message")).to_be_empty()
 
 
 def test_a_photo_under_two_names_can_be_put_right_behind_a_proxy(visit):
@@ -181,10 +190,11 @@ def test_a_photo_under_two_names_can_be_put_right_behind_a_proxy(visit):
     page = visit.open(model)
     visit.give(new=photo_of("astronaut", 1))
     visit.enrol(".answer", "Eileen")
-    expect(page.locator(".card .message")).to_have_text("Enrolled this photo as Eileen.")
-    assert "Zoe has this very photo" in visit.questions[0]
+    assert "Zoe has this very photo" in visit.reply("Enrol it")
+    expect(page.locator(".answer .message")).to_have_text("Enrolled this photo as Eileen.")
     expect(page.locator("#people > li")).to_have_count(2)
     page.get_by_label("Remove Eileen").click()
+    visit.reply("Remove")
     expect(page.locator("#people-message")).to_have_text("Removed 1 photo of Eileen.")
     page.unroute_all(behavior="ignoreErrors")
 
@@ -197,8 +207,8 @@ def test_a_repeated_removal_takes_no_other_photo(visit):
     page.get_by_text("Grace 2 photos").click()
     for message in ("Removed 1 photo of Grace.", "Nothing was removed"):
         page.get_by_label("Remove 03.png from Grace").click()
+        assert "Remove 03.png from Grace? That leaves 1 photo." in visit.reply("Remove")
         expect(page.locator("#people-message")).to_contain_text(message)
-    assert visit.questions[0] == "Remove 03.png from Grace? That leaves 1 photo."
     assert visit.saved() == {"Eileen": 1, "Grace": 1}
 
 
@@ -208,7 +218,7 @@ def test_the_webcam_never_shows_a_stale_name(visit):
     page.dblclick("#camera")
     expect(page.locator(".tag")).to_have_text("Grace")
     page.route("**/api/predict*", lambda route: route.abort())
-    expect(page.locator(".card .error")).to_contain_text("The server does not answer")
+    expect(page.locator(".card > .error")).to_contain_text("The server does not answer")
     expect(page.locator(".tag, .answer")).to_have_count(0)
     visit.enrol(".card", "Ann")
     expect(page.locator(".card .error")).to_have_count(2)
@@ -241,19 +251,23 @@ def test_a_message_goes_with_its_photo(visit):
     expect(page.get_by_role("status")).to_have_text("grace.png: Grace")
     held[0].continue_()
     expect(page.locator("#people > li")).to_have_count(2)
-    assert "Enrolled" not in page.text_content("body")
+    expect(page.locator("#people-message")).to_contain_text("eileen.png: Enrolled this photo")
+    assert "Enrolled" not in page.text_content(".card")
 
 
 def test_all_photos_are_answered_and_enrolled(visit):
     page = visit.open(knowing_grace())
     visit.give(a=photo_of("astronaut", 1), b=trio(), c=photo([]), d=photo_of("astronaut", 2))
-    expect(page.locator(".card:has(.answer)")).to_have_count(4)
+    expect(page.locator(".tile")).to_have_text(
+        ["unknown", "3 faces, 2 unknown", "no face found", "unknown"]
+    )
     visit.enrol("#together", "Eileen")
     expect(page.locator("#together .message")).to_contain_text("Eileen has 2 of 4 photos")
-    expect(page.locator(".card .message")).to_contain_text(
-        ["Enrolled", "choose one of its faces", "Not enrolled", "Enrolled"]
-    )
+    expect(page.locator("#together .message")).to_contain_text("choose one): b.png")
+    expect(page.locator("#together .message")).to_contain_text("(no face found): c.png")
     assert visit.saved() == {"Eileen": 2, "Grace": 1}
+    cli("remove", visit.file, "Eileen")
+    expect(page.locator("#together .message")).to_be_empty()
 
 
 def test_the_list_follows_the_command_line_and_keeps_its_place(visit):
@@ -264,9 +278,9 @@ def test_the_list_follows_the_command_line_and_keeps_its_place(visit):
     page.get_by_label("Remove p20").scroll_into_view_if_needed()
     place = page.locator("#people").evaluate("list => list.scrollTop")
     page.get_by_label("Remove p20").press("Enter")
+    assert "Remove p20 and the one photo?" in visit.reply("Remove")
     expect(page.get_by_label("Remove p21")).to_be_focused()
     assert page.locator("#people").evaluate("list => list.scrollTop") == place > 0
-    assert visit.questions == ["Remove p20 and the one photo?"]
     page.fill("#filter", "ZOE")
     expect(page.locator("#people summary")).to_have_text(["Zoë 1 photo"])
 
@@ -304,12 +318,12 @@ def test_from_nothing_by_the_webcam_and_back(visit):
     expect(page.locator("#offer")).to_be_hidden()
     assert visit.saved() == {"Grace": 4}
     page.click("#freeze")
-    expect(page.locator("figcaption")).to_contain_text("Red areas speak for Grace")
+    expect(page.locator("figcaption")).to_contain_text("Green speaks for Grace")
     expect(page.locator(".answer")).to_contain_text(re.compile(r"A name needs \d"))
     expect(page.locator(".bar b")).to_be_visible()
     page.get_by_label("Remove Grace").click()
+    assert re.search("all 4 photos.* is deleted", visit.reply("Remove"))
     expect(page.locator("#offer")).to_be_visible()
-    assert "all 4 photos" in visit.questions[0] and "is deleted" in visit.questions[0]
 
 
 def test_an_attribute_has_a_probability_for_each_face(visit):
@@ -317,6 +331,7 @@ def test_an_attribute_has_a_probability_for_each_face(visit):
     visit.give(group=trio())
     expect(page.locator(".tag")).to_have_text([re.compile(r"\d\. (fe)?male, .*\d+%")] * 3)
     expect(page.locator("form")).to_have_count(0)
+    expect(page.locator("#purpose")).to_contain_text("guesses from a face's appearance")
 
 
 @pytest.mark.parametrize("recipe", ["texture", "lbph"])
@@ -331,8 +346,12 @@ def test_textures_are_no_people(recipe, visit, doctest_namespace):
 def test_a_defect_model_shows_its_map_over_the_picture(visit):
     page = visit.open(el.recipe("defects").fit(list(map(cloth, range(8)))))
     visit.give(flawed=with_spot(cloth(20), 32, 96)[0], sound=cloth(21))
-    expect(page.locator(".answer h3")).to_have_text(["defect", "good"])
-    expect(page.locator(".answer p")).to_contain_text(["Found 1 flaw.", "Found no flaw."])
+    expect(page.locator(".tile")).to_have_text(["defect", "good"])
+    page.locator(".tile").last.click()
+    expect(page.locator(".answer p")).to_contain_text("Found no flaw.")
+    page.get_by_role("button", name="Defect 1").click()
+    expect(page.locator(".tile:visible")).to_have_text(["defect"])
+    expect(page.locator(".answer p")).to_contain_text("Found 1 flaw.")
     picture, heat, flaw = (
         page.locator(own).first.bounding_box() for own in (".frame > img", ".heat", ".flaw")
     )
@@ -351,3 +370,172 @@ def test_a_segmenting_model_shows_its_overlay_with_a_legend(visit):
     expect(page.locator(".scores li")).to_have_text([f"{k}{v:.1%}" for k, v in shares.items()])
     expect(page.locator(".key").first).to_have_css("background-color", re.compile("230, 159, 0"))
     expect(page.locator(".heat")).to_be_visible()
+
+
+def test_a_name_is_corrected_and_a_merge_is_asked_about(visit):
+    el.add(model := knowing_grace(), "Garce", [photo_of("admiral", 1)])
+    page = visit.open(model)
+
+    def rename(old, new):
+        page.get_by_label(f"Rename {old}").click()
+        page.keyboard.type(f"{new}\n")
+
+    rename("Garce", "Gr")
+    expect(page.get_by_label("Rename Gr", exact=True)).to_be_focused()
+    rename("Grace", "Unknown")
+    expect(page.locator("#people-message.error")).to_contain_text("cannot be a name")
+    for choice, saved in ("Cancel", {"Gr": 1, "Grace": 1}), ("Merge", {"Gr": 2}):
+        rename("Grace", "Gr")
+        expect(page.locator("dialog")).to_contain_text("Merge Grace (1 photo) into Gr (1 photo)?")
+        visit.reply(choice)
+        expect(page.locator("#people > li")).to_have_count(len(saved))
+        assert visit.saved() == saved
+
+
+def test_a_map_shows_more_of_the_colour_that_its_caption_says(visit):
+    page = visit.open(knowing_grace())
+    visit.give(group=trio())
+    for face, words, sign in (0, "Green outweighs", 1), (2, "Purple outweighs", -1):
+        page.locator(".face").nth(face).click()
+        shown = page.locator(".answer:visible figure img")
+        content = base64.b64decode(shown.get_attribute("src").split(",")[1])
+        red, green, blue = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"), float).T
+        assert sign * (green - (red + blue) / 2).sum() > 0
+        expect(page.locator(".answer:visible figcaption")).to_contain_text(words)
+        picture, evidence = page.locator(".frame").bounding_box(), shown.bounding_box()
+        assert evidence["width"] > 300 and evidence["x"] > picture["x"] + picture["width"]
+
+
+def test_a_stray_first_photo_is_found_before_anything_is_saved(visit):
+    page = visit.open()
+    visit.give(stray=photo_of("admiral", 1), **{f"e{n}": photo_of("astronaut", n) for n in (1, 2)})
+    visit.enrol("#together", "Eileen")
+    assert re.search("1 photo does not look like.*stray.png", visit.reply("Cancel"), re.S)
+    expect(page.locator("#together .message")).to_have_text("Nothing was saved.")
+    assert not visit.file.exists()
+    visit.enrol("#together", "Eileen")
+    visit.reply("Enrol the other 2")
+    expect(page.locator("#together .message")).to_contain_text("(unlike the others): stray.png")
+    assert visit.saved() == {"Eileen": 2}
+
+
+def test_cancel_stops_the_whole_batch(visit):
+    page = visit.open(knowing_grace())
+    visit.give(**{f"g{take}": photo_of("admiral", take) for take in (1, 2, 3)})
+    visit.enrol("#together", "Ann")
+    assert "g1.png" in visit.reply("Skip it") and "g2.png" in visit.reply("Cancel")
+    expect(page.locator("#together .message")).to_contain_text("Stopped. Ann has 0 of 3 photos.")
+    assert visit.saved() == {"Grace": 1} and not page.locator("dialog").count()
+
+
+# The words that are cut off, or split between lines.
+BROKEN_WORDS = """() => {
+  const broken = [], walk = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walk.nextNode()) for (const word of walk.currentNode.data.matchAll(/[A-Za-z]+/g)) {
+    const range = new Range(), parent = walk.currentNode.parentElement;
+    range.setStart(walk.currentNode, word.index);
+    range.setEnd(walk.currentNode, word.index + word[0].length);
+    const room = (parent.closest(".frame") ?? parent).getBoundingClientRect();
+    const [own, more] = range.getClientRects();
+    const isOut = own && (own.left < room.left - 1 || own.right > room.right + 1);
+    if (!parent.closest("#spoken") && (more || isOut)) broken.push(word[0]);
+  }
+  return broken;
+}"""
+
+
+@pytest.mark.parametrize("width", [340, 800, 1280])
+def test_long_names_stay_whole(width, visit):
+    el.rename(model := knowing_grace(), "Grace", "Christina Alexandra Montgomery")
+    el.add(model, "Bartholomew Papadopoulos", [photo_of("astronaut", 1)])
+    visit.page.set_viewport_size({"width": width, "height": 700})
+    page = visit.open(model)
+    visit.give(group=trio(), one=photo_of("admiral", 1))
+    expect(page.locator(".tile").last).to_contain_text("Christina")
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert all(
+        re.fullmatch(r"\d(\. (Christina.*Montgomery|Bartholomew Papadopoulos))?", text)
+        for text in page.locator(".tag").all_inner_texts()
+    )
+    page.locator(".face").first.hover()
+    assert page.locator(".lit .tag").inner_text() == "1. Christina Alexandra Montgomery"
+
+
+def test_a_refused_name_is_explained_beside_its_button(visit):
+    page = visit.open(knowing_grace())
+    visit.give(group=trio())
+    page.locator(".face").last.click()
+    visit.enrol(".answer", "unknown")
+    expect(message := page.locator(".error:visible")).to_contain_text("cannot be a name")
+    button = page.get_by_role("button", name="Enrol face 3")
+    assert 0 < message.bounding_box()["y"] - button.bounding_box()["y"] < 80
+    expect(message).to_be_in_viewport()
+
+
+def test_questions_and_the_list_say_which_face(visit):
+    page = visit.open(knowing_grace())
+    visit.give(group=trio())
+    page.locator(".face").nth(1).click()
+    visit.enrol(".answer", "Gra\u200bce")
+    expect(page.locator("dialog canvas")).to_be_visible()
+    assert "group.png, face 2: it does not look like" in visit.reply("Enrol it")
+    page.get_by_text("Grace 2 photos").click()
+    expect(page.locator("#people ul span").last).to_have_text("group.png, face 2")
+
+
+def test_a_batch_can_be_stopped_filtered_and_outlasts_the_server(visit):
+    page, held = visit.open(knowing_grace()), []
+    page.route("**/api/predict*picture=true*", lambda route: held.append(route))
+    visit.give(**{f"{n}": photo_of("admiral" if n % 3 else "astronaut", n) for n in range(30)})
+    expect(page.locator("#count")).to_have_text("0 of 30 pictures")
+    page.click("#stop")
+    held[0].continue_()
+    page.unroute_all()
+    page.wait_for_timeout(1700)
+    expect(page.locator("#count")).to_have_text("1 of 30 pictures")
+    page.route("**/api/*", lambda route: route.abort())
+    page.get_by_role("button", name="Go on").click()
+    expect(page.locator("#connection")).to_contain_text("The server does not answer")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#kinds button:visible")).to_have_text(["All 30", "Named 20", "Unknown 10"])
+    page.get_by_role("button", name="Unknown 10").click()
+    expect(page.locator(".tile:visible")).to_have_text(["unknown"] * 10)
+    assert page.evaluate("document.documentElement.scrollHeight") < 1600
+
+
+def test_the_webcam_lets_tab_pass_and_follows_a_turn(visit):
+    page = visit.open(knowing_grace())
+    visit.film(trio())
+    page.click("#camera")
+    expect(page.locator(".face")).to_have_count(3)
+    for _ in range(7):  # Freeze, three faces, a name, its button, and the list
+        page.keyboard.press("Tab")
+        page.wait_for_timeout(250)
+    expect(page.locator("#people summary")).to_be_focused()
+    visit.film(upright := photo([(40, 300, 260)], (480, 640), "admiral"))
+    expect(page.locator(".tag")).to_have_text(["Grace"])
+    video, box = (page.locator(own).bounding_box() for own in ("video", ".box"))
+    assert video["width"] / video["height"] == pytest.approx(0.75, abs=0.01)
+    top = el.find_faces(upright)[0].box.y / 640
+    assert (box["y"] - video["y"]) / video["height"] == pytest.approx(top, abs=0.03)
+
+
+def test_a_highlight_ends_when_the_focus_leaves(visit):
+    page = visit.open(knowing_grace())
+    visit.give(group=trio())
+    page.locator(".face").nth(1).press("Enter")
+    for _ in range(2):  # to its name, and to its button
+        page.keyboard.press("Tab")
+        expect(page.locator(".lit .tag")).to_have_text("2. unknown")
+    page.keyboard.press("Tab")
+    expect(page.locator(".lit")).to_have_count(0)
+
+
+def test_the_page_follows_the_dark_theme_and_says_what_the_model_does(visit):
+    page = visit.open(knowing_grace())
+    expect(page.locator("#intro")).to_contain_text('It knows 1 person. Anyone else is "unknown"')
+    for scheme, is_bright in ("light", True), ("dark", False):
+        page.emulate_media(color_scheme=scheme)
+        shown = Image.open(io.BytesIO(page.screenshot())).convert("L")
+        assert (np.median(shown) > 128) == is_bright

@@ -7,7 +7,7 @@ import httpx
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
-from photos import photo
+from photos import photo, photo_of
 from serving import serving
 from support import cli, write_image
 
@@ -48,6 +48,7 @@ def test_the_api(api, folders, model_file):
         "/api/model",
         "/api/predict",
         "/api/people",
+        "/api/strays",
     }
 
 
@@ -190,6 +191,34 @@ def test_the_api_starts_a_gallery_takes_a_face_and_returns_doubts(tmp_path):
         in api.post("api/people?label=B&face=1", content=content).json()["warnings"][0]
     )
     assert "folder does not exist" in cli("serve", tmp_path / "no/new", status=1).stderr
+
+
+def test_renaming_asks_before_it_merges(model_file):
+    api = local(model_file)
+    assert api.patch("api/people?label=p0&to=Ann").json() == {"photos": 4}
+    before, reply = model_file.read_bytes(), api.patch("api/people?label=p1&to=Ann")
+    assert reply.status_code == 409 and "Merge p1" in reply.json()["warnings"][0]
+    merge = "api/people?label=p1&to=Ann&merge=true"
+    assert api.patch(merge, headers={"If-Match": '"old"'}).status_code == 412
+    assert api.patch("api/people?label=nobody&to=Ann").status_code == 400
+    assert model_file.read_bytes() == before and api.patch(merge).json() == {"photos": 4}
+    assert el.summarize(el.load(model_file))["photos_per_label"]["Ann"] == 8
+
+
+def test_any_face_is_explained_and_can_be_compared(tmp_path):
+    el.save(el.recipe("faces").fit([photo_of("admiral", 0)], ["Grace"]), tmp_path / "model")
+    crowd = photo([(200 * (n % 5), 200 * (n // 5), 200) for n in range(10)], (1000, 400))
+    api, content = local(tmp_path / "model"), write_image(tmp_path / "a.png", crowd).read_bytes()
+    answers = api.post("api/predict?evidence=1&face=10&embedding=1", content=content).json()
+    assert ["evidence" in answer for answer in answers["answers"]] == [False] * 9 + [True]
+    content = write_image(tmp_path / "b.png", photo_of("admiral", 1)).read_bytes()
+    other = api.post("api/predict?embedding=1", content=content).json()
+    embeddings = [answer["embedding"] for answer in other["answers"] + answers["answers"]]
+    for count, strays in (0, []), (1, []), (2, [0, 1]), (11, [0]):
+        reply = api.post("api/strays", json={"embeddings": embeddings[:count]})
+        assert reply.json() == {"strays": strays}
+    for wrong in [], {"embeddings": ["AAAA"]}, {"embeddings": ["é"]}:
+        assert api.post("api/strays", json=wrong).status_code == 422
 
 
 def test_any_other_address_demands_a_token(model_file):

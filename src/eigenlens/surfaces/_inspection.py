@@ -25,9 +25,9 @@ class Inspection(Answer):
         return np.array(resize(self.coarse, self.size))
 
     def overlay(self, size: Size) -> Array:
-        """Clear up to 70% of the threshold, yellow at the threshold, and red from twice that on."""
+        """Clear up to 70% of the threshold, yellow at the threshold, and orange from twice that."""
         shares = resize(self.coarse / np.float32(self.threshold), size)
-        channels = [255, 255, 220], [230, 210, 0], [60, 0, 30], [0, 120, 150]
+        channels = [255, 255, 255], [230, 210, 110], [60, 0, 0], [0, 120, 170]
         table = [np.interp(np.linspace(0, 2, 256), [0.7, 1, 2], own) for own in channels]
         return np.column_stack(table).astype(np.uint8)[cast_pixels(shares * 127.5, np.uint8)]
 

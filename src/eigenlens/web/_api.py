@@ -17,6 +17,7 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
+from pydantic import ValidationError
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,7 +26,7 @@ import eigenlens
 from eigenlens._machine import count_jobs
 from eigenlens._messages import InputError, SettingError, option
 from eigenlens.web import _schema as schema
-from eigenlens.web._service import NO_FILE, ConfirmationNeededError, Service
+from eigenlens.web._service import NO_FILE, ConfirmationNeededError, Service, find_strays
 
 MAX_UPLOAD = 32 << 20
 _STATIC = Path(__file__).with_name("static")
@@ -37,6 +38,9 @@ _IMAGE_BODY = {
         "description": "The image file itself, up to 32 MiB.",
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
+}
+_FACES_BODY = {
+    "requestBody": {"content": {"application/json": {"schema": schema.Faces.model_json_schema()}}}
 }
 _HEADERS = {
     "Content-Security-Policy": (
@@ -194,6 +198,21 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         """Enrol one face of an image under a label, and save the model. It honours If-Match."""
         check = partial(_check_preconditions, request, "saved")
         return await editing(service.enrol, await _upload(request), asked, check)
+
+    @app.post("/api/strays", response_model=schema.Strays, openapi_extra=_FACES_BODY)
+    async def strays(request: Request, _: Annotated[schema.Parameters, Query()]) -> Any:
+        """Of faces that should be one person's, find those that are unlike the most."""
+        try:
+            asked = schema.Faces.model_validate_json(await _upload(request))
+        except ValidationError:
+            raise HTTPException(422, 'Send {"embeddings": [...]}, with up to 1,000.') from None
+        return await predicting(find_strays, asked)
+
+    @app.patch("/api/people", response_model=schema.Changed, **sparse)
+    async def rename(request: Request, asked: Annotated[schema.Renaming, Query()]) -> Any:
+        """Give a label another name, and save the model. It honours If-Match."""
+        check = partial(_check_preconditions, request, "renamed")
+        return await editing(service.rename, asked, check)
 
     @app.delete("/api/people", response_model=schema.Changed, **sparse)
     async def remove(request: Request, asked: Annotated[schema.Removal, Query()]) -> Any:

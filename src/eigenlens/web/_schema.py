@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 Name = Annotated[
     str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*[^\x00-\x1f/\\][^\x00-\x1f]*$")
@@ -20,6 +20,8 @@ class Parameters(BaseModel):
 class Question(Parameters):
     top: int = Field(3, ge=1)
     evidence: bool = Field(False, description="Add an evidence map to the first 8 answers.")
+    face: int | None = Field(None, ge=1, description="Add it to this answer alone, from 1.")
+    embedding: bool = Field(False, description="Add what /api/strays takes, if there is one.")
     picture: bool = Field(False, description="Add the upright picture, as the server saw it.")
 
 
@@ -37,6 +39,22 @@ class Removal(Parameters):
     last: bool = Field(
         False, description="If no photo would be left, delete a `faces` model's file."
     )
+
+
+class Renaming(Parameters):
+    label: str
+    to: Name
+    merge: bool = Field(False, description="Without it, a name that exists is answered with 409.")
+
+
+class Faces(Parameters):
+    embeddings: list[Annotated[Base64Bytes, Field(min_length=1024, max_length=1024)]] = Field(
+        max_length=1000, description="As /api/predict gave them."
+    )
+
+
+class Strays(BaseModel):
+    strays: list[int] = Field(description="The places of those unlike the most, from 0.")
 
 
 class Candidate(BaseModel):
@@ -62,6 +80,7 @@ class Answer(BaseModel):
     )
     box: list[int] | None = Field(None, description="x, y, width and height in the upright photo.")
     reason: str | None = Field(None, description="Why there is no label.")
+    embedding: str | None = Field(None, description="In Base64, if it was asked for.")
     evidence: str | None = Field(None, description="A PNG data URL, if it was asked for.")
 
 
@@ -81,6 +100,9 @@ class Enrolled(BaseModel):
 class ModelInfo(BaseModel):
     name: str
     recipe: str | None
+    task: str | None = Field(description="`defects` or `segments`, if it answers with maps.")
+    faces: bool = Field(description="Whether it answers for each face, and not for the picture.")
+    answers_unknown: bool
     score: str = Field(description="What the scores are.")
     editable: bool
     people: bool = Field(description="Whether the labels are the names of people.")
@@ -90,5 +112,5 @@ class ModelInfo(BaseModel):
 
 
 class Changed(BaseModel):
-    photos: int = Field(description="How many were added or removed.")
+    photos: int = Field(description="How many were added, renamed or removed.")
     warnings: Warnings = []

@@ -14,15 +14,17 @@ import numpy as np
 from PIL import Image
 
 import eigenlens as el
+from eigenlens._answer import Answer
 from eigenlens._files import PathLike, file_error, lock_for, without_roots
 from eigenlens._messages import InputError, Listener, listen
-from eigenlens._types import Array
-from eigenlens.faces._crop import labels_are_people
+from eigenlens.faces._crop import has_shipped_embedding, labels_are_people, trained_without_faces
 from eigenlens.faces._descriptors import N_VALUES
 from eigenlens.faces._gallery import EmbeddingGallery
+from eigenlens.faces._subjects import stray_faces
 from eigenlens.io._read import decode_picture, read_colour
 from eigenlens.model._intake import Region
 from eigenlens.model._model import Model
+from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.pixels._grey import normalize
 from eigenlens.ops.pixels._picture import Picture
 from eigenlens.ops.pixels._resize import cast_pixels, fit_within, resize, resize_picture
@@ -34,10 +36,11 @@ from eigenlens.tasks._add import add
 from eigenlens.tasks._evidence import evidence_colours, evidence_map
 from eigenlens.tasks._identify import identify
 from eigenlens.tasks._remove import WouldBeEmptyError, remove
-from eigenlens.web._schema import Enrolment, Question, Removal
+from eigenlens.tasks._rename import WouldMergeError, rename
+from eigenlens.web._schema import Enrolment, Faces, Question, Removal, Renaming
 
 NOBODY = ""  # which no user's label can be
-_LONGEST = 1024
+_LONGEST, _MAP_SIDE = 1024, 384
 _EXPLAINED = 8  # faces of one photo; each costs fifty predictions
 NO_FILE = "none"
 
@@ -80,16 +83,28 @@ def _upright_picture(data: bytes) -> str:
     return _data_url(resize_picture(picture, fit_within(picture.size[::-1], _LONGEST)), "jpeg")
 
 
-def _evidence_picture(model: Model, crop: Array) -> str:
-    size = fit_within(crop.shape, 256)
-    small = resize(Picture.of(crop).grey().without_stuck_pixels().pixels, size)
+def _evidence_picture(model: Model, answer: Answer) -> str:
+    assert answer.crop is not None
+    size = fit_within(answer.crop.shape, _MAP_SIDE)
+    small = resize(Picture.of(answer.crop).grey().without_stuck_pixels().pixels, size)
     grey = Image.fromarray(cast_pixels(255 * normalize(small[None], "range")[0], "uint8"))
-    overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, crop), size)))
+    overlay = Image.fromarray(evidence_colours(resize(evidence_map(model, answer), size)))
     return _data_url(Image.alpha_composite(grey.convert("RGBA"), overlay), "png")
 
 
+def _embedding(answer: Answer) -> str:
+    assert answer.features is not None
+    own = answer.features[:N_VALUES]
+    return base64.b64encode(np.rint(own * (127 / abs(own).max())).astype(np.int8).data).decode()
+
+
+def find_strays(asked: Faces) -> dict[str, Any]:
+    rows = np.frombuffer(b"".join(asked.embeddings), np.int8).reshape(-1, N_VALUES)
+    return {"strays": stray_faces(unit_rows(rows)).tolist()}
+
+
 class ConfirmationNeededError(Exception):
-    """An enrolment waits for a yes to these warnings."""
+    """An edit waits for a yes to these warnings."""
 
 
 def _of_upload(text: str) -> str:
@@ -185,6 +200,9 @@ class Service:
         return {
             "name": self.path.name,
             "recipe": model.recipe,
+            "task": model.task,
+            "faces": bool(model.finder) and not trained_without_faces(model),
+            "answers_unknown": model.answers_unknown,
             "score": model.head.score_kind,
             "editable": bool(gallery and gallery.editable),
             "people": labels_are_people(model),
@@ -195,21 +213,25 @@ class Service:
     def predict(self, data: bytes, asked: Question) -> dict[str, Any]:
         with self._answering() as said:
             is_new, model = self.is_new(), self.model()
-            decoded = decode_picture(data, model.intake().colour)
-            answers = []
-            for index, answer in enumerate(identify(model, decoded, top=asked.top)):
+            decoded = decode_picture(data, (intake := model.intake(answering=True)).colour)
+            given = model.answer([intake.regions(decoded)], asked.top, with_features=True)
+            answers, explained = [], [asked.face - 1] if asked.face else range(_EXPLAINED)
+            for index, answer in enumerate(given):
                 if is_new and answer.candidates and answer.candidates[0].label == NOBODY:
                     reason = answer.reason or "stranger"
-                    answer = replace(answer, label=None, reason=reason, candidates=[], crop=None)
+                    answer = replace(answer, label=None, reason=reason, candidates=[])
                 answers.append(answer.to_json())
+                is_decided = answer.reason in (None, "stranger")  # by its scores
+                if asked.embedding and is_decided and has_shipped_embedding(model):
+                    answers[-1]["embedding"] = _embedding(answer)
                 if isinstance(answer, Segmentation):
                     tints = (f"#{bytes(own).hex()}" for own in answer.legend.tints)
                     answers[-1]["colours"] = dict(zip(answer.legend.names, tints, strict=True))
                 if asked.evidence and model.mapper:
                     if (overlay := answer.overlay(fit_within(decoded.size, _LONGEST))) is not None:
                         answers[-1]["map"] = _data_url(Image.fromarray(overlay), "png")
-                elif asked.evidence and answer.crop is not None and index < _EXPLAINED:
-                    answers[-1]["evidence"] = _evidence_picture(model, answer.crop)
+                elif asked.evidence and is_decided and answer.candidates and index in explained:
+                    answers[-1]["evidence"] = _evidence_picture(model, answer)
             picture = {"picture": _upright_picture(data)} if asked.picture else {}
         height, width = decoded.size
         return {"answers": answers, "width": width, "height": height} | picture | said.to_json()
@@ -235,6 +257,15 @@ class Service:
                 raise ConfirmationNeededError(*doubts.notes)
         saving.notes[:0] = reading.notes + doubts.notes
         return {"photos": count} | saving.to_json()
+
+    def rename(self, asked: Renaming, check: Precondition) -> dict[str, Any]:
+        with self._answering() as said, edit(self.path) as model:
+            check(self.revision())
+            try:
+                count = rename(model, asked.label, asked.to, merge=asked.merge)
+            except WouldMergeError as error:
+                raise ConfirmationNeededError(error.question) from None
+        return {"photos": count} | said.to_json()
 
     def remove(self, asked: Removal, check: Precondition) -> dict[str, Any]:
         photos = [] if asked.photo is None else [asked.photo]

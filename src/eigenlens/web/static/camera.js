@@ -1,10 +1,10 @@
 // Live answers from the webcam, and enrolment from a few different frames.
 import { call } from "./api.js";
+import { showPhotos } from "./batch.js";
 import { Card } from "./card.js";
-import { announce, busy, byId, counted, element, pause, say } from "./dom.js";
-import { enrol, nameForm } from "./enrol.js";
-import { model, refreshModel } from "./model.js";
-import { canEnrol, showPhotos } from "./photos.js";
+import { announce, busy, byId, counted, element, pause, say, thumbnail } from "./dom.js";
+import { canEnrol, enrol, nameForm } from "./enrol.js";
+import { model } from "./model.js";
 
 const PATIENCE = 4000; // milliseconds, after which an answer is about someone who may have left
 const [FRAMES_WANTED, ENROL_WITHIN] = [4, 10_000];
@@ -25,7 +25,7 @@ async function capture(video) {
 
 const predict = (file) => call("POST", "predict", {}, { body: file, patience: PATIENCE });
 
-function thumbnail(canvas, box = [0, 0, canvas.width, canvas.height]) {
+function glimpse(canvas, box = [0, 0, canvas.width, canvas.height]) {
   const context = element("canvas", { width: 16, height: 16 }).getContext("2d");
   context.imageSmoothingQuality = "high";
   context.drawImage(canvas, ...box, 0, 0, 16, 16);
@@ -44,39 +44,25 @@ async function enrolFrames(own, label, message) {
     if (!taken.length) {
       if (another) throw new Error("Several faces are in view. Freeze the picture, and choose one.");
       if (!canEnrol(answer)) throw new Error(`Nothing was enrolled: ${answer.reason === "no face" ? "no face is in view" : `the picture is ${answer.reason}`}.`);
-      if ((await enrol(file, label, 1)) === null) break;
+      if (!(await enrol({ file, picture: thumbnail(canvas, canvas, answer.box) }, label))) break;
       end = Date.now() + ENROL_WITHIN;
     } else {
-      const isNew = taken.every(([box, seen]) => differs(thumbnail(canvas, box), seen));
-      if (another || String(answer.label) !== label || !isNew || !(await enrol(file, label, 1, () => false))) continue;
+      const isNew = taken.every(([box, seen]) => differs(glimpse(canvas, box), seen));
+      if (another || String(answer.label) !== label || !isNew || (await enrol({ file }, label)) !== "added") continue;
     }
-    taken.push([answer.box, thumbnail(canvas, answer.box)]);
+    taken.push([answer.box, glimpse(canvas, answer.box)]);
     say(message, `Saved ${taken.length} of ${FRAMES_WANTED} frames as ${label}. ${model.people ? "Turn your head" : "Move it"} a little.`);
   }
-  say(message, taken.length ? `Enrolled ${counted(taken.length, "frame")} as ${label}.` : "Nothing was saved.");
-  return taken.length > 0;
-}
-
-function enrolment(own) {
-  const message = element("p", { className: "message" });
-  const form = nameForm("Enrol from the webcam", (label) =>
-    enrolFrames(own, label, message)
-      .catch((error) => say(message, error.message, true))
-      .finally(() => {
-        own.doneAt = Date.now();
-        if (!message.isConnected) say(byId("people-message"), `The webcam is off. ${message.textContent}`);
-        return refreshModel();
-      }),
-  );
-  return { form, message };
+  return { text: taken.length ? `Enrolled ${counted(taken.length, "frame")} as ${label}.` : "Nothing was saved.", isDone: taken.length > 0 };
 }
 
 async function answerLive(own, card) {
-  const { form, message } = model?.editable ? enrolment(own) : {};
-  if (form) card.frame.after(form, message);
+  const enrolling = (label, message) => enrolFrames(own, label, message).finally(() => (own.doneAt = Date.now()));
+  const form = model?.editable && card.view.appendChild(nameForm("Enrol from the webcam", "The webcam is off", enrolling));
   for (let said = ""; live === own; await pause(card.result ? 100 : 1000)) {
     try {
-      card.show(await predict((await capture(own.video)).file));
+      const result = await predict((await capture(own.video)).file);
+      if (result.width === own.video.videoWidth) card.show(result); // or else the device was turned
       card.say("");
     } catch (error) {
       card.show(null);
@@ -85,7 +71,7 @@ async function answerLive(own, card) {
     card.heading.ariaBusy = card.result ? null : "true";
     const who = card.result?.answers.map(({ label, reason }) => label ?? reason).join() ?? "";
     if (who === said || live !== own) continue;
-    if (Date.now() - own.doneAt > 2000 && !form.querySelector(":disabled")) say(message); // it was about someone else
+    if (Date.now() - own.doneAt > 2000 && !form.querySelector(":disabled")) say(form.lastChild); // it was about someone else
     if ((said = who)) announce(card.summary());
   }
 }
@@ -114,13 +100,16 @@ async function startCamera() {
     say(byId("intake-message"), "The webcam was disconnected.", true);
   };
   showPhotos([]);
-  byId("cards").append(card.node);
+  byId("cards").replaceChildren(card.node);
   byId("camera").textContent = "Stop the webcam";
   byId("freeze").hidden = false;
   card.heading.ariaBusy = "true";
+  video.onresize = () => {
+    card.fit(video.videoWidth, video.videoHeight);
+    card.show(null);
+  };
   video.onplaying = () => {
     video.onplaying = null;
-    card.fit(video.videoWidth, video.videoHeight);
     answerLive(own, card);
   };
   video.play().catch(() => live === own && stopCamera());
@@ -136,5 +125,5 @@ export async function freeze() {
   const { file } = await capture(live.video);
   stopCamera();
   byId("camera").focus();
-  await showPhotos([file]);
+  showPhotos([file]);
 }

@@ -32,3 +32,32 @@ export async function busy(button, work) {
     if (hadFocus && document.activeElement === document.body) button.focus();
   }
 }
+
+/** A square copy of a picture, or of a face in it. `box` counts in a picture of `size`. */
+export function thumbnail(source, size, box) {
+  const [width, height] = [source.naturalWidth ?? source.videoWidth ?? source.width, source.naturalHeight ?? source.videoHeight ?? source.height];
+  const [x, y, wide, tall] = box?.map((value) => (value * width) / size.width) ?? [0, 0, width, height];
+  const side = Math.max(wide, tall) * (box ? 1.3 : 1);
+  const canvas = element("canvas", { width: 176, height: 176 });
+  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
+  context.drawImage(source, x + (wide - side) / 2, y + (tall - side) / 2, side, side, 0, 0, 176, 176);
+  return canvas;
+}
+
+/** Asks over the page. Gives the choice that was pressed, or "" for Cancel. Enter takes the first. */
+export function question(text, choices, ...shown) {
+  const buttons = choices.map((value, index) => element("button", { value, className: index ? "" : "primary" }, value));
+  const cancel = element("button", { value: "", formNoValidate: true }, "Cancel");
+  const form = element("form", { method: "dialog" }, element("p", {}, text), ...shown, element("div", { className: "row" }, ...buttons, cancel));
+  const dialog = element("dialog", { ariaLabel: text }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+  // The Enter that led here may still be held down, and must not say yes.
+  (dialog.querySelector("input") ?? cancel).focus();
+  return new Promise((done) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      done(dialog.returnValue);
+    };
+  });
+}

@@ -1,7 +1,8 @@
-// The list of labels, with their photos, and removal.
+// The list of labels, with their photos, renaming and removal.
 import { call } from "./api.js";
-import { busy, byId, counted, element, say } from "./dom.js";
-import { model, onChange, refreshModel } from "./model.js";
+import { busy, byId, counted, element, question } from "./dom.js";
+import { nameInput, tidy } from "./enrol.js";
+import { model, onChange, sayOutcome } from "./model.js";
 
 const MOST_LISTED = 500;
 const UNSPLIT = { ø: "o", ł: "l", đ: "d", ß: "ss", æ: "ae", œ: "oe", ı: "i" }; // Unicode takes no accent off these
@@ -18,27 +19,43 @@ function questionFor(label, photos, photo) {
   return `Remove ${photo} from ${label}? ${left ? `That leaves ${counted(left, "photo")}.` : `It is the only photo, so ${label} goes too.`}`;
 }
 
-function removeButton(label, photos, photo) {
-  const button = element("button", { ariaLabel: photo ? `Remove ${photo} from ${label}` : `Remove ${label}` }, "Remove");
+/** `edit` gives what to say, and may give the key of what should have the focus if the button goes. */
+function editButton(action, ariaLabel, key, edit) {
+  const button = keyed(element("button", { ariaLabel }, action), ...key);
   button.onclick = async () => {
-    const headers = { "If-Match": model.etag };
-    const last = model.recipe === "faces" && model.labels.length === 1 && (!photo || photos.length === 1);
-    if (!confirm(questionFor(label, photos, photo) + (last ? ` Nothing is left then, so ${model.name} is deleted.` : ""))) return;
     // Focus goes to the next row of the same list, or else to the one before.
     const row = button.closest("li");
-    const neighbour = (row.nextElementSibling ?? row.previousElementSibling ?? row.parentNode.closest("li")?.nextElementSibling)?.querySelector(":scope > button");
-    await busy(button, async () => {
-      try {
-        const { photos: count, warnings = [] } = await call("DELETE", "people", { label, last, ...(photo && { photo }) }, { headers });
-        say(byId("people-message"), [`Removed ${counted(count, "photo")} of ${label}.`, ...warnings].join("\n"));
-      } catch (error) {
-        say(byId("people-message"), error.message, true);
-      }
-      await refreshModel();
-    });
-    if (document.activeElement === document.body) focusOn(button.key, neighbour?.key);
+    const neighbour = (row.nextElementSibling ?? row.previousElementSibling ?? row.parentNode.closest("li")?.nextElementSibling)?.querySelector(":scope > button:last-child");
+    const headers = { "If-Match": model.etag };
+    const send = (method, query) => busy(button, () => call(method, "people", query, { headers }));
+    const { text, warnings = [], next, isError } = (await edit(send).catch((error) => ({ text: error.message, isError: true }))) ?? {};
+    if (text) await sayOutcome(byId("people-message"), [text, ...warnings].join("\n"), isError);
+    if (document.activeElement === document.body || !button.isConnected) focusOn(JSON.stringify(next), button.key, neighbour?.key);
   };
-  return keyed(button, "remove", label, photo);
+  return button;
+}
+
+function removeButton(label, photos, photo) {
+  return editButton("Remove", photo ? `Remove ${photo} from ${label}` : `Remove ${label}`, ["remove", label, photo], async (send) => {
+    const last = model.recipe === "faces" && model.labels.length === 1 && (!photo || photos.length === 1);
+    if (!(await question(questionFor(label, photos, photo) + (last ? ` Nothing is left then, so ${model.name} is deleted.` : ""), ["Remove"]))) return;
+    const { photos: count, warnings } = await send("DELETE", { label, last, ...(photo && { photo }) });
+    return { text: `Removed ${counted(count, "photo")} of ${label}.`, warnings };
+  });
+}
+
+function renameButton(label) {
+  return editButton("Rename", `Rename ${label}`, ["rename", label], async (send) => {
+    const input = Object.assign(nameInput("The new name", "The new name"), { value: label, required: true, pattern: ".*\\S.*", onfocus: () => input.select() });
+    if (!(await question(`Rename ${label} to:`, ["Rename"], input))) return;
+    const to = tidy(input.value);
+    if (to === String(label)) return;
+    const done = (text) => ({ warnings }) => ({ text, warnings, next: ["rename", to] });
+    return send("PATCH", { label, to }).then(done(`Renamed ${label} to ${to}.`), async (error) => {
+      if (!error.warnings) throw error;
+      if (await question(error.warnings.join("\n"), ["Merge"])) return send("PATCH", { label, to, merge: true }).then(done(`Merged ${label} into ${to}.`));
+    });
+  });
 }
 
 function focusOn(...keys) {
@@ -47,7 +64,7 @@ function focusOn(...keys) {
 }
 
 function rowFor({ label, photos }) {
-  if (!model.editable) return element("li", {}, String(label));
+  if (!model.editable) return element("li", {}, element("span", {}, String(label)));
   const own = element("ul");
   const summary = keyed(element("summary", {}, `${label} `, element("small", {}, counted(photos.length, "photo"))), "open", label);
   const details = element("details", { open: opened.has(label) }, summary, own);
@@ -57,7 +74,7 @@ function rowFor({ label, photos }) {
     own.append(...photos.map((name) => element("li", {}, element("span", {}, name || "(no name)"), name && removeButton(label, photos, name))));
   };
   details.ontoggle();
-  return element("li", {}, details, removeButton(label, photos));
+  return element("li", {}, details, renameButton(label), removeButton(label, photos));
 }
 
 function listPeople() {

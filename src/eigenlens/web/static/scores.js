@@ -17,15 +17,18 @@ export const tone = (answer) => (answer.label === null || answer.boxes?.length ?
 export function verdict({ label, reason, candidates, areas }) {
   if (areas) return `Mostly ${label}`;
   if (label === null) return reason === "no face" ? "no face found" : "unknown";
-  return model.score === "probability" ? `${label}, ${percent(candidates[0].score)}` : String(label);
+  return model.score === "probability" && candidates.length ? `${label}, ${percent(candidates[0].score)}` : String(label);
 }
 
+/** A likeness is no probability, so it is told by how it stands to what a name needs. */
+const STRENGTHS = [[1.5, "very strong"], [1.15, "strong"], [1, "enough"], [0.8, "too low"], [-Infinity, "weak"]];
+const strength = (score, threshold) => STRENGTHS.find(([least]) => score - threshold >= (least - 1) * Math.abs(threshold))[1];
+
 function whyNamedOrNot({ label, candidates: [best], threshold }) {
-  const places = number(best.score) === number(threshold) ? 4 : 2;
-  const [score, needed] = [best.score, threshold].map((value) => value.toFixed(places));
-  if (label !== null) return `The likeness is ${score}. A name needs ${needed}, where the line is.`;
-  if (best.score >= threshold) return `${best.label} scores enough, but this is too unlike their photos.`;
-  return `The closest is ${best.label}, with a likeness of ${score}. A name needs ${needed}, where the line is.`;
+  const needed = `A name needs ${number(threshold)}, where the line is.`;
+  if (label === null && best.score >= threshold) return `${best.label} scores enough, but this is too unlike their photos.`;
+  const likeness = `The likeness to ${best.label}${label === null ? ", the closest," : ""} is ${strength(best.score, threshold)}.`;
+  return `${likeness} ${needed} It is no probability: most strangers stay far below the line.`;
 }
 
 /** How this kind of score is written, how much of a bar it fills, and where the bar has a line. */
@@ -41,9 +44,10 @@ function scaleFor(answer) {
   }
   if (threshold !== undefined) {
     const top = Math.max(2 * Math.abs(threshold), best);
-    return { write: number, fill: (score) => score / top, line: threshold / top, why: whyNamedOrNot(answer) };
+    const write = (score) => `${strength(score, threshold)}, ${score.toFixed(number(score) === number(threshold) ? 4 : 2)}`;
+    return { write, fill: (score) => score / top, line: threshold / top, why: whyNamedOrNot(answer) };
   }
-  if (model.score === "probability") return { write: percent, fill: (score) => score, why: "How likely each label is, of those that the model knows." };
+  if (model.score === "probability") return { write: percent, fill: (score) => score, why: `How likely each label is, of those that the model knows.${model.faces ? " It is a guess from appearance." : ""}` };
   if (model.score === "minus distance") {
     return {
       write: (score) => (score === best ? "closest" : best ? `${(Math.round((100 * score) / best) - 100).toLocaleString("en")}% further` : "further"),
@@ -63,17 +67,23 @@ function bar(share, line) {
   return element("span", { className: "bar", ariaHidden: "true" }, filled, mark);
 }
 
-function evidenceFor({ evidence, candidates: [first, second] }) {
-  const caption = `Red areas speak for ${first.label}, and blue ones ${second ? `for ${second.label}` : "against"}.`;
-  return element("figure", {}, element("img", { src: evidence, alt: "Evidence map" }), element("figcaption", {}, caption));
+export const hasEvidence = ({ candidates, reason }) => !model.task && candidates.length > 0 && [undefined, "stranger"].includes(reason);
+
+/** Until the map has come, a square holds its place. */
+export function evidenceFigure({ evidence, label, candidates: [first, second] }) {
+  const map = evidence ? element("img", { src: evidence, alt: "Evidence map" }) : element("div", { className: "waiting quiet" }, element("span", { ariaBusy: "true" }, "Finding the evidence"));
+  const [green, purple] = [element("b", { className: "for" }, "Green"), element("b", { className: "against" }, "purple")];
+  const rival = label !== null && second ? `for ${second.label}` : "against";
+  const balance = label === null ? "Purple outweighs green, so the answer is unknown." : "Green outweighs purple.";
+  return element("figure", {}, map, element("figcaption", {}, green, ` speaks for ${first.label}, and `, purple, ` ${rival}. ${balance}`));
 }
 
 function inspection({ score, threshold, boxes, reason }) {
   const found = boxes.length ? `Found ${counted(boxes.length, "flaw")}.` : "Found no flaw.";
-  const why = reason ? `This picture is ${reason}.` : `${found} The map turns yellow at the threshold, and red above it. Point at the picture to see through it.`;
+  const why = reason ? `This picture is ${reason}.` : `${found} The map turns yellow at the threshold, and orange above it. Point at the picture to see through it.`;
   const top = Math.max(2 * threshold, score);
-  const row = element("li", {}, element("span", {}, "Score"), bar(score / top, threshold / top), element("span", {}, number(score)));
-  return element("div", {}, element("p", {}, `${why} The threshold is ${number(threshold)}, where the line is.`), element("ul", { className: "scores" }, row));
+  const row = element("li", {}, element("span", {}, "Score"), element("span", {}, number(score)), bar(score / top, threshold / top));
+  return element("div", {}, element("p", { className: "why" }, `${why} The threshold is ${number(threshold)}, where the line is.`), element("ul", { className: "scores" }, row));
 }
 
 function legend({ areas, colours }) {
@@ -81,26 +91,25 @@ function legend({ areas, colours }) {
     const [key, filled] = [element("i", { className: "key" }), bar(share)];
     key.style.background = colours[label];
     filled.firstChild.style.background = colours[label].slice(0, 7);
-    return element("li", {}, element("span", {}, key, label), filled, element("span", {}, `${(100 * share).toFixed(1)}%`));
+    return element("li", {}, element("span", {}, key, label), element("span", {}, `${(100 * share).toFixed(1)}%`), filled);
   });
   const why = "Each label's colour, and its share of the area. Point at the picture to see through the colours.";
-  return element("div", {}, element("p", {}, why), element("ul", { className: "scores" }, ...rows));
+  return element("div", {}, element("p", { className: "why" }, why), element("ul", { className: "scores" }, ...rows));
 }
 
 export function explanation(answer) {
   if (answer.areas) return [legend(answer)];
   if (answer.boxes) return [inspection(answer)];
-  if (!answer.candidates.length) return [element("p", {}, FAULTS[answer.reason] ?? "Nobody is enrolled yet.")];
+  if (!answer.candidates.length) return [element("p", { className: "why" }, FAULTS[answer.reason] ?? "Nobody is enrolled yet.")];
   const { write, fill, line, why } = scaleFor(answer);
   const rows = answer.candidates.map(({ label, score, photo }) =>
     element(
       "li",
       { title: photo ? `Closest photo: ${photo}` : "" },
       element("span", {}, String(label)),
-      bar(fill(score), line),
       element("span", {}, write(score)),
+      bar(fill(score), line),
     ),
   );
-  const scores = element("div", {}, element("p", {}, FAULTS[answer.reason] ?? why), element("ul", { className: "scores" }, ...rows));
-  return [scores, answer.evidence && evidenceFor(answer)].filter(Boolean);
+  return [element("p", { className: "why" }, FAULTS[answer.reason] ?? why), element("ul", { className: "scores" }, ...rows)];
 }
