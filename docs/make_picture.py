@@ -24,7 +24,7 @@ found.imshow(probe)
 found.add_patch(Rectangle(answer.box[:2], *answer.box[2:], fill=False, color="#19c37d", lw=2))
 found.scatter(*(answer.landmarks - 0.5).T, s=1.5, color="#ffd400")
 aligned.imshow(answer.crop, cmap="gray", interpolation="bicubic")
-codes.imshow(model["describe"].code_images(answer.crop)[0][1], cmap="gray")
+codes.imshow(el.FaceEmbedding().code_images(answer.crop)[0][1], cmap="gray")
 evidence.imshow(answer.crop, cmap="gray", interpolation="bicubic")
 evidence.imshow(evidence_colours(el.evidence_map(model, answer)), interpolation="bicubic")
 titles = "Found", "Aligned", "Local patterns", f'Why "{answer.label}"'

@@ -152,13 +152,12 @@ def stranger_note(results: Sequence[Evaluation]) -> str:
     _, known, others, pictures = words(results)
     if not (found := next((result.open_set for result in results if result.open_set), None)):
         return ""
-    is_partial = not found.has_threshold and len(results[0].plan.test_sets) > 1
+    is_partial = any(r.open_set and len(r.open_set.known) < len(r.trials) for r in results)
     return (
-        f"Missed: of {len(found.known):,} {pictures} of {known}{' in one round' * is_partial}, "
-        "those not rightly named. "
+        f"Missed: {pictures} of {known} that were not rightly named. "
         f"Accepted: of {len(found.strangers):,} {pictures} of {others} "
         f"({found.source}), those given a name."
-    )
+    ) + " A recipe without a threshold of its own is tried on a part of the tests." * is_partial
 
 
 def surest_mistakes(result: Evaluation) -> list[tuple[int, Any]]:
