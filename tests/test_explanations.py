@@ -49,6 +49,15 @@ def test_with_one_name_a_map_adds_up_to_the_score_less_the_threshold():
         assert el.evidence_map(model, answer).sum() == pytest.approx(lead, rel=0.01)
 
 
+def test_a_lone_label_and_a_tiny_face_are_not_contradicted():
+    assert el.evidence_map(el.recipe("lbph").fit([portrait(0)], ["a"]), portrait(0, 1)).sum() > 0
+    model = el.recipe("faces", detect=False).fit(*people())
+    (answer,) = el.identify(model, portrait(0, 9)[::4, ::4])
+    assert answer.reason == "too small"
+    lead = answer.candidates[0].score - answer.threshold
+    assert el.evidence_map(model, answer).sum() == pytest.approx(lead, rel=0.01)
+
+
 def test_a_sure_guess_shows_mostly_its_own_colour():
     model, shares = el.load("builtin:gender"), []
     for file in sorted(real_data("fairface/test").glob("*/*"))[::100]:

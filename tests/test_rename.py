@@ -1,13 +1,16 @@
 """Correcting names, and the names that may be given."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from photos import photo_of
-from support import GALLERY_RECIPES, cli, people, portrait
+from support import GALLERY_RECIPES, cli, people, portrait, real_data
 from typer.testing import CliRunner
 
 import eigenlens as el
 from eigenlens.cli import app
+from eigenlens.faces._subjects import stray_faces
 
 
 def counts(model):
@@ -82,8 +85,29 @@ def test_a_joiner_that_spells_a_name_stays(model_file):
     assert name in counts(model)
 
 
-def test_the_photos_of_a_new_name_are_checked_against_each_other(notes):
-    model = el.recipe("faces").fit([photo_of(3, 0)], ["Bo"])
+def test_a_name_can_be_rid_of_an_unseen_mark():
+    model = el.recipe("lbph").fit([portrait(0), portrait(1)], ["Jo\u200bhn", "Bo"])
+    el.rename(model, "John", "John")
+    assert model.classes_.tolist() == ["Bo", "John"]
+
+
+def test_strays_are_found_whatever_their_place():
+    folders = sorted(real_data("lfw/train").iterdir())[:12]
+    rows = np.array(
+        [[el.find_faces(f)[0].embedding for f in sorted(p.iterdir())[:4]] for p in folders]
+    )
+    missed = []
+    for one, other in permutations(rows, 2):
+        strays = stray_faces(np.array([other[3], *one[:2]])).tolist()
+        assert strays == sorted(2 - stray_faces(np.array([*one[1::-1], other[3]])))
+        assert len(stray_faces(np.array([*one[:2], *other[:2]]))) in (0, 1, 4)  # no tie is broken
+        missed.append(0 not in strays)
+    assert np.mean(missed) < 0.05 and np.mean([len(stray_faces(own)) for own in rows]) < 0.5
+
+
+@pytest.mark.parametrize("recipe", ["faces", "lbph"])
+def test_the_photos_of_a_new_name_are_checked_against_each_other(recipe, notes):
+    model = el.recipe(recipe, detect=True).fit([photo_of(3, 0)], ["Bo"])
     photos = [photo_of("admiral", 1), photo_of("astronaut", 1), photo_of("astronaut", 2)]
     el.add(model, "Eileen", photos, names=["stray.png", "1.png", "2.png"])
     assert "Check stray.png: not like the other photos given" in notes.text

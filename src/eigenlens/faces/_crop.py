@@ -1,6 +1,7 @@
 """The step that cuts the face out of a photo."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError, NoFaceError, SettingError, first_few, option
 from eigenlens._settings import check_choice, check_flag
 from eigenlens._types import Array, Size
+from eigenlens.faces._descriptors import N_VALUES
 from eigenlens.faces._finder import (
     ALIGNED,
     DETECTOR_WEIGHTS,
@@ -29,7 +31,7 @@ from eigenlens.model._finder import Finder, Scorer
 from eigenlens.model._intake import Intake, Region
 from eigenlens.model._model import Model
 from eigenlens.ops._arrays import spread_sample
-from eigenlens.ops.pixels._picture import Picture, as_pictures
+from eigenlens.ops.pixels._picture import Picture, as_pictures, luma
 from eigenlens.steps._validation import require_fitted
 
 _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in sides of the face
@@ -286,3 +288,12 @@ def labels_are_people(model: Model) -> bool:
 def has_shipped_embedding(model: Model) -> bool:
     """Whether a model's features begin with `FaceEmbedding`'s, by which faces are compared."""
     return model.is_open_gallery and getattr(model.head, "shipped_statistics_", False)
+
+
+def embeddings_for(model: Model, crops: Sequence[Array], features: Any) -> Array:
+    """The shipped embeddings of a model's crops. Those of ``faces`` begin its features."""
+    from eigenlens.faces._embedding import embed
+
+    if has_shipped_embedding(model):
+        return np.asarray(features)[:, :N_VALUES]
+    return embed(list(map(luma, crops)))

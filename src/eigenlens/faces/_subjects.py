@@ -9,7 +9,7 @@ from eigenlens._machine import count_jobs
 from eigenlens._messages import first_few, note, option
 from eigenlens._types import Array
 from eigenlens.faces._finder import UNCLEAR
-from eigenlens.faces._population import pair_scores, pair_threshold
+from eigenlens.faces._population import pair_scores, pair_threshold, pair_thresholds
 from eigenlens.io._file_names import face_number
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._intake import Intake, Region, crops_in
@@ -18,6 +18,7 @@ from eigenlens.ops.linalg._moments import class_members
 from eigenlens.ops.pixels._picture import luma
 
 _ALIKE, _POSSIBLE = 0.005, 0.05  # the shares of strangers that pass for either
+_FITTING = 0.02  # the same, for a face among those that the user has called one person
 _MOST_ANCHORS = 256
 _RIVAL = 0.85  # of the best support
 _REFERENCES = 2  # of a label's photos with one face, read again to compare with
@@ -54,10 +55,17 @@ def choose_faces(photos: Sequence[Array]) -> Choice:
 
 
 def stray_faces(embeddings: Array) -> Array:
-    """Of faces that should all be one person's, those unlike the person whom most of them show."""
-    if len(embeddings) < 2:
-        return np.empty(0, int)
-    return np.flatnonzero([face is None for face in choose_faces(list(embeddings[:, None])).faces])
+    """Of faces that should all be one person's, those unlike the person whom most of them show.
+
+    The one least like the rest leaves, until all fit. If no majority is left, all are strays.
+    """
+    leads = pair_scores(embeddings, embeddings) - pair_thresholds(embeddings, embeddings, _FITTING)
+    np.fill_diagonal(leads, 0)
+    support, stays = leads.sum(1), np.ones(len(leads), bool)
+    while stays.any() and support[weakest := np.where(stays, support, np.inf).argmin()] < 0:
+        stays[weakest] = False
+        support -= leads[:, weakest]
+    return np.flatnonzero(~stays | (2 * stays.sum() <= len(stays)))
 
 
 def numbered_faces(pictures: Pictures, regions: Sequence[Region]) -> dict[int, int]:

@@ -20,8 +20,7 @@ from eigenlens._messages import (
 )
 from eigenlens._settings import check_whole
 from eigenlens._types import Array
-from eigenlens.faces._crop import FaceCrop, has_shipped_embedding, trained_without_faces
-from eigenlens.faces._descriptors import N_VALUES
+from eigenlens.faces._crop import FaceCrop, embeddings_for, labels_are_people, trained_without_faces
 from eigenlens.faces._subjects import numbered_faces, stray_faces, take_faces
 from eigenlens.io._pictures import Pictures, gather
 from eigenlens.model._intake import Region, caching_searches, complaint, crops_in, error_class
@@ -30,6 +29,7 @@ from eigenlens.recipes._blueprint import with_min_face
 from eigenlens.steps.heads._gallery import Gallery
 from eigenlens.tasks._names import editable_gallery, label_to_give, note_alike_name
 
+_COMPARED_AT_ONCE = 2000
 _LIKELY = 0.6  # the share of the threshold that is enough once the user has said who it is
 # Cosines of embeddings. 99% of copies at half size or at JPEG quality 60 reach the first, and of
 # those at a third of the size the second. Two children reach 0.7, and 0.91 if blurred past knowing.
@@ -143,11 +143,11 @@ def _check_photos(
     return np.asarray(taken)
 
 
-def _note_strays(model: Model, features: Array, names: Array) -> None:
+def _note_strays(embeddings: Array, names: Array) -> None:
     """A new label has no photos to compare with, so these are compared with each other."""
-    if has_shipped_embedding(model) and len(strays := stray_faces(features[:, :N_VALUES])):
-        doubted = first_few(names[strays].tolist())
-        note(f"Check {doubted}: not like the other photos given. Remove any that is someone else.")
+    for part in np.array_split(np.arange(len(names)), -(-len(names) // _COMPARED_AT_ONCE)):
+        if doubted := first_few(names[part[stray_faces(embeddings[part])]].tolist()):
+            note(f"Check {doubted}: not like the other photos given. Remove any of someone else.")
 
 
 def _refuse_faulty(model: Model, pictures: Pictures, regions: list[Region]) -> None:
@@ -237,8 +237,8 @@ def add(
     short = without_roots([*own, *(sources[index] for index in fresh)])[len(own) :]
     called[fresh] = names = distinct_names(short, own)
     note_alike_name(label, known := gallery.classes_.tolist())
-    if label not in known:
-        _note_strays(model, features, called)
+    if label not in known and len(called) > 1 and labels_are_people(model):
+        _note_strays(embeddings_for(model, crops_in(regions), features), called)
     leaving = _check_photos(gallery, label, features, called.tolist(), fresh, move) & move
     if len(fresh):
         gallery.edit(~leaving, features[fresh], [label] * len(fresh), names)

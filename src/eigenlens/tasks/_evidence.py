@@ -42,7 +42,7 @@ def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
         Positive values speak for the label, and negative ones against it. They add up to the
         label's lead over its closest rival. If the answer is "unknown", or there is only one
         label, they add up to its score less the threshold. So the sum is positive just if the
-        answer is this label. For `defects`, it is the anomaly map, whose peak is the score.
+        scores give this label. For `defects`, it is the anomaly map, whose peak is the score.
 
     Examples
     --------
@@ -84,8 +84,10 @@ def _leads(
     chosen = int(scores.argmax()) if label is None else classes.index(label)
     rivals = [index for index in np.argsort(-scores)[:2] if index != chosen]
     answer = answer or head.answer(features, 1)[0]  # a second face of a photo may need more
-    if (threshold := answer.threshold) is not None and (answer.reason == "stranger" or not rivals):
+    if (threshold := answer.threshold) is not None and (answer.label is None or not rivals):
         return lambda own: head.class_scores(own)[:, chosen] - threshold
+    if not rivals:  # a lone label wins at any distance, so its map is about nearness
+        return lambda own: head.raw_scores(own)[:, chosen] - scores[chosen] + abs(scores[chosen])
     weights = np.zeros(len(classes))
     weights[rivals[:1]], weights[chosen] = -1, 1
     return lambda own: head.raw_scores(own) @ weights

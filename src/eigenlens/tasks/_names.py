@@ -34,15 +34,15 @@ def _as_seen(label: Any) -> str:
     return clean_label(_UNSEEN.sub("", str(label)))
 
 
-def _as_class(label: Any, gallery: Gallery) -> Any:
+def _as_class(label: Any, gallery: Gallery, passed_over: Any = None) -> Any:
     """The known label that looks the same, or else a new one of the model's type."""
-    known = gallery.classes_.tolist()
+    known = [own for own in gallery.classes_.tolist() if own != passed_over]
     for spelling in str, _as_seen:
         if same := [own for own in known if spelling(own) == spelling(label) != ""]:
             return same[0]
     if not _as_seen(label):
         raise InputError("The label is empty.")
-    if isinstance(known[0], str):
+    if isinstance(gallery.classes_[0], str):
         return clean_label(str(label))
     try:
         return int(np.int64(int(str(label))))
@@ -58,9 +58,9 @@ def known_label(label: Any, gallery: Gallery) -> Any:
     return label
 
 
-def label_to_give(label: Any, gallery: Gallery) -> Any:
+def label_to_give(label: Any, gallery: Gallery, in_place_of: Any = None) -> Any:
     """A known label, or a new one that cannot be mistaken for the answer to a stranger."""
-    is_new = (label := _as_class(label, gallery)) not in gallery.classes_.tolist()
+    is_new = (label := _as_class(label, gallery, in_place_of)) not in gallery.classes_.tolist()
     if is_new and gallery.answers_unknown and _bare(label) == "unknown":
         raise InputError(f'"{label}" is the answer for a stranger, so it cannot be a name.')
     return label

@@ -42,7 +42,7 @@ def rename(model: Pipeline, old: Any, new: Any, *, merge: bool = False) -> int:
     (8, ['grass', 'gravel', 'wall'])
     """
     gallery = editable_gallery(model := Model.of(model))
-    old, new = known_label(old, gallery), label_to_give(new, gallery)
+    new = label_to_give(new, gallery, old := known_label(old, gallery))
     moving, theirs = np.flatnonzero(gallery.rows_of(old)), gallery.sources_of(new)
     if old == new:
         return len(moving)
