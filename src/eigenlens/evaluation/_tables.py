@@ -167,11 +167,19 @@ def surest_mistakes(result: Evaluation) -> list[tuple[int, Any]]:
     return list(dict.fromkeys((image, guess) for image, guess, _ in wrong))
 
 
+def refused_images(result: Evaluation) -> set[int]:
+    """Those that got no label in any round, from a model that answers "unknown"."""
+    images = result.trials["image"]
+    unnamed = np.setdiff1d(images, images[result.trials["named"]])
+    return set(unnamed.tolist()) if result.model.answers_unknown else set()
+
+
 def mistakes(result: Evaluation) -> Table:
-    rows, data = [], result.data
+    rows, data, refused = [], result.data, refused_images(result)
     for number, (image, guess) in enumerate(surest_mistakes(result), 1):
         cells = number, data.paths[image], data.labels[image], NO_FACE if guess is None else guess
         rows.append(list(map(str, cells)))
+        rows[-1][-1] += " (answered as unknown)" * (guess is not None and image in refused)
     return Table(["", "File", "Label", "Taken for"], rows)
 
 

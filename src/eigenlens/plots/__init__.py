@@ -157,7 +157,8 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
         partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
         partner = np.zeros_like(crop) if partner is None else partner
         pictures.append((f"{number}. This is\n{plain(result.data.labels[image])}", crop))
-        pictures.append((f"Taken for\n{plain(guess)}", partner))
+        fate = "Unknown; closest:" if image in tables.refused_images(result) else "Taken for"
+        pictures.append((f"{fate}\n{plain(guess)}", partner))
     figure = picture_grid(pictures)
     for panel in figure.axes[1::2]:
         panel.title.set_color(CONTRAST)
@@ -197,7 +198,7 @@ def trade_off(result: Evaluation) -> Figure:
     axes.step(*result.open_set.curve(), where="post", color=ACCENT, linewidth=2.5)
     if point := result.open_set.to_json().get("at_threshold"):
         axes.plot(*point.values(), "o", color=CONTRAST)
-        axes.legend(axes.lines[-1:], ["The model's own threshold"], frameon=False)
+        axes.legend(axes.lines[-1:], ["The model's own threshold"], edgecolor="grey")
     # A good model's curve runs along 0, so small shares get room, and the axes stand back.
     for name, axis in ("x", axes.xaxis), ("y", axes.yaxis):
         getattr(axes, f"set_{name}scale")("symlog", linthresh=0.01, linscale=0.5)

@@ -54,13 +54,14 @@ FIGURES = {
     plots.unnamed: "Up to 12 images whose best candidate was right, but did not pass the "
     "threshold. They count for Accuracy, and not for Known named. The files are listed below.",
     plots.evidence: "Test images and their answers. Green speaks for the best candidate, and "
-    "purple against it. There is more green just if that candidate is the answer.",
+    "purple against it. Green outweighs purple, unless the answer is unknown.",
     plots.defect_scores: "Each dot is a test picture: blue if it is good, and orange if it has a "
     "flaw. Those to the right of the line are flagged.",
     plots.defect_maps: "Up to 8, the surest first. Colour shows where the map is highest.",
     plots.overlays: "Up to 4. What a mask leaves unlabelled has no colour, and is not counted.",
     plots.trade_off: "What each threshold would cost. A lower one misses fewer known pictures, "
-    "and accepts more of the others. The lower left corner is best.",
+    "and accepts more of the others. The lower left corner is best. "
+    "A model's own threshold differs from face to face, so its dot can lie off the curve.",
     plots.codes: "Each shade is a code for which of a pixel's neighbours are brighter than it. "
     "The model describes a picture by counting these codes.",
     plots.components: "The mean training image, and the patterns in which images differ most. The "
