@@ -368,7 +368,7 @@ def test_a_segmenting_model_shows_its_overlay_with_a_legend(visit):
     visit.give(sample=picture)
     shares = el.identify(model, picture)[0].areas
     expect(page.locator(".scores li")).to_have_text([f"{k}{v:.1%}" for k, v in shares.items()])
-    expect(page.locator(".key").first).to_have_css("background-color", re.compile("230, 159, 0"))
+    expect(page.locator(".key").first).to_have_css("background-image", re.compile("230, 159, 0"))
     expect(page.locator(".heat")).to_be_visible()
 
 
@@ -384,6 +384,9 @@ def test_a_name_is_corrected_and_a_merge_is_asked_about(visit):
     expect(page.get_by_label("Rename Gr", exact=True)).to_be_focused()
     rename("Grace", "Unknown")
     expect(page.locator("#people-message.error")).to_contain_text("cannot be a name")
+    rename("Grace", "gr")
+    expect(page.locator("dialog")).to_contain_text("differs from Gr only in letter case")
+    visit.reply("Cancel")
     for choice, saved in ("Cancel", {"Gr": 1, "Grace": 1}), ("Merge", {"Gr": 2}):
         rename("Grace", "Gr")
         expect(page.locator("dialog")).to_contain_text("Merge Grace (1 photo) into Gr (1 photo)?")
@@ -447,7 +450,7 @@ BROKEN_WORDS = """() => {
 @pytest.mark.parametrize("width", [340, 800, 1280])
 def test_long_names_stay_whole(width, visit):
     el.rename(model := knowing_grace(), "Grace", "Christina Alexandra Montgomery")
-    el.add(model, "Bartholomew Papadopoulos", [photo_of("astronaut", 1)])
+    el.add(model, "Bartholomew Papadopoulosberger", [photo_of("astronaut", 1)])
     visit.page.set_viewport_size({"width": width, "height": 700})
     page = visit.open(model)
     visit.give(group=trio(), one=photo_of("admiral", 1))
@@ -455,7 +458,7 @@ def test_long_names_stay_whole(width, visit):
     assert page.evaluate(BROKEN_WORDS) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert all(
-        re.fullmatch(r"\d(\. (Christina.*Montgomery|Bartholomew Papadopoulos))?", text)
+        re.fullmatch(r"\d(\. (Christina.*Montgomery|Bartholomew Papadopoulosberger))?", text)
         for text in page.locator(".tag").all_inner_texts()
     )
     page.locator(".face").first.hover()
@@ -502,6 +505,9 @@ def test_a_batch_can_be_stopped_filtered_and_outlasts_the_server(visit):
     page.get_by_role("button", name="Unknown 10").click()
     expect(page.locator(".tile:visible")).to_have_text(["unknown"] * 10)
     assert page.evaluate("document.documentElement.scrollHeight") < 1600
+    page.locator(".tile:visible").last.press("Enter")
+    expect(page.locator(".answer")).to_be_focused()
+    expect(page.locator(".answer h3")).to_be_in_viewport()
 
 
 def test_the_webcam_lets_tab_pass_and_follows_a_turn(visit):

@@ -45,6 +45,7 @@ class Renaming(Parameters):
     label: str
     to: Name
     merge: bool = Field(False, description="Without it, a name that exists is answered with 409.")
+    ask: bool = Field(False, description="If there are warnings, save nothing and answer 409.")
 
 
 class Faces(Parameters):

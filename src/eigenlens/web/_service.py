@@ -17,7 +17,7 @@ import eigenlens as el
 from eigenlens._answer import Answer
 from eigenlens._files import PathLike, file_error, lock_for, without_roots
 from eigenlens._messages import InputError, Listener, listen
-from eigenlens.faces._crop import has_shipped_embedding, labels_are_people, trained_without_faces
+from eigenlens.faces._crop import embeddings_for, labels_are_people, trained_without_faces
 from eigenlens.faces._descriptors import N_VALUES
 from eigenlens.faces._gallery import EmbeddingGallery
 from eigenlens.faces._subjects import stray_faces
@@ -92,9 +92,9 @@ def _evidence_picture(model: Model, answer: Answer) -> str:
     return _data_url(Image.alpha_composite(grey.convert("RGBA"), overlay), "png")
 
 
-def _embedding(answer: Answer) -> str:
-    assert answer.features is not None
-    own = answer.features[:N_VALUES]
+def _embedding(model: Model, answer: Answer) -> str:
+    assert answer.crop is not None
+    (own,) = embeddings_for(model, [answer.crop], [answer.features])
     return base64.b64encode(np.rint(own * (127 / abs(own).max())).astype(np.int8).data).decode()
 
 
@@ -222,8 +222,8 @@ class Service:
                     answer = replace(answer, label=None, reason=reason, candidates=[])
                 answers.append(answer.to_json())
                 is_decided = answer.reason in (None, "stranger")  # by its scores
-                if asked.embedding and is_decided and has_shipped_embedding(model):
-                    answers[-1]["embedding"] = _embedding(answer)
+                if asked.embedding and is_decided and labels_are_people(model):
+                    answers[-1]["embedding"] = _embedding(model, answer)
                 if isinstance(answer, Segmentation):
                     tints = (f"#{bytes(own).hex()}" for own in answer.legend.tints)
                     answers[-1]["colours"] = dict(zip(answer.legend.names, tints, strict=True))
@@ -265,6 +265,8 @@ class Service:
                 count = rename(model, asked.label, asked.to, merge=asked.merge)
             except WouldMergeError as error:
                 raise ConfirmationNeededError(error.question) from None
+            if asked.ask and said.notes:
+                raise ConfirmationNeededError(*said.notes)
         return {"photos": count} | said.to_json()
 
     def remove(self, asked: Removal, check: Precondition) -> dict[str, Any]:

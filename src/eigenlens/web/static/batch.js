@@ -33,7 +33,7 @@ class Batch {
   constructor(files) {
     this.photos = files.map((file) => new Photo(file));
     for (const photo of this.photos) {
-      photo.tile = element("button", { title: photo.file.name, onclick: () => this.choose(photo) }, element("canvas"), element("span"));
+      photo.tile = element("button", { title: photo.file.name, onclick: (event) => this.open(photo, event) }, element("canvas"), element("span"));
     }
     this.chips = ["All", ...Object.keys(TONES)].map((value) => element("button", { value, onclick: () => this.filter(value) }));
   }
@@ -48,6 +48,13 @@ class Batch {
     photo.explain();
     this.draw();
     this.answer();
+  }
+
+  /** The tiles stay in view for a pointer. A key goes on to the answer. */
+  open(photo, { detail }) {
+    this.choose(photo);
+    if (!detail) photo.chosen?.node.focus({ preventScroll: true });
+    photo.heading.scrollIntoView({ block: "nearest" });
   }
 
   filter(kind) {
@@ -77,16 +84,17 @@ class Batch {
   draw() {
     if (batch !== this) return;
     const [kinds, shown, total] = [this.photos.map(kindOf), new Set(this.shown), this.photos.length];
-    const done = kinds.filter(Boolean).length;
+    const isCurrent = (photo) => photo.etag && photo.etag === model.etag;
+    const done = this.photos.filter(isCurrent).length;
     byId("count").textContent = `${done < total ? `${done} of ` : ""}${counted(total, "picture")}`;
     Object.assign(byId("progress"), { max: total, value: done, hidden: done === total });
-    Object.assign(byId("stop"), { textContent: this.isStopped ? "Go on" : "Stop", hidden: done === total && !(this.isEnrolling && !this.isStopped) });
+    Object.assign(byId("stop"), { textContent: this.isStopped ? "Go on" : "Stop", hidden: kinds.every(Boolean) && !(this.isEnrolling && !this.isStopped) });
     for (const chip of this.chips) {
       const count = kinds.filter((kind) => ["All", kind].includes(chip.value)).length;
       Object.assign(chip, { textContent: `${chip.value} ${count}`, ariaPressed: chip.value === this.kind, hidden: !count && chip.value !== this.kind });
     }
     this.photos.forEach((photo, index) => {
-      const [className, text] = [`tile ${TONES[kinds[index]] ?? ""}`, caption(photo)];
+      const [className, text] = [`tile ${isCurrent(photo) ? TONES[kinds[index]] : "stale"}`, caption(photo)];
       Object.assign(photo.tile, { className, ariaLabel: `${photo.file.name}: ${text}`, ariaCurrent: photo === this.chosen, hidden: !shown.has(photo) });
       photo.tile.lastChild.textContent = text;
     });
@@ -97,6 +105,7 @@ class Batch {
     const place = byId("together");
     if (!model?.editable) return place.replaceChildren();
     if (!place.firstChild) place.append(nameForm("Enrol all", "Enrol all", (label, message) => this.enrol(label, message)));
+    place.querySelector("form").hidden = !count && !this.isEnrolling;
     place.querySelector("button").textContent = this.kind === "All" ? `Enrol all ${count}` : `Enrol these ${count}`;
   }
 
@@ -132,5 +141,6 @@ byId("stop").onclick = () => {
 };
 onContact(() => {
   batch?.chosen.explain();
+  batch?.draw();
   batch?.answer();
 });

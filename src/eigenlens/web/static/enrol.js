@@ -6,6 +6,8 @@ import { model, sayOutcome } from "./model.js";
 export const canEnrol = ({ reason }) => model.editable && [undefined, "stranger"].includes(reason);
 export const tidy = (name) => name.trim().replace(/\s+/g, " ").normalize();
 
+export const sourceName = (file, face) => ([...file.name].slice(-180).join("") || "upload") + (face ? `, face ${face}` : "");
+
 export function nameInput(prompt, ariaLabel) {
   const input = element("input", { placeholder: prompt, ariaLabel, maxLength: 200, autocomplete: "off" });
   input.setAttribute("list", "known");
@@ -39,7 +41,7 @@ export function nameForm(action, subject, onName) {
  * one of `others`, or "" for Cancel. Without a `picture` to ask over, a doubt cancels.
  */
 export async function enrol({ file, face = 1, isGroup, picture }, label, ...others) {
-  const name = ([...file.name].slice(-180).join("") || "upload") + (isGroup ? `, face ${face}` : "");
+  const name = sourceName(file, isGroup && face);
   const send = async (ask) => (await call("POST", "people", { label, face, name, move: true, ask }, { body: file })).photos;
   try {
     return (await send(true)) ? "added" : "known";

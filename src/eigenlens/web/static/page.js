@@ -47,6 +47,7 @@ function purpose({ task, people, faces, labels, editable, answers_unknown: refus
   const more = `A map shows what spoke for each answer.${editable ? ` To teach it ${people ? "a person" : "a label"}, give a picture and type a name.` : ""}`;
   if (task === "defects") return ["This model finds flaws in parts.", "It has learned what good ones look like. Give it pictures taken in the same way, and it marks where each one differs."];
   if (task) return ["This model divides a picture into regions.", `It marks every pixel as ${names}, and gives each one's share of the area.`];
+  if (people && !labels.length) return ["This model will name the people in a photo.", 'Once it knows someone, it names them, and answers "unknown" for anyone else.'];
   if (people) return ["This model names the people in a photo.", `It knows ${labels.length === 1 ? "1 person" : `${labels.length.toLocaleString("en")} people`}. ${unknown} ${more}`];
   if (faces) return ["This model guesses from a face's appearance.", `It labels each face as ${names}. It can be wrong, and says nothing about who someone is. ${more}`];
   return ["This model says what a picture shows.", `It labels the whole picture as ${names}. ${unknown} ${more}`];

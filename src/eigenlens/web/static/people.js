@@ -51,9 +51,10 @@ function renameButton(label) {
     const to = tidy(input.value);
     if (to === String(label)) return;
     const done = (text) => ({ warnings }) => ({ text, warnings, next: ["rename", to] });
-    return send("PATCH", { label, to }).then(done(`Renamed ${label} to ${to}.`), async (error) => {
+    return send("PATCH", { label, to, ask: true }).then(done(`Renamed ${label} to ${to}.`), async (error) => {
       if (!error.warnings) throw error;
-      if (await question(error.warnings.join("\n"), ["Merge"])) return send("PATCH", { label, to, merge: true }).then(done(`Merged ${label} into ${to}.`));
+      const [choice, text] = error.warnings[0].startsWith("The model has") ? ["Merge", `Merged ${label} into ${to}.`] : ["Rename", `Renamed ${label} to ${to}.`];
+      if (await question(error.warnings.join("\n"), [choice])) return send("PATCH", { label, to, merge: true }).then(done(text));
     });
   });
 }

@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { Card } from "./card.js";
 import { element, thumbnail } from "./dom.js";
-import { canEnrol, enrol, nameForm } from "./enrol.js";
+import { canEnrol, enrol, nameForm, sourceName } from "./enrol.js";
 import { model } from "./model.js";
 import { evidenceFigure, hasEvidence } from "./scores.js";
 
@@ -36,6 +36,11 @@ export class Photo extends Card {
     const isGroup = this.result.answers.length > 1;
     if (!canEnrol(answer)) row.action.replaceChildren();
     else if (!row.action.firstChild) row.action.append(nameForm(isGroup ? `Enrol face ${face}` : "Enrol", this.file.name, (label) => this.enrol(label, face)));
+    const [best] = answer.candidates;
+    if (answer.reason === "stranger" && best?.photo === sourceName(this.file, isGroup && face)) {
+      const text = `${best.label} has a photo of this name. An enrolled photo is still unknown if it is unlike most of the person's others.`;
+      row.scores.append(element("p", { className: "message" }, text));
+    }
     row.isExplained = !hasEvidence(answer);
     row.evidence.replaceChildren(...(row.isExplained ? [] : [evidenceFigure(answer)]));
   }

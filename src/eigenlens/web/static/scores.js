@@ -15,7 +15,7 @@ const FAULTS = {
 export const tone = (answer) => (answer.label === null || answer.boxes?.length ? "unnamed" : "named");
 
 export function verdict({ label, reason, candidates, areas }) {
-  if (areas) return `Mostly ${label}`;
+  if (areas) return `Largest area: ${label}`;
   if (label === null) return reason === "no face" ? "no face found" : "unknown";
   return model.score === "probability" && candidates.length ? `${label}, ${percent(candidates[0].score)}` : String(label);
 }
@@ -67,7 +67,8 @@ function bar(share, line) {
   return element("span", { className: "bar", ariaHidden: "true" }, filled, mark);
 }
 
-export const hasEvidence = ({ candidates, reason }) => !model.task && candidates.length > 0 && [undefined, "stranger"].includes(reason);
+/** With one label and no threshold, nothing was decided. */
+export const hasEvidence = ({ candidates, threshold, reason }) => candidates.length > (threshold === undefined ? 1 : 0) && [undefined, "stranger"].includes(reason);
 
 /** Until the map has come, a square holds its place. */
 export function evidenceFigure({ evidence, label, candidates: [first, second] }) {
@@ -75,7 +76,7 @@ export function evidenceFigure({ evidence, label, candidates: [first, second] })
   const [green, purple] = [element("b", { className: "for" }, "Green"), element("b", { className: "against" }, "purple")];
   const rival = label !== null && second ? `for ${second.label}` : "against";
   const balance = label === null ? "Purple outweighs green, so the answer is unknown." : "Green outweighs purple.";
-  return element("figure", {}, map, element("figcaption", {}, green, ` speaks for ${first.label}, and `, purple, ` ${rival}. ${balance}`));
+  return element("figure", {}, map, evidence && element("figcaption", {}, green, ` speaks for ${first.label}, and `, purple, ` ${rival}. ${balance}`));
 }
 
 function inspection({ score, threshold, boxes, reason }) {
@@ -89,7 +90,7 @@ function inspection({ score, threshold, boxes, reason }) {
 function legend({ areas, colours }) {
   const rows = Object.entries(areas).map(([label, share]) => {
     const [key, filled] = [element("i", { className: "key" }), bar(share)];
-    key.style.background = colours[label];
+    key.style.background = `linear-gradient(${colours[label]}) white`;
     filled.firstChild.style.background = colours[label].slice(0, 7);
     return element("li", {}, element("span", {}, key, label), element("span", {}, `${(100 * share).toFixed(1)}%`), filled);
   });

@@ -4,7 +4,7 @@ import { counted, element, question, say } from "./dom.js";
 import { canEnrol, enrol } from "./enrol.js";
 import { verdict } from "./scores.js";
 
-const MOST_SHOWN = 12;
+const [MOST_SHOWN, ALL] = [12, "Enrol them all"];
 
 /** Which face of a group is meant, only the user can say. */
 function obstacle({ result }) {
@@ -21,10 +21,10 @@ async function straysAmong(photos) {
   return (await call("POST", "strays", {}, { body })).strays.map((index) => photos[index]);
 }
 
-function agreesToLeaveOut(strays, others) {
+function askAbout(strays, others) {
   const figures = strays.slice(0, MOST_SHOWN).map((photo) => element("figure", {}, photo.face().picture, element("figcaption", {}, photo.file.name)));
-  const text = `${counted(strays.length, "photo")} ${strays.length > 1 ? "do" : "does"} not look like the person in the other ${others}. Nothing is saved yet.`;
-  return question(text, [`Enrol the other ${others}`], element("div", { className: "row" }, ...figures));
+  const doubt = others ? `${counted(strays.length, "photo")} ${strays.length > 1 ? "do" : "does"} not look like the person in the other ${others}.` : "These photos do not look like one person.";
+  return question(`${doubt} Nothing is saved yet.`, [...(others ? [`Enrol the other ${others}`] : []), ALL], element("div", { className: "row" }, ...figures));
 }
 
 /** Gives what `nameForm` takes. */
@@ -32,14 +32,12 @@ export async function enrolTogether(photos, label, message, isStopped) {
   const left = new Map(photos.map((photo) => [photo, obstacle(photo)]).filter(([, reason]) => reason));
   const usable = photos.filter((photo) => !left.has(photo));
   const strays = isStopped() ? [] : await straysAmong(usable);
-  if (strays.length && strays.length === usable.length) {
-    return { text: "These photos do not look like one person, so nothing was saved. Open each, and enrol it there." };
-  }
-  if (isStopped() || (strays.length && !(await agreesToLeaveOut(strays, usable.length - strays.length)))) return { text: "Nothing was saved." };
-  for (const photo of strays) left.set(photo, "unlike the others");
-  const queue = photos.filter((photo) => !left.has(photo)).map((photo) => [photo, photo.face()]);
+  const choice = strays.length ? await askAbout(strays, usable.length - strays.length) : ALL;
+  if (isStopped() || !choice) return { text: "Nothing was saved." };
+  for (const photo of choice === ALL ? [] : strays) left.set(photo, "unlike the others");
+  const queue = usable.filter((photo) => !left.has(photo)).toSorted((a, b) => strays.includes(a) - strays.includes(b));
   let [count, failure] = [0, null];
-  for (const [photo, face] of queue) {
+  for (const [photo, face] of queue.map((photo) => [photo, photo.face()])) {
     if (isStopped()) break;
     say(message, `Enrolling ${photo.file.name} as ${label}.`);
     const reply = await enrol(face, label, "Skip it").catch((error) => void (failure = `${photo.file.name}: ${error.message}`));
