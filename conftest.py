@@ -16,8 +16,9 @@ os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 @pytest.fixture(scope="session", autouse=True)
 def _docstring_samples(doctest_namespace, tmp_path_factory):
+    from samples import write_coins, write_textures
+
     import eigenlens as el
-    from eigenlens.io._samples import write_coins, write_textures
 
     folder = tmp_path_factory.mktemp("textures")
     write_textures(folder, 128)

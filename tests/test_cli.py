@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -188,12 +189,13 @@ def test_features_replace_neither_their_input_nor_other_files(folders, tmp_path)
 @pytest.mark.slow
 def test_demo(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    for name in ("skimage", "skimage.data"):  # the demo must need no more than the package does
+        monkeypatch.setitem(sys.modules, name, None)
     shown = cli("demo").stdout
-    assert all(
-        float(score) > 90
-        for score in re.findall(r"^ ?(?:attribute|texture) +([\d.]+)%", shown, re.M)
-    )
-    assert "brick/0.png: brick" in shown and "eigenlens train" in shown
+    scores = re.findall(r"^ ?(?:2dpca|texture) +([\d.]+)%", shown, re.M)
+    assert len(scores) == 2 and all(float(score) > 90 for score in scores)
+    assert "altered.jpg: Grace Hopper" in shown and "pulled/0.png: defect" in shown
+    assert "trees/0.png: trees" in shown and "eigenlens train" in shown
     assert len(list(tmp_path.glob("*/*.html"))) == 2
 
 

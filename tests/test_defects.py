@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from products import cloth, key, with_spot, write
+from samples import write_parts
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import roc_auc_score
 from support import MARKUP, ROOT, cli, cli_json, real_data, write_image
 
 import eigenlens as el
-from eigenlens.io._samples import write_parts
 from eigenlens.surfaces import _anomaly, _defects
 
 pytestmark = pytest.mark.slow

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 from photos import HEADS, photo_of
+from samples import write_coins, write_parts
 from support import ROOT, cli, write_image
 
 import eigenlens as el
-from eigenlens.io._samples import write_coins, write_parts
 
 pytestmark = pytest.mark.slow
 

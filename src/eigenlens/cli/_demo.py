@@ -30,30 +30,29 @@ To find defects, all that you need is a folder of good parts:
 
 
 def _show_portraits(root: Path) -> None:
-    from eigenlens.io._samples import write_portraits
+    from eigenlens.cli._samples import write_portraits
 
     first, copy, other = write_portraits(root / "portraits")
     print("Find the face. The detector, like the next two models, ships trained:")
     print_face(replace(el.find_faces(first)[0], path=str(first)))
     print("\nPerceived gender:")
     print_answer(next(el.predict_files(el.load("builtin:gender"), [first])), "probability")
-    print(f"\nIs {first.name} the person in {copy.name}, a changed copy? And in {other.name}?")
-    for photo in (copy, other):
-        print(verdict(el.verify(first, photo)))
-    print(f"\nEnrol {first.name} as Eileen Collins, and recognise:")
-    model = el.recipe("faces").fit([first], ["Eileen Collins"])
+    print(f"\nIs {first.name} the person in {copy.name}, a changed copy?")
+    print(verdict(el.verify(first, copy)))
+    print(f"\nEnrol {first.name} as Grace Hopper, and recognise:")
+    model = el.recipe("faces").fit([first], ["Grace Hopper"])
     for answer in el.predict_files(model, [copy, other]):
         print_answer(answer, model.head.score_kind)
 
 
 def _show_defects(root: Path) -> None:
-    from eigenlens.io._samples import write_parts
+    from eigenlens.cli._samples import write_parts
     from eigenlens.report._annotate import write_annotated
 
     write_parts(parts := root / "parts")
     model = el.train(parts, "defects")
     good, flawed = el.predict_files(model, sorted(parts.glob("test/*/0.png")))
-    print("\nLearn good gravel, and find a scratch that was drawn on another picture of it:")
+    print("\nLearn drawings of good cloth, and find a pulled thread in another:")
     print_inspection(good)
     print_inspection(flawed)
     write_annotated(str(flawed.path), [flawed], root)
@@ -63,16 +62,16 @@ def _show_defects(root: Path) -> None:
 def demo(jobs: int | None = options.JOBS) -> None:
     """Recognise, train and evaluate on real images that come with our dependencies."""
     with running(jobs) as reporter:
+        from eigenlens.cli._samples import write_digits, write_textures
         from eigenlens.evaluation._tables import comparison, overview
-        from eigenlens.io._samples import write_faces, write_textures
 
         root = Path(tempfile.mkdtemp(prefix="eigenlens-demo-"))
         _show_portraits(root)
-        write_faces(root / "faces")
-        write_textures(root / "textures", 64)
+        write_digits(root / "digits")
+        write_textures(root / "textures")
         for name, heading, recipes in (
-            ("faces", "Face or not?", ["attribute", "lbp-pca-svm", "2dpca", "eigenfaces"]),
-            ("textures", "Brick, grass or gravel?", ["texture", "lbph"]),
+            ("digits", "Which digit?", ["2dpca", "lbp-pca-svm"]),
+            ("textures", "Building, petals or trees?", ["texture"]),
         ):
             folder, file, report = root / name, root / f"{name}.eigenlens", root / f"{name}.html"
             results = el.evaluate(folder / "train", recipes, test=folder / "test", detect=False)

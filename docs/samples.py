@@ -1,45 +1,21 @@
 """Labelled folders made from the real images that ship with scikit-image."""
 
-import shutil
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 from skimage import data
 
-from eigenlens._types import Array
 
-
-def _write_halves(folder: Path, label: str, images: Iterable[Array]) -> None:
+def _write_halves(folder: Path, label: str, images: Iterable[np.ndarray]) -> None:
     for part, half in zip(
         ("train", "test"), np.array_split(np.array(list(images)), 2), strict=True
     ):
         (folder / part / label).mkdir(parents=True, exist_ok=True)
         for index, image in enumerate(half):
             Image.fromarray(image).save(folder / part / label / f"{index}.png")
-
-
-def write_portraits(folder: Path) -> tuple[Path, Path, Path]:
-    """NASA's portrait of Eileen Collins, an altered copy, and the US Navy's of Grace Hopper."""
-    from matplotlib.cbook import get_sample_data
-
-    folder.mkdir(parents=True)
-    first, copy, other = (folder / f"{name}.jpg" for name in ("collins", "altered", "hopper"))
-    portrait = Image.fromarray(data.astronaut())
-    portrait.save(first)
-    turned = ImageOps.mirror(portrait).rotate(15, Image.Resampling.BICUBIC).reduce(2)
-    turned.point(lambda value: value**2 / 255).save(copy, quality=50)
-    shutil.copyfile(str(get_sample_data("grace_hopper.jpg", False)), other)
-    return first, copy, other
-
-
-def write_faces(folder: Path) -> None:
-    """100 faces and 100 other crops of 25 x 25 pixels, from Labeled Faces in the Wild."""
-    crops = np.rint(255 * data.lfw_subset()).astype(np.uint8)
-    _write_halves(folder, "face", crops[:100])
-    _write_halves(folder, "not a face", crops[100:])
 
 
 def write_textures(folder: Path, side: int) -> None:
