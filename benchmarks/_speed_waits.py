@@ -36,6 +36,7 @@ def commands():
     data = data_folder()
     with tempfile.TemporaryDirectory() as folder:
         model, photo = Path(folder, "model"), data / "orl/test/s1/6.pgm"
+        portraits = sorted((data / "lfw/test/p01").iterdir())
         for name, arguments in {
             "`--help`": ["--help"],
             "`train`, ORL, `2dpca`": [
@@ -52,8 +53,10 @@ def commands():
             "`predict`, one full photo": [
                 "predict",
                 model,
-                min((data / "lfw/test/p01").iterdir()),
+                portraits[0],
             ],
+            "`detect`, one photo": ["detect", portraits[0]],
+            "`verify`": ["verify", *portraits[:2]],
             "`evaluate`, ORL": ["evaluate", data / "orl/train", "--test", data / "orl/test"],
             "`train`, KTH-TIPS": ["train", data / "kth-tips/train", "-o", model],
             "`train`, LFW, with detection": ["train", data / "lfw/train", "-o", model],

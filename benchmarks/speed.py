@@ -16,6 +16,8 @@ SECTIONS = {
     section.__name__: section
     for section in (
         _speed_faces.face_recognition,
+        _speed_faces.photos,
+        _speed_faces.release,
         _speed_lbp.codes,
         _speed_lbp.threads,
         _speed_patterns.variants,

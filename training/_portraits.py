@@ -44,7 +44,9 @@ def main_crops(paths):
 def _mean_shape(crops):
     """In sides of the face, from the middle of the crop."""
     side = len(crops[0])
-    points = [set_landmarks(crop, np.full(len(TWINS), np.nan)).landmarks for crop in crops[::8]]
+    points = [
+        set_landmarks([crop], np.full(len(TWINS), np.nan))[0].landmarks for crop in crops[::8]
+    ]
     shape = (np.nanmean(points, 0) - side * (0.5 + 0.5j)) / (0.7 * side)
     return (shape - shape[TWINS].conj()) / 2
 

@@ -32,9 +32,7 @@ def principal_axes(centred, count):
 
 def in_batches(work, crops, shape):
     parts = [crops[part] for part in spans(len(crops), 4)]
-    return map_parallel(
-        lambda p: work([set_landmarks(crop, shape) for crop in p]), parts, uses_blas=True
-    )
+    return map_parallel(lambda p: work(set_landmarks(p, shape)), parts, uses_blas=True)
 
 
 def fit_cell_axes(crops, shape):

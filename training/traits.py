@@ -23,7 +23,7 @@ _RANGES = np.array([[0, 0.5], [0, 1], [0.35, 1], [0.1, 1]])
 
 
 def frontality(crop):
-    points = set_landmarks(crop, embedding_weights().mean_shape).landmarks
+    points = set_landmarks([crop], embedding_weights().mean_shape)[0].landmarks
     across = points[20:24].mean() - points[3:7].mean()
     return np.exp(-abs(((points[36] - points[:34].mean()) / across).real) / _HALF_TURNED)
 

@@ -5,7 +5,7 @@ and whose angle is the clockwise tilt.
 """
 
 import cmath
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from eigenlens._machine import map_parallel, spans
 from eigenlens._types import Array
 from eigenlens._weights import load_weights
 from eigenlens.faces._finder import SURE_SCORE, Detection
-from eigenlens.kernels._convolve import LANES, convolve
-from eigenlens.ops.pixels._grey import with_border
+from eigenlens.kernels._compile import readonly
+from eigenlens.kernels._convolve import pack_layers, run_layers
+from eigenlens.kernels._places import find_peaks, keep_distinct, look_up_rows, standardise
 from eigenlens.ops.pixels._resize import cast_pixels
 from eigenlens.ops.pixels._views import Pyramid
 
@@ -24,13 +25,16 @@ FACE_PIXELS = {"scan": 18, "check": 28, "landmarks": 48}
 _DARK = 8  # added before the logarithm, which would magnify the noise in black
 
 
-def as_input(views: Array, standardised: bool) -> Array:
-    """Logarithms of grey values from 0 to 255, so that a change of light only shifts them."""
-    logs = np.log(views + np.float32(_DARK)) - np.float32(4.5)
-    if standardised:
-        logs -= logs.mean((1, 2), keepdims=True)
-        logs /= logs.std((1, 2), keepdims=True) + np.float32(0.02)
-    return np.asarray(logs)
+def as_input(views: Array, standardised: bool, mirrored: bool = False) -> Array:
+    """Logarithms of grey values from 0 to 255, so that a change of light only shifts them.
+
+    With ``mirrored``, the mirror images of standardised views follow them.
+    """
+    logs = np.log(views + np.float32(_DARK), dtype=np.float32, order="C")
+    if not standardised:
+        return np.asarray(logs - np.float32(4.5))
+    standardise(logs, 0.02, out := np.empty((len(logs) << mirrored, *logs.shape[1:]), np.float32))
+    return out
 
 
 class Network:
@@ -41,27 +45,20 @@ class Network:
     """
 
     def __init__(self, arrays: dict[str, Array]) -> None:
-        self._layers = []
+        strides = enumerate(arrays["strides"].tolist())
+        layers = [(arrays[f"filters.{i}"], arrays[f"biases.{i}"], stride) for i, stride in strides]
+        self._packed, self.n_outputs = pack_layers(layers), len(layers[-1][1])
         self.size, self.stride = 1, 1  # of the window that one output sees
-        for index, stride in enumerate(arrays["strides"].tolist()):
-            filters, biases = arrays[f"filters.{index}"], arrays[f"biases.{index}"]
-            width, self.n_outputs, spare = len(filters), len(biases), (0, -len(biases) % LANES)
-            padded = np.pad(filters, [(0, 0)] * 3 + [spare])
-            blocks = padded.reshape(width, width * filters.shape[2], -1, LANES)
-            blocks = np.ascontiguousarray(blocks.transpose(2, 0, 1, 3), np.float32)
-            self._layers.append((blocks, np.pad(biases, spare).reshape(-1, LANES), stride))
-            self.size, self.stride = self.size + (width - 1) * self.stride, self.stride * stride
+        for filters, _, stride in layers:
+            self.size, self.stride = (
+                self.size + (len(filters) - 1) * self.stride,
+                self.stride * stride,
+            )
 
     def __call__(self, inputs: Array) -> Array:
         """From float32 (n, height, width) to (n, rows, columns, n_outputs)."""
-        values = inputs[..., None]
-        for number, (filters, biases, stride) in enumerate(self._layers, 1):
-            rows, columns = ((n - filters.shape[1]) // stride + 1 for n in values.shape[1:3])
-            out = np.empty((len(values), rows, columns, biases.size), np.float32)
-            floor = 0.0 if number < len(self._layers) else -np.inf
-            convolve(np.ascontiguousarray(values, np.float32), filters, biases, stride, floor, out)
-            values = out
-        return values[..., : self.n_outputs]
+        values = np.ascontiguousarray(inputs, np.float32)[..., None]
+        return run_layers(values, *self._packed)[..., : self.n_outputs]
 
 
 @cache
@@ -77,12 +74,16 @@ _SCANNED, _CHECKED, _RECHECKED, FOUND, SURE = -0.5, -2.0, -1.5, 1.0, 3.0
 _LOGS = as_input(np.arange(256, dtype=np.float32), False)
 _MARGIN = 7  # round each level, so that a face at the edge is found
 _BAND_PIXELS = 1 << 16  # scanned at once, which keeps the layers in cache
-_VIEWS_AT_ONCE = 12
+_VIEWS_AT_ONCE = 24
 # Log odds. A search tries thousands of places, so a check of just one can ask for much less.
 _FAINT, _FAINT_AT_ONE_PLACE = -1.0, -2.0
 _USUAL_PLACES = 300
 _SIZE_ERROR = 0.8  # a face of the smallest size may be measured as this share of it
-_BESIDE = np.array([[0], [2], [1], [1]])  # the rows of a cell's four neighbours, in a padded map
+_GLANCE_PIXELS = 50_000  # of a level; up to three larger ones are passed over at first
+# Where each output lies for a mirror image, and its sign there.
+_MIRROR = np.array(
+    [np.r_[:5, 5 + (2 * TWINS[:, None] + [0, 1]).ravel()], [1, -1, 1, 1, -1, *[-1, 1] * len(TWINS)]]
+)
 
 
 class Places(NamedTuple):
@@ -91,7 +92,7 @@ class Places(NamedTuple):
     scores: Array  # log odds
     landmarks: Array  # (n, 41) once they are set
 
-    def take(self, chosen: Array) -> Places:
+    def take(self, chosen: Array | slice) -> Places:
         return Places(*(column[chosen] for column in self))
 
     def above(self, least: float) -> Places:
@@ -99,17 +100,10 @@ class Places(NamedTuple):
 
     def distinct(self, reach: float, ratio: float) -> Places:
         """Best first, less those within ``reach`` sides of a better one of nearly their size."""
-        ranked = self.take(np.argsort(-self.scores, kind="stable"))
-        sides, free = np.abs(ranked.axes), np.ones(len(self.scores), bool)
-        for part in spans(len(free), 256):
-            own, later = sides[part, None], slice(part.start, None)
-            larger = np.maximum(own, sides[later])
-            near = np.abs(ranked.centres[part, None] - ranked.centres[later]) < reach * larger
-            apart = ~np.triu(near & (larger < ratio * np.minimum(own, sides[later])), 1)
-            for index, row in enumerate(apart, part.start):
-                if free[index]:
-                    free[later] &= row
-        return ranked.take(free)
+        order, free = np.argsort(-self.scores, kind="stable"), np.ones(len(self.scores), bool)
+        if len(order) > 1:
+            keep_distinct(self.centres[order], np.abs(self.axes[order]), reach, float(ratio), free)
+        return self.take(order[free])
 
 
 def _join(parts: list[Places]) -> Places:
@@ -123,56 +117,62 @@ def _corrected(centres: Array, axes: Array, outputs: Array) -> Places:
     return Places(moved, axes * np.exp(pairs[:, 1]), outputs[:, 0], landmarks)
 
 
-def _scan_band(pyramid: Pyramid, turns: int, band: tuple[Array, slice]) -> Places:
+def _scan_band(band: tuple[Array, slice]) -> Array:
+    """For each peak: four outputs; the middle of its window in the level; and the level's size."""
     (level, rows), net = band, network("scan")
-    pixels = level[rows.start * net.stride : (rows.stop - 1) * net.stride + net.size]
-    outputs = net(_LOGS.take(pixels)[None])[0]
-    scores = np.full((len(outputs) + 2, outputs.shape[1] + 2), -np.inf, np.float32)
-    scores[1:-1, 1:-1] = outputs[..., 0]
-    y, x = np.nonzero(outputs[..., 0] > _SCANNED)
-    peaks = outputs[y, x, 0] >= scores[y + _BESIDE, x + _BESIDE[::-1]].max(0)
-    y, x, middle = y[peaks], x[peaks], complex(*level.shape[::-1]) / 2
-    offsets = net.stride * (x + 1j * (y + rows.start)) + net.size * (0.5 + 0.5j) - middle
-    offsets, half = offsets * 1j**turns, (middle - _MARGIN * (1 + 1j)) * 1j**turns
-    across, down = pyramid.size.real / abs(2 * half.real), pyramid.size.imag / abs(2 * half.imag)
-    centres = pyramid.size / 2 + across * offsets.real + 1j * down * offsets.imag
-    found = outputs[y, x] * (np.arange(5) < 4)  # its guess at the tilt is too rough
-    return _corrected(centres, np.full(len(x), FACE_PIXELS["scan"] * across * 1j**turns), found)
+    height = (rows.stop - rows.start - 1) * net.stride + net.size
+    logs = np.empty((1, height, level.shape[1] + 2 * _MARGIN), np.float32)
+    look_up_rows(readonly(level), _LOGS, rows.start * net.stride, _MARGIN, logs[0])
+    outputs = net(logs)[0]
+    found = np.empty((outputs.shape[0] * outputs.shape[1], 8), np.float32)
+    found = found[: find_peaks(outputs, _SCANNED, found)]
+    found[:, 5] += rows.start
+    found[:, 6:] = level.shape[::-1]
+    return found
 
 
-def _scan(pyramid: Pyramid, turns: int) -> Places:
+def _scan(pyramid: Pyramid, turns: int, levels: list[Array]) -> Places:
     """Candidates for faces that are ``turns`` quarter turns clockwise from upright."""
     net, bands = network("scan"), []
-    for level in pyramid.levels:
-        padded = with_border(np.rot90(level, turns)[None], _MARGIN, np.uint8)[0]
-        n_rows = (len(padded) - net.size) // net.stride + 1
-        length = max(_BAND_PIXELS // (net.stride * padded.shape[1]), 32)
-        bands += [(padded, rows) for rows in spans(n_rows, length)]
-    found = _join(map_parallel(partial(_scan_band, pyramid, turns), bands))
+    for level in levels:
+        level = np.ascontiguousarray(np.rot90(level, turns)) if turns else level
+        n_rows = (len(level) + 2 * _MARGIN - net.size) // net.stride + 1
+        length = max(_BAND_PIXELS // (net.stride * level.shape[1]), 32)
+        bands += [(level, rows) for rows in spans(n_rows, length)]
+    found = np.concatenate(map_parallel(_scan_band, bands))
     # However busy the picture, time stays in step with its area.
-    return found.take(np.argsort(-found.scores)[: 64 + pyramid.levels[0].size // 400])
+    found = found[np.argsort(-found[:, 0])[: 64 + levels[0].size // 400]]
+    cells, sizes = (found[:, 4:].astype(float).view(complex)).T
+    offsets = (net.stride * cells + (net.size / 2 - _MARGIN) * (1 + 1j) - sizes / 2) * 1j**turns
+    sizes = sizes * 1j**turns
+    across, down = pyramid.size.real / abs(sizes.real), pyramid.size.imag / abs(sizes.imag)
+    centres = pyramid.size / 2 + across * offsets.real + 1j * down * offsets.imag
+    found[:, 4] = 0  # the scan's guess at the tilt is too rough
+    return _corrected(centres, FACE_PIXELS["scan"] * across * 1j**turns, found[:, :5])
+
+
+def views_for(name: str, pyramid: Pyramid, places: Places) -> Array:
+    return pyramid.views(places.centres, places.axes / FACE_PIXELS[name], network(name).size)
+
+
+def judge(name: str, views: Array, places: Places, mirrored: bool = True) -> Places:
+    """A network's verdict on each place's view, averaged with that on its mirror image."""
+    net = network(name)
+    outputs = net(as_input(views, True, mirrored))[:, 0, 0]
+    if mirrored:
+        columns, signs = _MIRROR[:, : net.n_outputs]
+        outputs = (outputs[: len(views)] + outputs[len(views) :, columns] * signs.astype("f")) / 2
+    return _corrected(places.centres, places.axes, outputs)
 
 
 def run_network(name: str, pyramid: Pyramid, places: Places, mirrored: bool = True) -> Places:
-    """A network's verdict on each place, averaged with that on its mirror image."""
-    net = network(name)
+    def verdicts(part: slice) -> Places:
+        own = places.take(part)
+        return judge(name, views_for(name, pyramid, own), own, mirrored)
 
-    def outputs_for(part: slice) -> Array:
-        views = pyramid.views(places.centres[part], places.axes[part] / FACE_PIXELS[name], net.size)
-        views = as_input(views, True)
-        outputs = net(np.concatenate([views, views[..., ::-1]]) if mirrored else views)[:, 0, 0]
-        if not mirrored:
-            return outputs
-        plain, other = outputs[: len(views)], outputs[len(views) :]
-        other[:, [1, 4]] *= -1
-        if name == "landmarks":
-            twins = other[:, 5:].reshape(-1, len(TWINS), 2)[:, TWINS]
-            other[:, 5:] = (twins * [-1, 1]).reshape(len(views), -1)
-        return np.asarray((plain + other) / 2)
-
-    parts = map_parallel(outputs_for, spans(len(places.scores), _VIEWS_AT_ONCE))
-    outputs = np.concatenate([np.empty((0, net.n_outputs), np.float32), *parts])
-    return _corrected(places.centres, places.axes, outputs)
+    if len(places.scores) <= _VIEWS_AT_ONCE:
+        return verdicts(slice(None))
+    return _join(map_parallel(verdicts, spans(len(places.scores), _VIEWS_AT_ONCE)))
 
 
 def with_landmarks(pyramid: Pyramid, checked: Places) -> Places:
@@ -180,8 +180,8 @@ def with_landmarks(pyramid: Pyramid, checked: Places) -> Places:
     return refined._replace(scores=(checked.scores + refined.scores) / 2)
 
 
-def _faces_at(pyramid: Pyramid, turns: int) -> Places:
-    places = run_network("check", pyramid, _scan(pyramid, turns).distinct(0.2, 1.3), False)
+def _faces_at(pyramid: Pyramid, turns: int, levels: list[Array]) -> Places:
+    places = run_network("check", pyramid, _scan(pyramid, turns, levels).distinct(0.2, 1.3), False)
     places = run_network("check", pyramid, places.above(_CHECKED).distinct(0.25, 1.5))
     return with_landmarks(pyramid, places.above(_RECHECKED).distinct(0.3, 1.5))
 
@@ -189,11 +189,16 @@ def _faces_at(pyramid: Pyramid, turns: int) -> Places:
 def find_places(image: Array, smallest: float, least: float = FOUND) -> Places:
     """The faces of a uint8 image, of about ``smallest`` pixels or more, with the surest first."""
     pyramid = Pyramid(image, smallest / (0.88 * FACE_PIXELS["scan"]), 10)
-    if not pyramid.levels:
+    if not (levels := pyramid.levels):
         return Places(np.empty(0), np.empty(0), np.empty(0), np.empty((0, len(TWINS))))
-    found = [_faces_at(pyramid, 0).above(least)]
-    if not (found[0].scores >= SURE).any():
-        found += [_faces_at(pyramid, turns).above(SURE) for turns in (1, 2, 3)]
+    found = [_faces_at(pyramid, 0, levels).above(least)]
+    # Most pictures without an upright face have none, so the other turns get a glance first.
+    coarse = levels[min(sum(level.size > _GLANCE_PIXELS for level in levels), 3, len(levels) - 1) :]
+    for turns in () if (found[0].scores >= SURE).any() else (1, 2, 3):
+        faces = _faces_at(pyramid, turns, coarse)
+        if len(coarse) < len(levels) and (faces.scores >= FOUND).any():
+            faces = _faces_at(pyramid, turns, levels)
+        found.append(faces.above(SURE))
     return _join(found).distinct(0.42, 3)
 
 
@@ -235,7 +240,9 @@ def has_face_at(image: Array, x: float, y: float, side: float, *, faint: bool) -
     shift, size = _framing()["typical"].tolist()
     side /= abs(size)
     y -= shift.imag * side
-    if (bright := np.percentile(image[:: len(image) // 64 + 1], 98)) < 100:
+    sample = image[:: len(image) // 64 + 1]
+    if np.count_nonzero(sample >= 100) < 0.02 * sample.size:
+        bright = np.percentile(sample, 98)
         image = cast_pixels(image * np.float32(200 / max(bright, 8)), np.uint8)
     shrink = max(side / FACE_PIXELS["landmarks"], 1)
     pyramid = Pyramid(image, shrink, max(min(image.shape) / shrink / 2.5, 1))

@@ -10,7 +10,15 @@ import numpy as np
 from eigenlens._machine import map_parallel, spans
 from eigenlens._types import Array, Images
 from eigenlens._weights import load_weights
-from eigenlens.faces._detector import FOUND, TWINS, Places, find_places, run_network
+from eigenlens.faces._detector import (
+    FOUND,
+    TWINS,
+    Places,
+    find_places,
+    judge,
+    run_network,
+    views_for,
+)
 from eigenlens.faces._patterns import channels, patch_histograms
 from eigenlens.ops.linalg._distances import unit_rows
 from eigenlens.ops.pixels._picture import as_8_bit
@@ -45,23 +53,36 @@ class Landmarked(NamedTuple):
     landmarks: Array  # x + iy
 
 
-def set_landmarks(crop: Array, mean_shape: Array) -> Landmarked:
-    """A crop that shows no face gets ``mean_shape``, which is in sides from a face's centre."""
-    pixels = resize(as_8_bit(crop), fit_within(crop.shape, _LONGEST))
-    pyramid = Pyramid(pixels, math.sqrt(2), max(min(pixels.shape) / 2.1, 1))
-    centre, side = pyramid.size / 2, _FACE_SHARE * math.sqrt(pixels.size)
-    guess = Places(np.array([centre]), np.array([side + 0j]), np.zeros(1), np.zeros((1, 0)))
-    face = run_network("landmarks", pyramid, guess)
+def _settled(pyramid: Pyramid, guess: Places, face: Places, mean_shape: Array) -> Array:
+    """The landmarks of a first pass if that was near, and else of a further search."""
+    centre, side = guess.centres[0], guess.axes[0].real
     moved = max(abs(face.centres[0] - centre), abs(face.axes[0] - side)) / side
     if moved > _NEAR or face.scores[0] < _FAINT:
         face = run_network("landmarks", pyramid, face)
         if face.scores[0] < FOUND:
-            found = find_places(pixels, max(side / 3, 12))
+            found = find_places(pyramid.image, max(side / 3, 12))
             if len(found.scores):
                 face = found.take(np.argsort(np.abs(found.centres - centre)))
             elif face.scores[0] < _FAINT:
-                return Landmarked(pyramid, centre + side * mean_shape)
-    return Landmarked(pyramid, face.landmarks[0])
+                return np.asarray(centre + side * mean_shape)
+    return np.asarray(face.landmarks[0])
+
+
+def set_landmarks(crops: Images, mean_shape: Array) -> list[Landmarked]:
+    """A crop that shows no face gets ``mean_shape``, which is in sides from a face's centre."""
+    images = [resize(as_8_bit(crop), fit_within(crop.shape, _LONGEST)) for crop in crops]
+    pyramids = [Pyramid(own, math.sqrt(2), max(min(own.shape) / 2.1, 1)) for own in images]
+    centres = np.array([pyramid.size / 2 for pyramid in pyramids])
+    sides = _FACE_SHARE * np.sqrt([complex(image.size) for image in images])
+    guesses = Places(centres, sides, np.zeros(len(sides)), np.zeros((len(sides), 0)))
+    each = [(pyramid, guesses.take(slice(i, i + 1))) for i, pyramid in enumerate(pyramids)]
+    faces = judge(
+        "landmarks", np.concatenate([views_for("landmarks", *own) for own in each]), guesses
+    )
+    return [
+        Landmarked(own[0], _settled(*own, faces.take(slice(i, i + 1)), mean_shape))
+        for i, own in enumerate(each)
+    ]
 
 
 def upright(faces: Sequence[Landmarked], scale: Scale, mean_shape: Array) -> tuple[Array, Array]:
@@ -117,7 +138,7 @@ def embedding_weights() -> Weights:
 def code_images(crop: Array) -> list[tuple[str, Array]]:
     """Those of the middle size, with titles."""
     shape = embedding_weights().mean_shape
-    view, _ = upright([set_landmarks(crop, shape)], SCALES[1], shape)
+    view, _ = upright(set_landmarks([crop], shape), SCALES[1], shape)
     return [picture for channel in channels(view) for picture in channel.pictures()]
 
 
@@ -125,7 +146,7 @@ def _components(crops: Images) -> Iterator[Array]:
     shape, cell_axes, patch_means, patch_axes, _ = embedding_weights()
 
     def describe(part: Images) -> Array:
-        return patches([set_landmarks(crop, shape) for crop in part], shape, cell_axes)
+        return patches(set_landmarks(part, shape), shape, cell_axes)
 
     for batch in (crops[span] for span in spans(len(crops), _MAPPED_AT_ONCE)):
         parts = [batch[span] for span in spans(len(batch), _COUNTED_AT_ONCE)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenlens._types import Array, Size
-from eigenlens.kernels._pixels import count_round_points, filter_signs
+from eigenlens.kernels._face_codes import count_round_points, filter_signs, gradients, slope_codes
 from eigenlens.ops.patterns._lbp import make_operator
 from eigenlens.ops.patterns._variants import ternary_codes
 from eigenlens.ops.pixels._cells import count_cells, pool_softly
@@ -74,17 +74,10 @@ def cosine_signs(stack: Array, length: int) -> Channel:
 
 def slopes(stack: Array) -> Channel:
     """The gradient's direction, of 16, and its length against the local mean, of 4 levels."""
-    down, across = np.zeros((2, *stack.shape), np.float32)
-    np.subtract(stack[:, 2:], stack[:, :-2], out=down[:, 1:-1])
-    np.subtract(stack[:, :, 2:], stack[:, :, :-2], out=across[:, :, 1:-1])
-    lengths = np.sqrt(down * down + across * across)
-    lengths /= smooth(lengths, 4) + 0.004
-    codes = (across < -1e-4).view(np.uint8) * np.uint8(4)
-    codes += (down < -1e-4).view(np.uint8) * np.uint8(8)
-    down, across = np.abs(down) - 1e-4, np.abs(across)
-    for tangent, level in ((0.414, 0.5), (1, 1), (2.414, 1.6)):
-        codes += (down > tangent * across).view(np.uint8)
-        codes += (lengths > level).view(np.uint8) * np.uint8(16)
+    down, across, lengths = np.zeros((3, *stack.shape), np.float32)
+    gradients(stack, down, across, lengths)
+    codes = np.empty(stack.shape, np.uint8)
+    slope_codes(*map(np.ravel, (down, across, lengths, smooth(lengths, 4), codes)))
     return Channel("Slopes", (codes,), np.arange(64) ^ 4)
 
 
@@ -101,10 +94,10 @@ def patch_histograms(views: Array, points: Array, reach: float) -> Array:
     images = [(codes, c.mirror_bins) for c in channels(views) for codes in c.codes]
     starts = np.cumsum([0, *(len(mirror) for _, mirror in images)])
     mirrored = np.concatenate([m + start for (_, m), start in zip(images, starts, strict=False)])
-    bins = np.array([np.arange(starts[-1]), mirrored], np.uint16)
-    out = np.zeros((len(views), points.shape[2], 4, starts[-1]), np.float32)
+    firsts = np.array([starts[:-1], starts[:-1] + starts[-1]], np.uint64)
+    out = np.empty((len(views), points.shape[2], 4, starts[-1]), np.float32)
     stack = np.stack([codes for codes, _ in images])
-    count_round_points(stack, starts, np.ascontiguousarray(points), float(reach), bins, out)
+    count_round_points(stack, firsts, np.ascontiguousarray(points), float(reach), mirrored, out)
     return out
 
 

@@ -1,4 +1,4 @@
-"""Loops that count, equalise, blur, sample and filter pixels."""
+"""Loops that count, equalise, blur and sample pixels."""
 
 from typing import Any
 
@@ -110,6 +110,12 @@ def blur_padded(padded: Array, weights: Array, scratch: Array, out: Array) -> No
                     row[x] = line[x]
 
 
+@rule
+def _within(value: Any, low: Any, high: Any) -> Any:
+    value = value if value > low else low
+    return value if value < high else high
+
+
 @kernel
 def sample_views(
     image: Array,
@@ -127,31 +133,48 @@ def sample_views(
     image's pixels. Sampling is bilinear, and for steps longer than ``fine`` averages four samples.
     Past the image's edge, the nearest pixel repeats.
     """
-    _, height, width = out.shape
-    last_y, last_x = np.float32(image.shape[0] - 1), np.float32(image.shape[1] - 1)
-    xs, ys, zero = np.empty(width, np.float32), np.empty(width, np.float32), np.float32(0)
+    (_, height, width), (tall, wide), pixels = out.shape, image.shape, image.reshape(-1)
+    band, zero = max(1024 // width, 1), np.float32(0)
+    rows, columns, xs, ys = np.empty((4, band * width), np.float32)
+    for row in range(band):
+        for column in range(u64(width)):
+            rows[u64(row * width) + column], columns[u64(row * width) + column] = row, column
+    places, corners = np.empty(len(rows), u32), np.empty((4, len(rows)), image.dtype)
+    a, b, c, d = corners[0], corners[1], corners[2], corners[3]
+    last_y, last_x = np.float32(tall - 1), np.float32(wide - 1)
+    inner_y, inner_x = np.int32(max(tall - 2, 0)), np.int32(max(wide - 2, 0))
+    right, below = u64(wide > 1), u64(wide * (tall > 1))
     for view in which:
-        step = steps[view]
-        taps = 2 if abs(step) * scale_x > fine else 1
-        for row in range(height):
-            line = out[view, row]
-            line[:] = 0
+        step, flat = steps[view], out[view].reshape(-1)
+        taps, flat[:] = 2 if abs(step) * scale_x > fine else 1, 0
+        x_across, x_down = np.float32(step.real * scale_x), np.float32(-step.imag * scale_x)
+        y_across, y_down = np.float32(step.imag * scale_y), np.float32(step.real * scale_y)
+        for top in range(0, height, band):
+            count, target = u64(min(band, height - top) * width), flat[top * width :]
             for tap in range(taps * taps):
                 across = (tap % taps + 0.5) / taps - width / 2
                 down = (tap // taps + 0.5) / taps - height / 2
-                start = centres[view] + step * complex(across, row + down)
-                for column in range(width):
-                    xs[column] = (start.real + step.real * column) * scale_x - 0.5
-                    ys[column] = (start.imag + step.imag * column) * scale_y - 0.5
-                for column in range(width):
-                    x, y = min(max(xs[column], zero), last_x), min(max(ys[column], zero), last_y)
-                    left, top = np.uint32(x), np.uint32(y)
-                    right, bottom = left + np.uint32(x < last_x), top + np.uint32(y < last_y)
-                    x, y = x - np.float32(left), y - np.float32(top)
-                    upper, lower = np.float32(image[top, left]), np.float32(image[bottom, left])
-                    upper += x * (np.float32(image[top, right]) - upper)
-                    lower += x * (np.float32(image[bottom, right]) - lower)
-                    line[column] += (upper + y * (lower - upper)) * np.float32(1 / taps**2)
+                start = centres[view] + step * complex(across, top + down)
+                x0, y0 = (
+                    np.float32(start.real * scale_x - 0.5),
+                    np.float32(start.imag * scale_y - 0.5),
+                )
+                # Only the fetching cannot be vectorised, so it has a loop of its own.
+                for i in range(count):
+                    x = _within(x0 + (x_across * columns[i] + x_down * rows[i]), zero, last_x)
+                    y = _within(y0 + (y_across * columns[i] + y_down * rows[i]), zero, last_y)
+                    left, upper = min(np.int32(x), inner_x), min(np.int32(y), inner_y)
+                    xs[i], ys[i] = x - np.float32(left), y - np.float32(upper)
+                    places[i] = u32(upper) * u32(wide) + u32(left)
+                for i in range(count):
+                    at = u64(places[i])
+                    a[i], b[i] = pixels[at], pixels[at + right]
+                    c[i], d[i] = pixels[at + below], pixels[at + below + right]
+                share = np.float32(1 / taps**2)
+                for i in range(count):
+                    high = np.float32(a[i]) + xs[i] * (np.float32(b[i]) - np.float32(a[i]))
+                    low = np.float32(c[i]) + xs[i] * (np.float32(d[i]) - np.float32(c[i]))
+                    target[i] += (high + ys[i] * (low - high)) * share
 
 
 @kernel
@@ -187,89 +210,6 @@ def resample(
             target = out[index, y]
             for x in range(u64(len(sums))):
                 target[x] = sums[x] >> BITS
-
-
-@kernel
-def filter_signs(padded: Array, taps: Array, pairs: Array, margin: float, out: Array) -> None:
-    """Set bit b where the filter ``taps[pairs[b, 0]]`` down and ``taps[pairs[b, 1]]`` across
-    exceeds the margin. ``padded`` has the filters' border, and ``out`` its width."""
-    n_images, height, stride = out.shape
-    n_filters, length = taps.shape
-    band = max(2048 // stride, 1)
-    down = np.zeros((n_filters, band * stride + length), np.float32)
-    across = np.empty(band * stride, np.float32)
-    for index in range(n_images):
-        pixels, codes = padded[index].reshape(-1), out[index].reshape(-1)
-        for top in range(0, height, band):
-            count = min(band, height - top) * stride
-            for kind in range(n_filters):
-                line = down[kind]
-                line[:] = 0
-                for tap in range(length):
-                    source, weight = pixels[(top + tap) * stride :], taps[kind, tap]
-                    for i in range(count):
-                        line[i] += weight * source[i]
-            target = codes[top * stride :]
-            for bit in range(len(pairs)):
-                across[:] = 0
-                for tap in range(length):
-                    source, weight = down[pairs[bit, 0]][tap:], taps[pairs[bit, 1], tap]
-                    for i in range(count):
-                        across[i] += weight * source[i]
-                value, least = np.uint8(1 << bit), np.float32(margin)
-                for i in range(count):
-                    target[i] |= value if across[i] > least else np.uint8(0)
-
-
-@rule
-def _cell_shares(centre: float, reach: float, length: int, shares: Array) -> tuple[int, int]:
-    """Fill in each pixel's share of two overlapping cells. Gives the first pixel and the count."""
-    first = max(int(centre - reach), 0)
-    count = max(min(int(centre + reach + 1), length) - first, 0)
-    for i in range(count):
-        place = 1.5 * (first + i + 0.5 - centre) / reach
-        shares[i, 0], shares[i, 1] = max(1 - abs(place + 0.5), 0), max(1 - abs(place - 0.5), 0)
-    return first, count
-
-
-@kernel
-def count_round_points(
-    codes: Array, starts: Array, points: Array, reach: float, bins: Array, out: Array
-) -> None:
-    """Add the square roots of counts in 2 x 2 soft cells to ``out[image, patch, cell, bin]``.
-
-    ``codes`` is (channel, image, y, x), and ``starts`` has each channel's first bin. ``points`` is
-    (image, side, patch), as x + iy. The second side is mirrored: its cells swap, and
-    ``bins[side]`` says where each bin is counted.
-    """
-    n_channels, n_images, height, width = codes.shape
-    rows, columns = np.empty((2, int(2 * reach) + 2, 2), np.float32)
-    counts = np.empty(4 * out.shape[3], np.float32)
-    for image in range(n_images):
-        for patch in range(points.shape[2]):
-            for side in range(2):
-                point = points[image, side, patch]
-                top, n_rows = _cell_shares(point.imag, reach, height, rows)
-                left, n_columns = _cell_shares(point.real, reach, width, columns)
-                counts[:] = 0
-                for y in range(n_rows):
-                    upper, lower = rows[y, 0], rows[y, 1]
-                    for channel in range(n_channels):
-                        line, table = codes[channel, image, top + y], bins[side, starts[channel] :]
-                        for x in range(u64(n_columns)):
-                            at = u64(4) * table[line[u64(left) + x]]
-                            near, far = columns[x, side], columns[x, 1 - side]
-                            a, b = counts[at] + upper * near, counts[at + u64(1)] + upper * far
-                            c = counts[at + u64(2)] + lower * near
-                            d = counts[at + u64(3)] + lower * far
-                            counts[at], counts[at + u64(1)] = a, b
-                            counts[at + u64(2)], counts[at + u64(3)] = c, d
-                for i in range(len(counts)):
-                    counts[i] = np.sqrt(counts[i])
-                for cell in range(4):
-                    target, source = out[image, patch, cell], counts[cell:]
-                    for i in range(u64(len(target))):
-                        target[i] += source[u64(4) * i]
 
 
 @summing_rule

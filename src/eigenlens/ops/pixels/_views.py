@@ -36,11 +36,10 @@ class Pyramid:
     def __init__(self, image: Array, shrink: float, least: float) -> None:
         self.size = complex(*image.shape[::-1])
         self.levels: list[Array] = []
-        self._all = [level := np.ascontiguousarray(image)]
-        picture = Image.fromarray(level)
-        while shrink > 2 ** len(self._all) * 1.2 and min(picture.size) > 1:
-            picture = picture.reduce(2)
-            self._all.append(level := np.asarray(picture))
+        self.image = level = np.ascontiguousarray(image)
+        self._all = [level]
+        while shrink > 2 ** len(self._all) * 1.2 and min(level.shape) > 1:
+            self._all.append(level := np.asarray(Image.fromarray(level).reduce(2)))
         while min(image.shape) / shrink >= least:
             level = resize(level, (round(len(image) / shrink), round(image.shape[1] / shrink)))
             self.levels.append(level)
