@@ -15,7 +15,9 @@ _THINGS_TRAINED, _THINGS_KEPT = slice(2160), slice(2200, None)
 
 def data_folder():
     if "EIGENLENS_DATA" not in os.environ:
-        sys.exit("Set EIGENLENS_DATA to the folder of image sets; docs/benchmarks.md lists them.")
+        sys.exit(
+            "Set EIGENLENS_DATA to the folder of sets that docs/reference/benchmarks.md lists."
+        )
     return Path(os.environ["EIGENLENS_DATA"]).resolve()
 
 

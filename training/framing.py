@@ -24,7 +24,7 @@ from eigenlens.faces._detector import TWINS, find_places
 from training import _sets
 
 _RELEASE = "798a488"
-_PENALTY = 1e-7  # for each face; docs/detection.md says how it was chosen
+_PENALTY = 1e-7  # for each face; docs/reference/methods.md says how it was chosen
 _RUN_CASCADE = """
 import json, sys, eigenlens as el
 from eigenlens.faces._detector import detect_faces
