@@ -258,3 +258,14 @@ def test_models_of_every_format_still_give_the_same_labels(folder):
 def test_real_micrographs_are_segmented(name, least):
     (result,) = el.evaluate(real_data(f"segments/{name}/train"), split=el.Split(count=2))
     assert result.mean_iou >= least
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_a_hyperstacks_channels_are_not_taken_for_slices(kind, tmp_path, notes):
+    picture, truth = specimen(0)
+    grey = picture if picture.ndim == 2 else picture[..., 1]
+    stack, file = np.array([[grey, 255 - grey]] * 3), tmp_path / "stack.tif"
+    tifffile.imwrite(file, stack, metadata={"axes": "ZCYX"}, **{kind: True})
+    answers = list(el.predict_files(el.recipe("segments").fit([grey], [truth]), [file]))
+    assert [answer.page for answer in answers] == [0, 2, 4]
+    assert "has 2 channels; read the first" in notes.text

@@ -21,6 +21,8 @@ from eigenlens.io._video import is_video, sample_frames
 from eigenlens.ops._arrays import as_images
 from eigenlens.ops.pixels._picture import Picture
 
+AS_IS = -1
+"""In place of a region's index: a picture like the training crops is one, without a check."""
 EVERY = 0.5
 """Seconds between the frames of a video that are answered, unless the user says otherwise."""
 
@@ -69,7 +71,7 @@ class Pictures:
     items: Array  # a stack of grey images; or objects: paths as text, images, or a reading's error
     names: Array  # for messages
     folder: Path = field(default_factory=Path.cwd)  # what relative paths start from, on workers too
-    chosen: Array | None = None  # which region of each stands for it, if not the main one
+    chosen: Array | None = None  # which region of each stands for it; 0 is the main one; or `AS_IS`
     times: Array | None = None  # of frames, in seconds
     pages: Array | None = None  # of TIFF stacks, as `pages_in` gives them
 
@@ -116,9 +118,11 @@ class Pictures:
     def page(self, index: int) -> int | None:
         return None if self.pages is None else self.pages[index]
 
-    def by_page(self) -> tuple[Pictures, Array]:
+    def by_page(self, every_channel: bool = False) -> tuple[Pictures, Array]:
         """With each page of a stack as a picture of its own, and the index that each came from."""
-        pages = map_parallel(lambda path: pages_in(path) if path else [None], self.paths)
+        pages = map_parallel(
+            lambda path: pages_in(path, every_channel) if path else [None], self.paths
+        )
         owners = np.repeat(np.arange(len(pages)), list(map(len, pages)))
         return replace(self[owners], pages=np.fromiter(chain(*pages), object)), owners
 

@@ -163,13 +163,13 @@ def stored_metadata(path: PathLike) -> tuple[Any, bytes]:
     return orientation, xmp.encode() if isinstance(xmp, str) else bytes(xmp or b"")
 
 
-def pages_in(path: PathLike) -> Sequence[int | None]:
+def pages_in(path: PathLike, every_channel: bool = False) -> Sequence[int | None]:
     """Each page of a TIFF stack. Any other file has one, None, even if reading it will fail."""
     with suppress(InputError), open_picture(path) as opened:
         if opened.picture is None:
             from eigenlens.io._tiff import stack_pages
 
-            if len(pages := stack_pages(opened)) > 1:
+            if len(pages := stack_pages(opened, every_channel)) > 1:
                 return pages
     return [None]
 

@@ -176,14 +176,26 @@ def _open_tiff(opened: Opened) -> Any:
     return TiffFile(opened.file, name="image")
 
 
-def stack_pages(opened: Opened) -> list[int]:
+def _first_channel(tiff: Any, pages: list[int], name: object) -> list[int]:
+    """A hyperstack's channels show other things, so one model cannot take them for more slices."""
+    axes, shape = tiff.series[0].axes.partition("Y")[0], tiff.series[0].shape
+    if "C" not in axes or math.prod(shape[: len(axes)]) != len(pages):
+        return pages
+    note(f"{name}: has {shape[axes.index('C')]} channels; read the first.")
+    return list(np.reshape(pages, shape[: len(axes)]).take(0, axes.index("C")).ravel().tolist())
+
+
+def stack_pages(opened: Opened, every_channel: bool) -> list[int]:
     """The pages that are no thumbnails. The others of a slide are smaller views of its first."""
     with _open_tiff(opened) as tiff:
         main = _main_page(tiff, opened)[0]
         n_planes = _count_planes(tiff, main, opened.name)
         if not tiff.pages.is_multipage and main.is_final and main.imagedepth == 1:
-            return list(range(n_planes))
-        return [] if main.is_svs else [page.index for page in _full_pages(tiff.pages)]
+            pages = list(range(n_planes))
+        else:
+            pages = [] if main.is_svs else [page.index for page in _full_pages(tiff.pages)]
+        has_axes = (tiff.is_imagej or tiff.is_ome) and len(pages) > 1
+        return _first_channel(tiff, pages, opened.name) if has_axes and not every_channel else pages
 
 
 def stored_tags(opened: Opened, *names: str) -> list[Any]:

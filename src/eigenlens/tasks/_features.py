@@ -44,7 +44,7 @@ Parts = tuple[Region, Index]
 
 def _by_page(pictures: Pictures, index: Index) -> tuple[Pictures, Index]:
     """With each page of a stack as a picture of its own."""
-    paged, owners = pictures.by_page()
+    paged, owners = pictures.by_page(every_channel=True)
     if len(paged) == len(pictures):
         return pictures, index
     index = {key: column[owners] for key, column in index.items()}
