@@ -208,3 +208,14 @@ def test_min_face_applies_wherever_faces_are_looked_for(tmp_path):
 def test_the_cascade_is_gone():
     with pytest.raises(el.SettingError, match="left out for ours"):
         el.FaceCrop(detector="cascade").fit([HEAD])
+
+
+@pytest.mark.parametrize(("n_scenes", "is_trusted"), [(4, True), (100, False)])
+def test_a_large_set_of_crops_is_learned_on_trust(n_scenes, is_trusted, notes):
+    crops = [crop_of(name, take) for take in range(260) for name in HEADS]
+    scene = photo([], (92, 112))
+    for index in np.linspace(0, 519, n_scenes).astype(int):
+        crops[index] = scene
+    model = el.recipe("lbp-pca-svm", detect="auto").fit(crops, [*HEADS] * 260)
+    assert model.n_train_ == 520 - n_scenes * (not is_trusted)
+    assert el.identify(model, scene)[0].reason == "no face"  # an answer is always checked

@@ -26,7 +26,7 @@ from eigenlens.faces._finder import (
     cutter,
 )
 from eigenlens.faces._subjects import choose_subjects
-from eigenlens.io._pictures import Pictures
+from eigenlens.io._pictures import AS_IS, Pictures
 from eigenlens.model._finder import Finder, Scorer
 from eigenlens.model._intake import Intake, Region
 from eigenlens.model._model import Model
@@ -36,6 +36,7 @@ from eigenlens.steps._validation import require_fitted
 
 _FRAMING = (0.8, 1.1, -0.04)  # a crop's width, height and shift downwards, in sides of the face
 _CROP_WIDTH = 96
+_CHECKED_CROPS = 128  # of a large set, before the others are taken on trust
 _TIGHT = 2  # the area of a crop at most, in areas of the face's square
 _UPRIGHT = 0.7  # radians
 _TOO_SMALL_TO_TELL = 20  # pixels
@@ -247,8 +248,11 @@ class FaceCrop(Finder):
         frame = ALIGNED if self.aligned else Frame._make([*self.framing_, columns])
         finder = FaceFinder(self.min_face, frame, self.small_faces_, self.detector)
         picture = finder.prepare(picture)
-        if isinstance(picture, AlignedFace) or not self._is_crop(picture, self.framing_):
-            return finder.find(picture, only, score)
+        is_trusted = only == AS_IS and picture.size == self.crop_size_
+        if isinstance(picture, AlignedFace) or not (
+            is_trusted or self._is_crop(picture, self.framing_)
+        ):
+            return finder.find(picture, 0 if only == AS_IS else only, score)
         if self.aligned:
             square = _usual_square(picture.pixels.shape, self.framing_)
             picture = replace(cutter(picture, square, ALIGNED)(UNMOVED), size=picture.size)
@@ -267,6 +271,12 @@ class FaceCrop(Finder):
         # A crop in harsh light shows little. A far larger picture is more likely a scene.
         faint = height * width <= 2 * math.prod(size)
         return has_face_at(picture.grey().to_depth().pixels, *place, faint=faint)
+
+    def vouches_for(self, intake: Intake, pictures: Pictures) -> bool:
+        if self.detect_ or self.framing_ is None or len(pictures) < 4 * _CHECKED_CROPS:
+            return False
+        regions = intake.main_regions(pictures[spread_sample(len(pictures), _CHECKED_CROPS)])
+        return sum(bool(own.box or not own.picture) for own in regions) <= 0.05 * len(regions)
 
     def choose(
         self, intake: Intake, pictures: Pictures, labels: Array, regions: list[Region]

@@ -72,6 +72,10 @@ class Finder(PictureStep):
     def none_found(self, names: list[str]) -> InputError:
         return InputError(f"No {self.noun} was found in {first_few(names)}.")
 
+    def vouches_for(self, intake: Intake, pictures: Pictures) -> bool:
+        """Whether so many of a sample are crops already that all may be learned `AS_IS`."""
+        return False
+
     def choose(
         self, intake: Intake, pictures: Pictures, labels: Array, regions: list[Region]
     ) -> Array:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_memory
 from eigenlens._machine import count_jobs, require_memory, spans
 from eigenlens._messages import InputError, SettingError, first_few, note
 from eigenlens._types import Array
-from eigenlens.io._pictures import Pictures
+from eigenlens.io._pictures import AS_IS, Pictures
 from eigenlens.model._intake import JUNK, Intake, Region, crops_in, report
 from eigenlens.model._stream import (
     Crops,
@@ -246,6 +246,15 @@ def read_all(
     if model.finder and model.finder.searches:
         length = min(length, 16 * count_jobs())  # slow, so show progress
     shared, regions = (intake, transforms[:depth] if fitting else None), []
+
+    # A few stray pictures among thousands hardly move a boundary, but a gallery would keep them.
+    if (
+        learned is not None
+        and model.finder
+        and not model.gallery
+        and model.finder.vouches_for(intake, pictures[learned])
+    ):
+        pictures = replace(pictures, chosen=AS_IS * np.isin(np.arange(len(pictures)), learned))
 
     def batches() -> Iterator[Any]:
         for kept, found in pictures.in_batches("Reading images", _read_batch, shared, length):
