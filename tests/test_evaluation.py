@@ -339,3 +339,10 @@ def test_a_sweep_of_the_threshold_shows_who_is_named(folders):
     shown = cli("evaluate", folders / "train", "--recipe", "faces", "--first", 2, *rates).stdout
     strict, lax = (line.split()[-2:] for line in shown.strip().splitlines()[-2:])
     assert "Known named" in shown and strict[0] == "0.0%" != lax[0]
+
+
+@pytest.mark.parametrize("recipe", ["faces", "lbph"])
+def test_copies_of_enrolled_photos_are_reported(recipe, folders, tmp_path, notes):
+    model = el.train(folders / "train", recipe, detect=False)
+    el.evaluate_model(model, shutil.copytree(folders / "train", tmp_path / "copy"))
+    assert "Enrolled photos flatter the result: 24 test images" in notes.text

@@ -258,7 +258,7 @@ def test_a_file_holds_no_absolute_path(folders, tmp_path, notes):
     el.evaluate_model(loaded := el.load(file), folders / "test")
     assert "flatter" not in notes.text
     el.evaluate_model(loaded, folders / "train")
-    assert "flatter the result: 23 test images" in notes.text
+    assert "flatter the result: 24 test images" in notes.text
     assert el.remove(loaded, "new", [twins[1]]) == 1 and loaded[-1].sources_[-1] == "a/b/1.png"
 
 

@@ -306,7 +306,9 @@ def evaluate_model(
         note("This model keeps no list of its training images. Be sure that these are others.")
     else:
         n_train = len(model.gallery.sources_)
-        if enrolled := _among(testing.paths, model.gallery.sources_):
+        found = bench.features(model, tested := plan.test_sets[0], model.gallery.has_copy)
+        copies = [path for rows, held in found for path in plan.data.paths[tested[rows[held]]]]
+        if enrolled := list(dict.fromkeys(_among(testing.paths, model.gallery.sources_) + copies)):
             note(
                 f"Enrolled photos flatter the result: "
                 f"{counted(len(enrolled), 'test image')}: {first_few(enrolled)}"

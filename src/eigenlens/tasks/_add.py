@@ -26,14 +26,13 @@ from eigenlens.io._pictures import Pictures, gather
 from eigenlens.model._intake import Region, caching_searches, complaint, crops_in, error_class
 from eigenlens.model._model import Model
 from eigenlens.recipes._blueprint import with_min_face
-from eigenlens.steps.heads._gallery import Gallery
+from eigenlens.steps.heads._gallery import SAME_PHOTO, Gallery
 from eigenlens.tasks._names import editable_gallery, label_to_give, note_alike_name
 
 _COMPARED_AT_ONCE = 2000
 _LIKELY = 0.6  # the share of the threshold that is enough once the user has said who it is
-# Cosines of embeddings. 99% of copies at half size or at JPEG quality 60 reach the first, and of
-# those at a third of the size the second. Two children reach 0.7, and 0.91 if blurred past knowing.
-_SAME_PHOTO, _NEAR_PHOTO = 0.92, 0.7
+# The cosine that 99% of copies at a third of the size reach. Two children reach it too.
+_NEAR_PHOTO = 0.7
 
 
 def _most_like(label: object, answers: list[Answer]) -> int | None:
@@ -50,7 +49,7 @@ def _most_like(label: object, answers: list[Answer]) -> int | None:
 def _refuse_to_guess(model: Model, label: object, name: str, faces: list[Region]) -> None:
     """The label may correct the name of an enrolled face, or mean someone else in the photo."""
     likeness = _likeness_elsewhere(editable_gallery(model), label, model.describe(crops_in(faces)))
-    if len(held := np.flatnonzero((likeness >= _SAME_PHOTO).any(1))):
+    if len(held := np.flatnonzero((likeness >= SAME_PHOTO).any(1))):
         raise InputError(
             f"{name}: has {len(faces)} faces, and another label has face {held[0] + 1}. "
             f"Choose the face of {label} with {option('face')}."
@@ -111,7 +110,7 @@ def _check_photos(
     Gives which rows of the gallery are the other labels' copies.
     """
     known, likeness = gallery.classes_.tolist(), _likeness_elsewhere(gallery, label, features)
-    copies = likeness >= _SAME_PHOTO
+    copies = likeness >= SAME_PHOTO
     scores = gallery.class_scores(features)[:, known.index(label)] if label in known else None
     for index, answer in enumerate(gallery.answer(features, 1)):
         name = names[index] or f"image {index}"

@@ -12,6 +12,9 @@ from eigenlens._types import Array
 from eigenlens.steps._validation import INPUT_FIELDS, check_rows, encode_labels
 from eigenlens.steps.heads._base import Classifier
 
+SAME_PHOTO = 0.92
+"""The `Gallery.likeness` that 99% of copies of a face reach, at half size or JPEG quality 60."""
+
 
 class Gallery(Classifier):
     """A classifier that keeps a row for each training image, and so can be edited."""
@@ -100,6 +103,10 @@ class Gallery(Classifier):
         In most features a changed copy may be as far off as another picture, so it has 0.
         """
         return self._alike(self._to_gallery(check_rows(self, X)), self.gallery_)
+
+    def has_copy(self, X: Any) -> Array:
+        """For each sample, whether any label has it."""
+        return np.asarray(self.likeness(X).max(1) >= SAME_PHOTO)
 
     def _alike(self, rows: Array, others: Array) -> Array:
         # BLAS rounds a row differently in batches of different sizes. In float32, the sums of
