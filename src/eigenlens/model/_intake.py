@@ -230,12 +230,17 @@ class Intake:
 
     def sample(self, pictures: Pictures, size: int) -> list[Picture]:
         """Up to ``size`` crops, spread over the pictures. With none, any errors are raised."""
+        plain = replace(self, longest=None)
+        if plain.takes_at_once(pictures) and pictures.items.dtype == np.uint8:
+            crops = plain.crops(pictures[spread_sample(len(pictures), size)])
+            if crops[0].dtype == np.uint8 and max(crops[0].shape) <= (self.longest or math.inf):
+                return list(map(Picture.of, crops))
         order, regions = np.random.default_rng(0).permutation(len(pictures)), []
         parts = [np.sort(order[part]) for part in spans(len(pictures), size)]
         for part in parts:
             regions += self.main_regions(pictures[part])
-            if crops := [region.picture for region in regions[-len(part) :] if region.picture]:
-                return crops
+            if found := [region.picture for region in regions[-len(part) :] if region.picture]:
+                return found
         report(pictures.names[np.concatenate(parts)], regions, skip_bad=False)
         return []
 

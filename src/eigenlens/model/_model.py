@@ -59,6 +59,8 @@ def _routed(name: str) -> Any:
             if found.any():
                 answers[found] = getattr(self.chain[-1][1], name)(self.describe(crops))
             return answers
+        if name == "predict" and self.has_head and not (arguments or options):
+            return self.chain[-1][1].predict(self.describe(crops))  # spares a pipeline's checks
         rest = self.chain[self.n_intake :]
         return getattr(Pipeline(rest), name)(crops, *arguments, **options) if rest else crops
 

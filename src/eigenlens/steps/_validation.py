@@ -31,6 +31,15 @@ def mark_fitted(step: Any) -> None:
     step._fitted_with = {name: getattr(step, name) for name in step.fixed_by_fit}
 
 
+def _is_sound(step: Any, X: Any, reset: bool) -> bool:
+    if type(X) is not np.ndarray or X.ndim != 2 or not X.size or hasattr(step, "feature_names_in_"):
+        return False
+    is_finite = X.dtype.kind == "u" or (
+        X.dtype.kind == "f" and X.size < 1 << 20 and np.isfinite(X).all()
+    )
+    return bool(is_finite and (reset or X.shape[1] == step.n_features_in_))
+
+
 @may_use_gpu
 def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = False) -> Array:
     """Rows, or images flattened to rows. With ``reset``, remember their shape; else compare it."""
@@ -54,10 +63,13 @@ def check_rows(step: Any, X: Any, *, reset: bool = False, keep_on_gpu: bool = Fa
             wanted, got = (" x ".join(map(str, sides)) for sides in (expected, shape))
             raise InputError(f"Expected {wanted} images, got {got}. Resize them first.")
         X = X.reshape(len(X), math.prod(shape))
-    try:
-        rows = validate_data(step, X, reset=reset)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    if _is_sound(step, X, reset):  # scikit-learn's check takes longer than a small prediction
+        rows, step.n_features_in_ = X, X.shape[1]
+    else:
+        try:
+            rows = validate_data(step, X, reset=reset)
+        except ValueError as error:
+            raise InputError(str(error)) from None
     if reset:
         step.image_shape_ = shape
         mark_fitted(step)

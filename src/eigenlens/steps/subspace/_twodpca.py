@@ -141,7 +141,7 @@ class TwoDPCA(TransformerMixin, Incremental):
             dtype = np.float64 if within else None
             return _Sides([_device.run_on_device(Moments.of, view, dtype) for view in views])
 
-        summary = merged(_device.map_parts(of_part, stack, PIXELS_PER_BATCH // stack[0].size))
+        summary = merged(_device.map_parts(of_part, stack, 2 * PIXELS_PER_BATCH // stack[0].size))
         if codes is None:
             return summary
         counts = np.bincount(codes, minlength=len(self._classes))
