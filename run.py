@@ -11,7 +11,10 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-TASKS = {"demo": (".", ["eigenlens", "demo"]), "test": (".[test]", ["pytest", "-n", "2"])}
+TASKS = {
+    "demo": (".", ["eigenlens", "demo"]),
+    "test": (".[test]", ["pytest", "-n", "2", "--dist", "worksteal"]),
+}
 
 
 def interpreter():
