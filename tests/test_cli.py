@@ -194,7 +194,7 @@ def test_demo(tmp_path, monkeypatch):
     shown = cli("demo").stdout
     scores = re.findall(r"^ ?(?:2dpca|texture) +([\d.]+)%", shown, re.M)
     assert len(scores) == 2 and all(float(score) > 90 for score in scores)
-    assert "altered.jpg: Grace Hopper" in shown and "pulled/0.png: defect" in shown
+    assert re.search("altered.jpg at .*: Grace Hopper", shown) and "pulled/0.png: defect" in shown
     assert "trees/0.png: trees" in shown and "eigenlens train" in shown
     assert len(list(tmp_path.glob("*/*.html"))) == 2
 

@@ -339,7 +339,7 @@ def test_good_pictures_alone_are_evaluated_by_folds(root):
     assert list(result.flagged) == ["good"]
 
 
-def test_the_demo_tells_its_good_tiles_from_its_scratched_ones(tmp_path):
+def test_the_tutorial_tells_its_good_tiles_from_its_scratched_ones(tmp_path):
     write_parts(tmp_path)
     assert el.evaluate(tmp_path)[0].flagged == {"good": 0, "scratch": 1}
 

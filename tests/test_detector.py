@@ -172,3 +172,13 @@ def test_real_photos():
     assert max(detection.things_given_a_face(detection.ours, times) for times in (1, 3)) <= 0.02
     assert min(detection.found_in_group(detection.ours, name) for name in detection.GROUPS) >= 23
     assert np.median(detection.landmark_errors(10)) <= 0.04
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 8), (2, 9, 15), (7, 12, 10)])
+def test_winograds_tiles_equal_the_reference(shape):
+    rng, arrays = np.random.default_rng(0), {"strides": np.array([1, 1])}
+    for index, channels in enumerate([(1, 32), (32, 21)]):
+        arrays[f"filters.{index}"] = rng.normal(0, 0.1, (3, 3, *channels)).astype("f4")
+        arrays[f"biases.{index}"] = rng.normal(size=channels[1]).astype("f4")
+    views = rng.normal(size=shape).astype("f4")
+    assert np.allclose(Network(arrays)(views), naive.network(views, arrays), atol=1e-4)

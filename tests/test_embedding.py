@@ -187,7 +187,9 @@ def test_the_headline_says_who_is_named(tmp_path):
     (result,) = cli_json("evaluate", tmp_path, "--first", 1)
     assert (result["known_named"], result["strangers_named"]) == (1, 0)
     header = next(
-        s for s in cli("evaluate", tmp_path, "--first", 1).stdout.splitlines() if "Acc" in s
+        s
+        for s in cli("evaluate", tmp_path, "--first", 1).stdout.splitlines()
+        if s.startswith("Recipe")
     )
     assert header.split()[:6] == ["Recipe", "Accuracy", "Known", "named", "Strangers", "named"]
     (tmp_path / "admiral/1.png").unlink()

@@ -115,5 +115,5 @@ def test_a_built_wheel_runs_where_no_cache_can_be_written(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(str(tmp_path / "site")) and "gravel/0.png: gravel" in done.stdout
+    assert done.stdout.startswith(str(tmp_path / "site")) and "trees/0.png: trees" in done.stdout
     assert not list(tmp_path.rglob("*.nbi"))

@@ -28,7 +28,7 @@ def test_a_label_that_is_zero_is_shown_as_any_other(values, tmp_path):
     (text,) = el.evaluate(el.Dataset(paths, list(map(str, labels))), "lbph", detect=False)
     trials = text.trials.copy()
     trials["guess"] = [{str(value): value for value in values}[g] for g in trials["guess"]]
-    typed = replace(text, data=el.Dataset(paths, labels), trials=trials)
+    typed = replace(text, plan=replace(text.plan, data=el.Dataset(paths, labels)), trials=trials)
     assert str(values[0]) in [row[-1] for row in tables.mistakes(typed).rows]
     assert tables.mistakes(typed) == tables.mistakes(text)
     assert tables.per_class([typed]) == tables.per_class([text])
