@@ -16,6 +16,7 @@ from sklearn.metrics import jaccard_score
 from support import ROOT, cli, cli_json, real_data, run_python, write_image
 
 import eigenlens as el
+from eigenlens.io._read import pages_in
 from eigenlens.surfaces import _segments
 
 pytestmark = pytest.mark.slow
@@ -269,3 +270,5 @@ def test_a_hyperstacks_channels_are_not_taken_for_slices(kind, tmp_path, notes):
     answers = list(el.predict_files(el.recipe("segments").fit([grey], [truth]), [file]))
     assert [answer.page for answer in answers] == [0, 2, 4]
     assert "has 2 channels; read the first" in notes.text
+    tifffile.imwrite(file, stack[:, 0], metadata={"axes": "CYX"}, **{kind: True})
+    assert pages_in(file) == [0, 1, 2]  # as tifffile tags a plain stack, of masks too

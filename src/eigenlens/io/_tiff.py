@@ -179,7 +179,8 @@ def _open_tiff(opened: Opened) -> Any:
 def _first_channel(tiff: Any, pages: list[int], name: object) -> list[int]:
     """A hyperstack's channels show other things, so one model cannot take them for more slices."""
     axes, shape = tiff.series[0].axes.partition("Y")[0], tiff.series[0].shape
-    if "C" not in axes or math.prod(shape[: len(axes)]) != len(pages):
+    # Writers tag the slices of a plain stack as channels too, so there must be another axis.
+    if "C" not in axes or len(axes) < 2 or math.prod(shape[: len(axes)]) != len(pages):
         return pages
     note(f"{name}: has {shape[axes.index('C')]} channels; read the first.")
     return list(np.reshape(pages, shape[: len(axes)]).take(0, axes.index("C")).ravel().tolist())
