@@ -251,6 +251,7 @@ def read_all(
     if (
         learned is not None
         and model.finder
+        and model.has_head
         and not model.gallery
         and model.finder.vouches_for(intake, pictures[learned])
     ):

@@ -27,9 +27,9 @@ _PIXELS_AT_ONCE = 1 << 20
 
 def _sorted_sample(image: Array) -> Array:
     """Without a thousandth of the pixels at each end, which may be stuck."""
-    is_bytes = image.dtype == np.uint8  # whose depth is known, so that fewer will do
-    step = max(math.isqrt(image.size // (_SAMPLE >> 6 * is_bytes)), 1) | 1  # odd, for a mosaic
-    values = np.sort(image[::step, ::step], None, "stable" if is_bytes else None)  # by counting
+    step = max(math.isqrt(image.size // _SAMPLE), 1) | 1  # odd, to meet every colour of a mosaic
+    by_counting = image.dtype == np.uint8  # which NumPy's stable sort does, many times as fast
+    values = np.sort(image[::step, ::step], None, "stable" if by_counting else None)
     strays = min(max(len(values) // 1000, 8), len(values) // 32)
     kept = values[strays : len(values) - strays]
     # On pure black, those few pixels are all that there is to see.
