@@ -19,6 +19,7 @@ import re
 import shlex
 import shutil
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -78,18 +79,18 @@ def test_examples_run(page, example_files, tmp_path, monkeypatch):
             assert program == "eigenlens" and cli(*arguments).stdout
 
 
-def is_near(shown, real):
+def is_near(shown, real, slack):
     """Boxes may move by 4 pixels, percentages by about a point, and scores by 0.03 or 5%."""
     if "x" in shown and "x" in real:
         pairs = zip(re.split(r"\D", shown), re.split(r"\D", real), strict=True)
-        return all(abs(int(first) - int(second)) <= 4 for first, second in pairs)
+        return all(abs(int(first) - int(second)) <= 4 * slack for first, second in pairs)
     if "x" in shown + real or shown.endswith("%") != real.endswith("%"):
         return False
     first, second = float(shown.rstrip("%")), float(real.rstrip("%"))
-    return abs(first - second) <= (1.1 if shown.endswith("%") else max(0.03, 0.05 * first))
+    return abs(first - second) <= slack * (1.1 if shown.endswith("%") else max(0.03, 0.05 * first))
 
 
-def is_same(shown, real):
+def is_same(shown, real, slack=1):
     """Words and counts must be equal. Times, and the widths of tables, do not matter."""
 
     def pieces(text):
@@ -97,7 +98,9 @@ def is_same(shown, real):
         return NUMBER.split(" ".join(text.split()))
 
     first, second = pieces(shown), pieces(real)
-    return first[::2] == second[::2] and all(map(is_near, first[1::2], second[1::2], strict=True))
+    return first[::2] == second[::2] and all(
+        map(partial(is_near, slack=slack), first[1::2], second[1::2], strict=True)
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +128,8 @@ def printed(function, *arguments):
 class Reader:
     """Follows a tutorial. Each step gives back its block, with any wrong output put right."""
 
-    def __init__(self):
+    def __init__(self, slack):
+        self.slack = slack
         self.variables, self.unshown, self.notes = {}, None, ""
 
     def run(self, line):
@@ -148,7 +152,7 @@ class Reader:
 
     def checked(self, shown, real):
         tidy = "".join(f"{line.rstrip()}\n" for line in real.splitlines())
-        return shown if is_same(shown, real) else tidy
+        return shown if is_same(shown, real, self.slack) else tidy
 
     def step(self, block):
         language, text = block.groups()
@@ -164,7 +168,9 @@ class Reader:
         elif unshown is not None:
             text = self.checked(text, unshown)
         else:
-            assert any(is_same(text, note) for note in self.notes.splitlines()), self.notes
+            assert any(is_same(text, note, self.slack) for note in self.notes.splitlines()), (
+                self.notes
+            )
         return f"```{language}\n{text}```"
 
 
@@ -188,7 +194,8 @@ def test_a_tutorial_shows_its_real_output(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.stem == "founding-systems":
         bring_the_downloads(tmp_path)
-    shown, reader = page.read_text("utf-8"), Reader()
+    # A defect model's training magnifies the rounding of each processor. Its verdicts must hold.
+    shown, reader = page.read_text("utf-8"), Reader(6 if page.stem == "find-defects" else 1)
     real = BLOCK.sub(reader.step, shown)
     assert not reader.unshown
     if os.environ.get("EIGENLENS_UPDATE_DOCS"):
