@@ -149,7 +149,7 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
     wrong = [(image, guess) for image, guess in tables.surest_mistakes(result) if guess is not None]
     if not wrong:
         raise NotApplicableError("There are no wrong answers to show.")
-    pictures = []
+    pictures, refused = [], tables.refused_images(result)
     for number, (image, guess) in enumerate(wrong[:count], 1):
         (crop,) = crops_of(result, np.array([image]))
         other = _look_alike(result, result.data.paths[image], crop, guess)
@@ -157,7 +157,7 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
         partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
         partner = np.zeros_like(crop) if partner is None else partner
         pictures.append((f"{number}. This is\n{plain(result.data.labels[image])}", crop))
-        fate = "Unknown; closest:" if image in tables.refused_images(result) else "Taken for"
+        fate = "Unknown; closest:" if image in refused else "Taken for"
         pictures.append((f"{fate}\n{plain(guess)}", partner))
     figure = picture_grid(pictures)
     for panel in figure.axes[1::2]:
