@@ -118,7 +118,7 @@ def _corrected(centres: Array, axes: Array, outputs: Array) -> Places:
 
 
 def _scan_band(band: tuple[Array, slice]) -> Array:
-    """For each peak: four outputs; the middle of its window in the level; and the level's size."""
+    """For each peak: four outputs, its cell as x and y, and the level's width and height."""
     (level, rows), net = band, network("scan")
     height = (rows.stop - rows.start - 1) * net.stride + net.size
     logs = np.empty((1, height, level.shape[1] + 2 * _MARGIN), np.float32)

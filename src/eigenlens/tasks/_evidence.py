@@ -42,7 +42,8 @@ def evidence_map(model: Pipeline, crop: Any, label: Any = None) -> Array:
         Positive values speak for the label, and negative ones against it. They add up to the
         label's lead over its closest rival. If the answer is "unknown", or there is only one
         label, they add up to its score less the threshold. So the sum is positive just if the
-        scores give this label. For `defects`, it is the anomaly map, whose peak is the score.
+        scores give this label. A lone label without a threshold always wins, and its map adds up
+        to the size of its score. For `defects`, it is the anomaly map, whose peak is the score.
 
     Examples
     --------
