@@ -521,7 +521,10 @@ def test_the_webcam_lets_tab_pass_and_follows_a_turn(visit):
     expect(page.locator("#people summary")).to_be_focused()
     visit.film(upright := photo([(40, 300, 260)], (480, 640), "admiral"))
     expect(page.locator(".tag")).to_have_text(["Grace"])
-    video, box = (page.locator(own).bounding_box() for own in ("video", ".box"))
+    # In one step, since each frame replaces the box.
+    video, box = page.evaluate(
+        "['video', '.box'].map((s) => document.querySelector(s).getBoundingClientRect().toJSON())"
+    )
     assert video["width"] / video["height"] == pytest.approx(0.75, abs=0.01)
     top = el.find_faces(upright)[0].box.y / 640
     assert (box["y"] - video["y"]) / video["height"] == pytest.approx(top, abs=0.03)
