@@ -196,6 +196,17 @@ def test_an_odd_training_picture_is_named_and_its_flaw_is_not_learned(tmp_path, 
     assert list(model.predict([*pictures[-2:], cloth(99)])) == ["defect", "defect", "good"]
 
 
+@pytest.mark.parametrize("count", [3, 20])
+def test_frames_of_a_still_video_do_not_lower_the_threshold(count, notes):
+    random = np.random.default_rng(0)
+    stills = np.repeat([cloth(seed) for seed in range(8)], count, 0)
+    frames = (stills * random.normal(1, 0.01, (len(stills), 1, 1))).clip(0, 255)
+    frames = random.normal(frames, 2).clip(0, 255).astype(np.uint8)
+    model = el.recipe("defects").fit(frames)
+    assert "nearly the same as others" in notes.text and "With 8 good pictures" in notes.text
+    assert (model.predict([cloth(seed) for seed in range(100, 120)]) == "defect").sum() <= 2
+
+
 def test_five_pictures_are_enough_at_any_depth(notes):
     def deep(pixels):
         return pixels.astype(np.uint16) * 16 + 3

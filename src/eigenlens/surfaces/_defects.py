@@ -20,6 +20,7 @@ from eigenlens.model._intake import Intake, Region, junk_in, report
 from eigenlens.model._mapper import Mapper
 from eigenlens.model._stream import Crops, Stream
 from eigenlens.ops._arrays import spread_sample
+from eigenlens.ops.linalg._copies import are_retakes, detail
 from eigenlens.ops.pixels._picture import Picture, as_pictures
 from eigenlens.ops.pixels._views import warp
 from eigenlens.steps._validation import check_labels, require_fitted
@@ -71,17 +72,13 @@ def _windows(pixels: Array, owner: int, n_pixels: int) -> Iterator[Window]:
 
 
 def _survey(intake: Intake, pictures: Pictures) -> list[tuple[Any, ...]]:
-    """Each picture's region without its pixels; and its fault, digest and area if it was read."""
+    """Each picture's region without its pixels; and its fault, digest, detail and area."""
 
     def facts(region: Region) -> tuple[Any, ...]:
         if (pixels := region.crop) is None:
-            return region, "error", b"", 0
-        return (
-            Region(None),
-            _fault(_as_working([pixels])[0]),
-            _digest(pixels),
-            math.prod(pixels.shape[:2]),
-        )
+            return region, "error", b"", None, 0
+        fault, grey = _fault(_as_working([pixels])[0]), Picture.of(pixels).grey().pixels
+        return Region(None), fault, _digest(pixels), detail(grey), grey.size
 
     return list(map(facts, intake.main_regions(pictures)))
 
@@ -251,12 +248,23 @@ class DefectDetector(Mapper):
         self.furthest_ = max(_OTHER_PRODUCT * usual, _LEAST_DISTANCE)
         return np.asarray(_stand_out(self.scores_) | (nearest > self.furthest_))
 
-    def _usable(self, faults: Array, digests: Array, areas: Array, names: Array) -> Array:
+    def _usable(
+        self, names: Array, faults: Array, digests: Array, details: Array, areas: Array
+    ) -> Array:
         """A copy would be judged by its original, and so would make the threshold too low."""
         self.are_blank_ = bool(2 * (faults == "blank").sum() > len(faults))
         is_copy = ~np.isin(np.arange(len(names)), np.unique(digests, return_index=True)[1])
         causes = {"too small": faults == "too small", "copies of others": is_copy}
         causes["blank"] = (faults == "blank") & (not self.are_blank_)
+        is_fit = ~np.any([*causes.values()], 0)
+        is_retake = are_retakes(np.stack(details.tolist())) & is_fit
+        if np.count_nonzero(is_fit & ~is_retake) >= FEWEST:
+            causes["nearly the same as others"] = is_retake
+        elif is_retake.any():
+            note(
+                "Most of the pictures are nearly the same. If they show the same few parts again, "
+                "good parts will be flagged: train on pictures of more parts."
+            )
         for cause, applies in causes.items():
             if applies.any():
                 note(f"Left out pictures that are {cause}: {first_few(names[applies].tolist())}")
@@ -284,9 +292,8 @@ class DefectDetector(Mapper):
         regions, *facts = (np.fromiter(own, object) for own in zip(*chain(*batches), strict=True))
         report(pictures.names, regions.tolist(), skip_bad)
         is_read = facts[0] != "error"
-        faults, digests, areas = (own[is_read] for own in facts)
         pictures = pictures[is_read]
-        used = self._usable(faults, digests, areas, pictures.names)
+        used = self._usable(pictures.names, *(own[is_read] for own in facts))
         self._learn(Stream(Crops(pictures, intake), (_as_working,)), used, pictures.names)
         return len(pictures)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import clarkson_woodruff_transform
+from scipy.ndimage import uniform_filter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -33,6 +34,7 @@ _ROUNDING = 1e-5
 _TILE = 1 << 22
 THUMBNAIL_SIDE = 16
 _NEIGHBOURS = 8
+_DETAIL_SIDE, _RETAKE = 64, 0.06  # a squared distance, at which two patterns correlate by 0.97
 
 
 def sketch(rows: Array) -> Array:
@@ -116,6 +118,31 @@ class Neighbourhoods(NamedTuple):
         for part, distances in _squared_distances(sketches - self.centre, self.points):
             held[part] = ((distances <= self.reaches) & (codes[part, None] == self.codes)).any(1)
         return held
+
+
+def detail(image: Array) -> Array:
+    """A sketch of a grey picture's fine pattern, whatever its exposure. It has about length 1."""
+    values = resize(image.astype(np.float32), (_DETAIL_SIDE,) * 2)
+    values = values - uniform_filter(values, 3)
+    return np.asarray(sketch(values[None] / (np.linalg.norm(values) or np.nan))[0])
+
+
+def are_retakes(details: Array) -> Array:
+    """Which pictures show just what an earlier one does, but for the camera's noise.
+
+    Well-made parts in a fixture are alike too, so a retake must also be far nearer than most are.
+    """
+    is_retake, valid = np.zeros(len(details), bool), np.flatnonzero(np.isfinite(details[:, 0]))
+    points, count = details[valid], 0
+    others = points[spread_sample(len(points), _FAR)]
+    for index in valid:
+        point = details[index]
+        far = np.quantile(np.square(others - point).sum(1), 0.75)
+        recent = points[max(count - _MOST_COMPARED, 0) : count]
+        is_retake[index] = (np.square(recent - point).sum(1) < min(_RETAKE, far / 8)).any()
+        if not is_retake[index]:
+            points[count], count = point, count + 1
+    return is_retake
 
 
 def thumbnail(image: Array) -> Array:
