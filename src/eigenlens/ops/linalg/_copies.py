@@ -34,7 +34,7 @@ _ROUNDING = 1e-5
 _TILE = 1 << 22
 THUMBNAIL_SIDE = 16
 _NEIGHBOURS = 8
-_DETAIL_SIDE, _RETAKE = 64, 0.06  # a squared distance, at which two patterns correlate by 0.97
+_DETAIL_SIDE, _RETAKE = 64, 0.04  # a squared distance, at which two patterns correlate by 0.98
 
 
 def sketch(rows: Array) -> Array:
