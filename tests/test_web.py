@@ -1,6 +1,9 @@
 import mimetypes
+import os
 import re
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -219,6 +222,20 @@ def test_any_face_is_explained_and_can_be_compared(tmp_path):
         assert reply.json() == {"strays": strays}
     for wrong in [], {"embeddings": ["AAAA"]}, {"embeddings": ["é"]}:
         assert api.post("api/strays", json=wrong).status_code == 422
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="Only root can change user.")
+def test_another_user_of_the_machine_needs_a_token(model_file):
+    def status(address, user, header):
+        port = re.search(r":(\d+)/", address)[1]
+        request = f"GET /api/model HTTP/1.0\r\nHost: localhost\r\n{header}\r\n\r\n"
+        script = f'exec 3<>/dev/tcp/127.0.0.1/{port}; printf %s "$0" >&3; cat <&3'
+        return subprocess.check_output(["bash", "-c", script, request], user=user).split()[1]
+
+    with serving(model_file) as address:
+        assert [status(address, user, "Accept: */*") for user in (0, 65534)] == [b"200", b"403"]
+    with serving(model_file, "--token", "secret") as address:
+        assert status(address, 65534, "Authorization: Bearer secret") == b"200"
 
 
 def test_any_other_address_demands_a_token(model_file):

@@ -2,9 +2,12 @@
 
 import ipaddress
 import json
+import os
 import re
 import secrets
 import socket
+import sys
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -29,6 +32,7 @@ from eigenlens.web import _schema as schema
 from eigenlens.web._service import NO_FILE, ConfirmationNeededError, Service, find_strays
 
 MAX_UPLOAD = 32 << 20
+_CONNECTIONS = list(Path("/proc/net").glob("tcp*"))
 _STATIC = Path(__file__).with_name("static")
 # Python's own table of types comes from the registry on Windows, where .js can be text/plain.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -60,23 +64,37 @@ def _is_loopback(authority: str) -> bool:
         return False
 
 
+def _is_own_client(scope: Scope) -> bool:
+    """Whether this user or root made a loopback connection. Only Linux says who did."""
+    if sys.platform != "linux":
+        return True
+    ports = [f"{scope[end][1]:04X}" for end in ("client", "server")]
+    lines = (line for table in _CONNECTIONS for line in table.read_text().splitlines())
+    rows = (line.split() for line in lines if f":{ports[0]} " in line)
+    # A connection that was closed has no inode, and is listed as root's.
+    owners = {row[9] != "0" and row[7] for row in rows if [row[1][-4:], row[2][-4:]] == ports}
+    return bool(owners) and owners <= {"0", str(os.geteuid())}
+
+
 class _Guard:
     """Refuses requests from other sites, and those without the token if there is one.
 
     Without a token, only loopback names are served, since another site could point its own name
-    at this machine. With one, that site could not know it.
+    at this machine. With one, that site could not know it. Other users can reach loopback too.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self.app, self.token = app, token
+    def __init__(self, app: ASGIApp, token: str | None, owner_only: bool) -> None:
+        self.app, self.token, self.owner_only = app, token, owner_only
+        self._admitted: deque[object] = deque(maxlen=16)
 
-    def _refusal(self, headers: Headers, path: str) -> tuple[int, str] | None:
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
         host = headers.get("host", "")
         if not self.token and not _is_loopback(host):
             return 403, "This server answers only to localhost."
         if headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return 403, "Requests from other sites are refused."
-        if not path.startswith("/api/"):
+        if not scope["path"].startswith("/api/"):
             return None  # the page itself holds nothing private, and must load to ask for the token
         if headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
             return 403, "Requests from other sites are refused."
@@ -84,6 +102,11 @@ class _Guard:
         if self.token and not secrets.compare_digest(offered, f"Bearer {self.token}".encode()):
             advice = "Open the address that 'eigenlens serve' printed."
             return 401, f"The token is missing or wrong. {advice}"
+        # Asking takes milliseconds. The requests of one connection share one `client` object.
+        if self.owner_only and not any(scope["client"] is own for own in self._admitted):
+            if not _is_own_client(scope):
+                return 403, "Without --token, only the user who started this server may use it."
+            self._admitted.append(scope["client"])
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -92,7 +115,7 @@ class _Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = scope["type"] == "http" and self._refusal(Headers(scope=scope), scope["path"])
+        refusal = scope["type"] == "http" and self._refusal(scope)
         app = JSONResponse({"detail": refusal[1]}, refusal[0]) if refusal else self.app
         await app(scope, receive, send_with_headers)
 
@@ -158,7 +181,7 @@ async def _explain(_: Request, error: Exception) -> Response:
     return _AsciiJSON({"detail": str(error)}, 400)
 
 
-def create_app(service: Service, token: str | None = None) -> FastAPI:
+def create_app(service: Service, token: str | None = None, owner_only: bool = False) -> FastAPI:
     bearer = [Depends(HTTPBearer(auto_error=False))] if token else []
     # FastAPI's own documentation pages load scripts from outside.
     app = FastAPI(
@@ -171,7 +194,7 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
     )
     for kind in InputError, RequestValidationError, ConfirmationNeededError, ClientDisconnect:
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(_Guard, token=token)
+    app.add_middleware(_Guard, token=token, owner_only=owner_only)
     # The limits bound memory, and let an edit proceed however many predictions wait.
     predicting = partial(to_thread.run_sync, limiter=CapacityLimiter(count_jobs()))
     editing = partial(to_thread.run_sync, limiter=CapacityLimiter(1))
@@ -257,9 +280,14 @@ def run_server(
         name = socket.gethostname() if address in ("0.0.0.0", "::") else name
         # Browsers never send a fragment, so the token stays out of logs.
         announce(f"http://{name}:{port}/" + (f"#{urlencode({'token': token})}" if token else ""))
-        app = create_app(service, token)
+        app = create_app(service, token, owner_only=not token)
         # The access log would record the names of the people who are enrolled.
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=1
+            app,
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=1,
+            proxy_headers=bool(token),  # they would let a client claim another's port
         )
         uvicorn.Server(config).run([listener])
