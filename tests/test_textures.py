@@ -132,11 +132,13 @@ def test_a_grey_set_is_learned_as_without_colour_even_as_rgb(grey_model):
 
 
 @pytest.mark.parametrize("as_rgb", [False, True])
-def test_a_colour_model_says_that_it_cannot_judge_grey(as_rgb, colour_model, notes):
+def test_a_colour_model_says_that_it_cannot_judge_grey(as_rgb, colour_model):
     grey = surfaces(1, ["grass"])[0][0]
     (answer,) = el.identify(colour_model, picture := np.dstack([grey] * 3) if as_rgb else grey)
     assert (answer.label, answer.reason) == (None, "no colour")
-    assert colour_model.predict([picture])[0] in TINTS and "1 grey picture" in notes.text
+    for method in colour_model.predict, colour_model.predict_proba:
+        with pytest.raises(el.InputError, match="cannot judge 1 grey picture"):
+            method([picture])
 
 
 def test_grey_pictures_get_the_label_that_was_trained_on_grey():

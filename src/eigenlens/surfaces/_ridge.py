@@ -198,19 +198,20 @@ class TextureRidge(KernelRidge):
                     answers[index] = replace(answers[index], reason="no colour")
         return answers
 
-    def _noted_scores(self, X: Any) -> Array:
+    def _checked_scores(self, X: Any) -> Array:
         scores = self.raw_scores(X)
         if count := np.count_nonzero(self._lack_colour(check_rows(self, X), scores)):
-            note(
+            raise InputError(
                 f"This model needs colour, and cannot judge {counted(int(count), 'grey picture')}. "
-                "To use grey ones, train it with the setting describe.colour=false."
+                "`read_image` gives grey, so give paths or colour pictures. To use grey ones, "
+                "train with the setting describe.colour=false."
             )
         return scores
 
     def predict(self, X: Any) -> Array:
         """The best label for each sample, even for one that `identify` answers as unknown."""
-        return np.asarray(self.classes_[self._noted_scores(X).argmax(1)])
+        return np.asarray(self.classes_[self._checked_scores(X).argmax(1)])
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities of shape ``(n, n_classes)``, given that each sample has a known label."""
-        return np.asarray(softmax(self._noted_scores(X), 1))
+        return np.asarray(softmax(self._checked_scores(X), 1))
