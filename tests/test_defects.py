@@ -155,6 +155,15 @@ def test_a_large_surface_keeps_a_small_flaw_even_on_a_seam(cloths, shape):
     assert answer.threshold > cloths["classify"].threshold_
 
 
+def test_a_picture_of_any_size_is_inspected_to_its_edges():
+    model = el.recipe("defects").fit([cloth(seed)[:127, :126] for seed in range(30)])
+    assert (model.predict([cloth(seed)[:127, :126] for seed in range(100, 120)]) == "good").all()
+    for rim in np.s_[:3, 30:90], np.s_[-3:, 30:90], np.s_[30:90, :3], np.s_[30:90, -3:]:
+        picture = cloth(100)[:127, :126].copy()
+        picture[rim] = 255
+        assert inspect(model, picture).label == "defect"
+
+
 def test_tiles_give_the_same_map_as_the_whole(cloths, monkeypatch):
     whole = inspect(cloths, picture := with_spot(cloth(1, (603, 701)), 256, 256)[0])
     monkeypatch.setattr(_anomaly, "_TILE", (256, 256))

@@ -21,6 +21,7 @@ from eigenlens.surfaces._dense import (
     STORED_FILTERS,
     blur,
     cell_features,
+    cell_grid,
     pyramid,
     restored_filters,
 )
@@ -37,7 +38,7 @@ UNSEEN = -1  # the owner of a picture that was not learned
 
 
 class Window(NamedTuple):
-    """A picture or a part of it, from 0 to 255, whose sides are whole numbers of cells."""
+    """A picture or a part of it, from 0 to 255."""
 
     pixels: Array
     corner: tuple[int, int]  # its top and left in the picture
@@ -149,11 +150,11 @@ class AnomalyMap:
         A training picture is judged by what was learned without it.
         """
         size = len(pixels), pixels.shape[1]
-        out = np.empty([n // CELL for n in size], np.float32)
+        out = np.empty(cell_grid(size), np.float32)
         layers = self.layers if owner == UNSEEN else [own[[owner % MEMBERS]] for own in self.layers]
 
         def in_cells(area: tuple[slice, ...]) -> tuple[slice, ...]:
-            return tuple(slice(s.start // CELL, s.stop // CELL) for s in area[1:])
+            return tuple(slice(s.start // CELL, -(-s.stop // CELL)) for s in area[1:])
 
         def fill(tile: Tile) -> Array:
             _, down, across = tile.read
@@ -161,7 +162,7 @@ class AnomalyMap:
             coordinates, inner = self.coordinates(window.pixels), in_cells(tile.inner)
             rows, distances = self.rows(window, known=coordinates)
             good, flawed = logits(layers, rows).mean(0).T
-            grid = len(window.pixels) // CELL, -1
+            grid = cell_grid(window.pixels.shape)
             # An edge cell has fewer neighbours to agree with it, so the missing ones count as good.
             taught = np.pad(np.logaddexp(0, (flawed - good) / 2).reshape(grid), 1)
             values = blur(distances.reshape(grid), 0.75)

@@ -66,7 +66,8 @@ def _windows(pixels: Array, owner: int, n_pixels: int) -> Iterator[Window]:
     sides, random = np.minimum(size, _WINDOW), np.random.default_rng(owner)
     for _ in range(max(math.ceil(min(n_pixels, size.prod()) / sides.prod() - 0.2), 1)):
         corner = np.clip(random.integers(size) - sides // 2, 0, size - sides) // CELL * CELL
-        (top, left), (bottom, right) = corner.tolist(), corner + sides
+        (top, left), ends = corner.tolist(), corner + sides
+        bottom, right = np.where(size - ends < CELL, size, ends)
         part = pixels[top:bottom, left:right].copy()
         yield Window(part, (top, left), (len(pixels), pixels.shape[1]), owner)
 
@@ -189,12 +190,10 @@ class DefectDetector(Mapper):
         return float(limit) + 1e-3
 
     def _aligned(self, pixels: Array, blob: Blob | None = None) -> tuple[Array, Pose]:
-        """In whole cells. Padding would add a seam, which is taken for a flaw."""
-        height, width = (n // CELL * CELL for n in self.frame_ or pixels.shape[:2])
-        if self.reference_ is None or self.centre_ is None:
-            top, left = (n % CELL // 2 for n in pixels.shape[:2])
-            return pixels[top : top + height, left : left + width], Pose(complex(left, top))
+        if self.reference_ is None or self.centre_ is None or self.frame_ is None:
+            return pixels, Pose(0j)
         pose = Part.of(pixels, blob).pose(Part(complex(*self.centre_), self.reference_))
+        height, width = (n // CELL * CELL for n in self.frame_)
         return pose.align(pixels, (height, width)), pose
 
     def _scan(

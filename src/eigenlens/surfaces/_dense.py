@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eigenlens._messages import InputError
-from eigenlens._types import Array
+from eigenlens._types import Array, Size
 from eigenlens.kernels._cells import blur_cells
 from eigenlens.kernels._compile import readonly
 from eigenlens.kernels._convolve import LANES, pool_responses
@@ -42,6 +42,11 @@ def blur(cells: Array, sigma: float) -> Array:
     return out.reshape(cells.shape)
 
 
+def cell_grid(shape: tuple[int, ...]) -> Size:
+    """The last cell overlaps its neighbour if need be. Padding would be taken for a flaw."""
+    return -(-shape[0] // CELL), -(-shape[1] // CELL)
+
+
 def shadow_offset(images: Sequence[Array]) -> float:
     return float(np.mean([image.mean() for image in images]) / 4 + 2)
 
@@ -50,7 +55,7 @@ def pyramid(pixels: Array, offset: float, n_levels: int = N_LEVELS) -> list[Arra
     """Logarithms in opponent channels, so that exposure only shifts them, and gain drops out.
 
     ``offset`` keeps the shadows' noise down. The first level has only brightness, since JPEG and
-    most sensors keep no colour at that size. The picture's sides are whole numbers of cells.
+    most sensors keep no colour at that size.
     """
     planes = np.moveaxis(np.atleast_3d(pixels), 2, 0).astype(np.float32, order="C")
     np.log(np.add(planes, offset, out=planes), out=planes)
@@ -58,8 +63,8 @@ def pyramid(pixels: Array, offset: float, n_levels: int = N_LEVELS) -> list[Arra
         planes = np.tensordot(_OPPONENTS.T, planes, 1)
     levels = [planes[:1]]
     for _ in range(n_levels - 1):
-        planes = planes[:, ::2] + planes[:, 1::2]
-        levels.append(planes := (planes[..., ::2] + planes[..., 1::2]) / 4)
+        planes = planes[:, :-1:2] + planes[:, 1::2]
+        levels.append(planes := (planes[..., :-1:2] + planes[..., 1::2]) / 4)
     return [np.moveaxis(level, 0, 2) for level in levels]
 
 
@@ -120,9 +125,11 @@ def restored_filters(fields: dict[str, Any]) -> tuple[float, list[Array], int]:
 
 
 def cell_features(levels: Sequence[Array], filters: Sequence[Array]) -> Array:
-    """(`N_LEVELS`, rows, columns, features), on one grid of `CELL` pixels a side."""
-    colour = np.ascontiguousarray(levels[-1])
-    rows, columns, n_channels = colour.shape
+    """(`N_LEVELS`, rows, columns, features), on the grid that `cell_grid` gives."""
+    (rows, columns), (height, width, n_channels) = cell_grid(levels[0].shape), levels[-1].shape
+    colour = levels[-1][
+        np.ix_(np.arange(rows).clip(0, height - 1), np.arange(columns).clip(0, width - 1))
+    ]
     out = np.empty((N_LEVELS, rows, columns, N_ENERGIES + 2 * n_channels), np.float32)
     pooled = np.empty((rows, columns, N_ENERGIES), np.float32)
     for index, (level, own) in enumerate(zip(levels, filters, strict=True)):

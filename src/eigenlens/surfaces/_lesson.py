@@ -19,6 +19,7 @@ from eigenlens.surfaces._dense import (
     CELL,
     N_ENERGIES,
     cell_features,
+    cell_grid,
     learn_all_filters,
     pyramid,
     shadow_offset,
@@ -108,16 +109,16 @@ def _draw_on(
     )
     exposed = np.minimum(pixels * np.float32(math.exp(random.normal(0, 0.15))), 255, order="C")
     painter, (height, width, _) = Painter(exposed, model.offset, random), pixels.shape
-    grid = height // CELL, width // CELL
-    weights = np.ones(grid)
+    grid = cell_grid(pixels.shape)
+    weights: Array = np.ones(grid)
     if on_part:  # few flaws are wasted on the background
         weights = np.minimum(contrast_with_background(small_grey(pixels, grid)), 0.2, dtype=float)
     weights = (weights + 0.01).ravel()
     count = math.ceil(height * width / _FLAW_AREA)
     for cell in random.choice(len(weights), count, p=weights / weights.sum()):
         y, x = np.multiply(divmod(cell, grid[1]), CELL) + random.integers(CELL, size=2)
-        painter.draw(y, x)
-    squares = painter.change**2
+        painter.draw(min(y, height - 1), min(x, width - 1))
+    squares = np.pad(painter.change**2, [(0, -n % CELL) for n in (height, width)])
     change = np.sqrt(squares.reshape(grid[0], CELL, -1).mean(1).reshape(*grid, CELL).mean(2))
     nearby = maximum_filter(change, 3)
     flaws = label((change > 0.028) & (change > 0.4 * nearby), np.ones((3, 3)))[0].ravel()
