@@ -8,7 +8,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import unquote
@@ -107,6 +107,18 @@ def test_an_unplugged_drive_loses_nothing(left, pile, index, tmp_path):
     assert "admiral-0.png" not in sort(pile, index)[0]
     (tmp_path / "away").replace(drive)
     assert sort(inputs, index) == (groups, set())
+
+
+def test_faces_that_outlast_their_photos_are_reported(pile, index, notes):
+    sort(pile, index)
+    for emptied in "old", "":
+        for path in (pile / emptied).rglob("*.png"):
+            path.unlink()
+        with (
+            pytest.raises(el.InputError, match="delete the index") if not emptied else nullcontext()
+        ):
+            el.sort_faces(pile, index=index)
+    assert "missing photo" in notes.text and "delete the index" in notes.text
 
 
 def test_groups_keep_their_numbers(pile, index):

@@ -29,6 +29,7 @@ from eigenlens.tasks._detect import face_intake
 
 ALBUM_RECORDS = ".eigenlens"
 """The hidden folder by which albums are known."""
+_KEPT = ", since a drive may be unplugged. To erase them, delete the index."
 _SAVED_AT_ONCE = 64  # photos, for each thread
 
 
@@ -96,7 +97,12 @@ class Scans:
             if isinstance(own, str | os.PathLike)
         ]
         self._roots = [Path(own).resolve() for own in given if Path(own).is_dir()]
-        self.pictures = self._without_albums(distinct_pictures(inputs))
+        try:
+            self.pictures = self._without_albums(distinct_pictures(inputs))
+        except InputError as error:
+            if self._roots and index and Path(index).exists():
+                error.args = (f"{error} {index} keeps any faces that were here{_KEPT}",)
+            raise
         self.digests = [b""] * len(self.pictures)
         self.found: list[Scan | InputError] = []
         if index is None:
@@ -201,9 +207,11 @@ class Scans:
             if path not in seen and not folders.isdisjoint(map(str, Path(path).parents))
         }
         n_dropped = index.drop(missing) if missing or waiting else 0
+        n_away = sum(not os.path.lexists(path) for path in missing) - n_dropped
         note(
             f"{self._index}: read {counted(n_read, 'photo')}, and knew {len(files) - n_read:,}."
             + f" Moved or deleted: {n_dropped:,}." * bool(n_dropped)
+            + f" It keeps the faces of {counted(n_away, 'missing photo')}{_KEPT}" * bool(n_away)
         )
         self.digests = [file.digest for file in files]
         self.found = [errors.get(i) or scans[digest] for i, digest in enumerate(self.digests)]
