@@ -45,14 +45,14 @@ def print_answer(answer: el.Answer, score_kind: str) -> None:
 
 def _csv_header(top: int) -> list[str]:
     ranked = [f"{name}_{k}" for k in range(1, top + 1) for name in ("candidate", "score", "photo")]
-    return ["path", "label", *ranked, *_BOX, *_LAST_COLUMNS]
+    return ["path", "label", *ranked, *_BOX, *_LAST_COLUMNS, "track"]
 
 
 def _csv_cells(answer: el.Answer, top: int) -> list[Any]:
     candidates = [*answer.candidates, *[(None,) * 3] * top][:top]
     ranked = (value for candidate in candidates for value in candidate)
     last = (getattr(answer, name) for name in _LAST_COLUMNS)
-    return [answer.path, answer.label, *ranked, *(answer.box or [None] * 4), *last]
+    return [answer.path, answer.label, *ranked, *(answer.box or [None] * 4), *last, answer.track]
 
 
 def print_inspection(answer: el.Answer) -> None:
