@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 # A fresh cache, so that no kernel compiled from older source can pass for this one.
-os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="eigenlens-kernels-")
-atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
+# Workers inherit it, and so compile each kernel once between them.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="eigenlens-kernels-")
+    atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 
 
