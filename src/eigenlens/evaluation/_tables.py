@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigenlens._messages import counted
 from eigenlens._types import Array
 from eigenlens.evaluation._result import Evaluation, Words, words_for
 from eigenlens.faces._crop import labels_are_people
@@ -41,7 +42,7 @@ def words(results: Sequence[Evaluation]) -> Words:
 
 def overview(results: Sequence[Evaluation]) -> str:
     first = results[0]
-    sizes = f"{first.n_test:,} test images, by {first.protocol}."
+    sizes = f"{counted(first.n_test, 'test image')}, by {first.protocol}."
     if (count := len(first.plan.test_sets)) > 1:
         sizes += (
             f" Each of the {count:,} rounds trains on about {first.n_train:,} images, and tests "

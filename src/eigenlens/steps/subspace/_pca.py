@@ -1,6 +1,6 @@
 """Principal component analysis."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -107,7 +107,7 @@ class PCA(Projection, Incremental):
         "explained_variance_ratio_": "float k",
     }
 
-    _precision: Any = None
+    _precision: Any = field(default=None, init=False)
 
     def check_settings(self) -> None:
         _device.check_device(self.device)
