@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from photos import HEADS, crop_of, photo, photo_of
+from photos import HEADS, couple, crop_of, photo, photo_of
 from PIL import Image, ImageFilter
 from skimage import data
 from support import RECIPES, ROOT, cli, cli_json, people, portrait, write_image
@@ -219,3 +219,18 @@ def test_a_large_set_of_crops_is_learned_on_trust(n_scenes, is_trusted, notes):
     model = el.recipe("lbp-pca-svm", detect="auto").fit(crops, [*HEADS] * 260)
     assert model.n_train_ == 520 - n_scenes * (not is_trusted)
     assert el.identify(model, scene)[0].reason == "no face"  # an answer is always checked
+
+
+@pytest.mark.parametrize("recipe", ["faces", "attribute"])
+def test_the_box_in_a_label_file_says_which_face_is_meant(recipe, tmp_path, notes):
+    rows = ["path,label,x,y,width,height", "0.png,nobody,5,5,40,40"]
+    for take in range(3):
+        write_image(tmp_path / f"{take}.png", couple(take))
+        faces = zip(el.find_faces(couple(take)), ["astronaut", "admiral"], strict=True)
+        rows += [",".join(map(str, [f"{take}.png", name, *face.box])) for face, name in faces]
+    (listing := tmp_path / "labels.csv").write_text("\n".join(rows))
+    model = el.train(listing, recipe)
+    assert list(model.predict([photo_of(name, 7) for name in HEADS])) == list(HEADS)
+    assert "nobody" not in model.classes_ and "within the listed box" in notes.text
+    listing.write_text("\n".join(rows[:1] + rows[2:]))
+    assert el.evaluate_model(model, listing).accuracy.value == 1

@@ -82,7 +82,7 @@ class Plan:
 
     @cached_property
     def pictures(self) -> Pictures:
-        return Pictures.of(self.data.paths)
+        return Pictures.of_dataset(self.data)
 
     def rounds(self) -> Iterator[tuple[Array, Array]]:
         return ((np.setdiff1d(self.pool, tested), tested) for tested in self.test_sets)

@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from eigenlens._answer import Box
 from eigenlens._files import PathLike, as_several
 from eigenlens._messages import InputError, SettingError, counted, first_few, note
 from eigenlens._settings import is_number, refuse_missing_labels
@@ -69,6 +71,19 @@ class Dataset:
         """The images at these positions."""
         columns = {name: column[indices] for name, column in self.columns.items()}
         return Dataset(self.paths[indices], self.labels[indices], columns, self.source)
+
+    @property
+    def boxes(self) -> Array:
+        """For each image, None, or the box that the columns x, y, width and height give."""
+
+        def box(cells: tuple[str, ...]) -> Box | None:
+            with suppress(ValueError, OverflowError):
+                return Box(*(round(float(cell)) for cell in cells))
+            return None
+
+        if not self.columns.keys() >= set(Box._fields):
+            return np.full(len(self), None)
+        return np.fromiter(map(box, zip(*map(self.column, Box._fields), strict=True)), object)
 
     def column(self, name: str) -> Array:
         known = {"label": self.labels, **self.columns}
@@ -153,11 +168,11 @@ def _refuse_measurements(labels: Array, source: object) -> None:
 
 def _check_listing(data: Dataset, source: object) -> None:
     _refuse_measurements(data.labels, source)
-    first_label: dict[str, Any] = {}
-    for path, label in zip(data.paths, data.labels, strict=True):
-        if first_label.setdefault(path, label) != label:
-            raise InputError(f"{source}: lists {path} as both {first_label[path]!r} and {label!r}.")
-    if repeated := [path for path, count in Counter(data.paths).items() if count > 1]:
+    first_label, places = dict[object, Any](), list(zip(data.paths, data.boxes, strict=True))
+    for place, label in zip(places, data.labels, strict=True):
+        if (first := first_label.setdefault(place, label)) != label:
+            raise InputError(f"{source}: lists {place[0]} as both {first!r} and {label!r}.")
+    if repeated := [path for (path, _), count in Counter(places).items() if count > 1]:
         n_repeated = counted(len(repeated), "image")
         note(f"{source} lists {n_repeated} more than once: {first_few(repeated)}")
     names = set(map(str, data.labels))

@@ -14,6 +14,7 @@ from eigenlens._machine import count_jobs, map_parallel
 from eigenlens._messages import InputError, option, progress
 from eigenlens._settings import check_number
 from eigenlens._types import Array
+from eigenlens.io._dataset import Dataset
 from eigenlens.io._find import find_images
 from eigenlens.io._read import ENCODED, decode_picture, pages_in
 from eigenlens.io._runner import Runner, active_runner
@@ -74,6 +75,7 @@ class Pictures:
     chosen: Array | None = None  # which region of each stands for it; 0 is the main one; or `AS_IS`
     times: Array | None = None  # of frames, in seconds
     pages: Array | None = None  # of TIFF stacks, as `pages_in` gives them
+    boxes: Array | None = None  # as `Dataset.boxes`
 
     @classmethod
     def of(cls, given: Iterable[Any]) -> Pictures:
@@ -84,11 +86,15 @@ class Pictures:
         names = (item if isinstance(item, str) else f"image {i}" for i, item in enumerate(items))
         return cls(items, np.fromiter(names, object))
 
+    @classmethod
+    def of_dataset(cls, data: Dataset) -> Pictures:
+        return replace(cls.of(data.paths), boxes=data.boxes)
+
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, indices: Any) -> Pictures:
-        keys = "items", "names", "chosen", "times", "pages"
+        keys = "items", "names", "chosen", "times", "pages", "boxes"
         columns = {key: getattr(self, key) for key in keys}
         return replace(self, **{key: c[indices] for key, c in columns.items() if c is not None})
 

@@ -53,6 +53,20 @@ class Region(NamedTuple):
         return replace(answer, box=self.box, landmarks=self.landmarks, crop=self.crop, error=error)
 
 
+def _region_at(box: Box, regions: list[Region]) -> Region:
+    """The one that a label file's box means. It then counts as its picture's only region."""
+
+    def miss(region: Region) -> float:
+        """From the box's centre to the region's, where 1 is at the box's edge."""
+        own = region.box or box
+        gaps = (abs(2 * (own[i] - box[i]) + own[i + 2] - box[i + 2]) / box[i + 2] for i in (0, 1))
+        return max(gaps)
+
+    if min(box[2:]) <= 0 or miss(best := min(regions, key=miss)) > 1:
+        return Region(None, fault="nothing within the listed box")
+    return best._replace(n_found=min(best.n_found, 1), remark=None)
+
+
 def crops_in(regions: Sequence[Region]) -> list[Array]:
     return [region.picture.pixels for region in regions if region.picture]
 
@@ -195,6 +209,8 @@ class Intake:
                 return [Region(None, fault="error", error=error.with_traceback(None))]
             if inspect:
                 inspect(index, picture)
+            if self.find and pictures.boxes is not None and (box := pictures.boxes[index]):
+                return [_region_at(box, self.regions(picture))]
             chosen = 0 if pictures.chosen is None else int(pictures.chosen[index])
             return self.regions(picture, chosen if main_only else None)
 

@@ -61,7 +61,7 @@ _MOST_LABELS, _MOST_COLUMNS = 16, 20
 
 def crops_of(result: Evaluation, images: Array, *, tested: bool = True) -> list[Array]:
     intake = result.model.intake(answering=tested)
-    return list(intake.crops(Pictures.of(result.data.paths[images])))
+    return list(intake.crops(Pictures.of_dataset(result.data.take(images))))
 
 
 def held_out(result: Evaluation, most: int) -> Array:

@@ -62,4 +62,4 @@ def read_for(source: Data, blueprint: Blueprint) -> tuple[Dataset, Pick | None]:
             return _loose(Path(source), "good"), pick
     data = read_dataset(source)
     has_one_label = len(set(data.labels)) == 1
-    return data, blueprint.pick(Pictures.of(data.paths), data.labels) if has_one_label else None
+    return data, blueprint.pick(Pictures.of_dataset(data), data.labels) if has_one_label else None

@@ -189,14 +189,15 @@ def _of_regions(
     return Table("region", index, column_names(levels), rows)
 
 
-def _listed(data: Data, every_face: bool, masks: PathLike | None) -> tuple[Array, Index, Any]:
+def _listed(data: Data, every_face: bool, masks: PathLike | None) -> tuple[Pictures, Index, Any]:
     """The files, with any labels, and the file that lists them."""
     if isinstance(data, str | os.PathLike):
         holds_masks = masks and Path(masks).resolve().is_relative_to(Path(data).resolve())
         if every_face or holds_masks or is_unlabelled(data):
-            return distinct_pictures(data).items, {}, None
+            return distinct_pictures(data), {}, None
     dataset = read_dataset(data)
-    return dataset.paths, {"labels": np.array(dataset.labels.tolist())}, dataset.source
+    labels = np.array(dataset.labels.tolist())
+    return Pictures.of_dataset(dataset), {"labels": labels}, dataset.source
 
 
 @caching_searches
@@ -212,12 +213,13 @@ def export(
     if folder and (every_face or blueprint.detect):
         other = option("every_face" if every_face else "detect", True)
         raise SettingError(f"{option('masks')} says where the regions are, so leave out {other}.")
-    paths, index, source = _listed(data, every_face, folder)
+    pictures, index, source = _listed(data, every_face, folder)
     check_outputs(target, source)
-    index["paths"] = paths.astype(str)
-    if masks := folder and Masks(folder, paths):
+    index["paths"] = pictures.items.astype(str)
+    if masks := folder and Masks(folder, pictures.items):
+        pictures = pictures[masks.is_picture]
         index = {key: column[masks.is_picture] for key, column in index.items()}
-    pictures, index = _by_page(Pictures.of(index["paths"]), index)
+    pictures, index = _by_page(pictures, index)
     if "labels" in index and not masks:
         table = _of_images(pictures, index, blueprint, skip_bad)
     elif not masks and (model := _face_describer(pictures, blueprint, every_face)):

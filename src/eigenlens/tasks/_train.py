@@ -53,7 +53,7 @@ def train(
     ['brick', 'grass', 'gravel']
     """
     dataset, pick = read_for(data, blueprint := Blueprint(recipe, settings, detect, device))
-    pictures = Pictures.of(dataset.paths)
+    pictures = Pictures.of_dataset(dataset)
     model = blueprint.start(
         pictures, dataset.labels, pick or blueprint.pick(pictures, dataset.labels)
     )
