@@ -201,11 +201,14 @@ class TextureRidge(KernelRidge):
     def _checked_scores(self, X: Any) -> Array:
         scores = self.raw_scores(X)
         if count := np.count_nonzero(self._lack_colour(check_rows(self, X), scores)):
-            raise InputError(
+            fault = (
                 f"This model needs colour, and cannot judge {counted(int(count), 'grey picture')}. "
                 "`read_image` gives grey, so give paths or colour pictures. To use grey ones, "
                 "train with the setting describe.colour=false."
             )
+            if 2 * count > len(scores):  # a few may just show something grey
+                raise InputError(fault)
+            note(fault)
         return scores
 
     def predict(self, X: Any) -> Array:
