@@ -37,7 +37,7 @@ def root(tmp_path_factory):
     write(root / "ground_truth/spot", [255 * m.astype("u1") for m in masks], "{:03}_mask.png")
     said = cli("train", root, "-o", root / "model").output
     assert "Picked the recipe defects" in said and "working size is 128 x 128" in said
-    assert "50 good pictures" in said and "promised" not in said
+    assert "50 good pictures" in said and "may be flagged" not in said
     return root
 
 

@@ -37,18 +37,22 @@ def read(*sources, picture=PICTURE, unlabelled="auto", objects="auto"):
 @pytest.mark.parametrize(
     ("source", "expected", "said"),
     [
-        (saved(TRUTH), TRUTH, f"as numbers. Of the pixels, 1 has {(TRUTH == 1).sum():,}, 2 has"),
+        (
+            saved(TRUTH),
+            TRUTH,
+            f"as numbers. Of the pixels, label 1 has {(TRUTH == 1).sum():,}, label",
+        ),
         (saved(TRUTH - 1), TRUTH - 1, "0 has"),
         (saved(TRUTH.astype("u2") * 1000), TRUTH.astype("u2") * 1000, "3000 has"),
         (saved(TRUTH.astype("f"), "TIFF"), TRUTH, "as numbers"),
         (saved(np.dstack([TRUTH] * 3)), TRUTH, "as numbers"),
-        (saved(STROKES), SPARSE, "What is 0 is unlabelled"),
-        (SPARSE, SPARSE, "transparent is unlabelled"),
+        (saved(STROKES), SPARSE, "are 0, which means unlabelled"),
+        (SPARSE, SPARSE, "transparent, which means unlabelled"),
         (saved(STROKES, palette=RGB), SPARSE, "palette numbers"),
         (saved(STROKES, palette=RGB, transparency=0), SPARSE, "transparent"),
         (saved(RGB[TRUTH]), PACKED[TRUTH], "#ff0000 has"),
-        (saved(RGB[STROKES]), PACKED[STROKES], "#000000 is unlabelled"),
-        (saved(np.where(STROKES[..., None], RGB[STROKES], 255)), PACKED[STROKES], "#ffffff is"),
+        (saved(RGB[STROKES]), PACKED[STROKES], "#000000, which means unlabelled"),
+        (saved(np.where(STROKES[..., None], RGB[STROKES], 255)), PACKED[STROKES], "#ffffff, which"),
         (
             saved(np.dstack([RGB[TRUTH], 255 * (STROKES > 0)]).astype("u1")),
             PACKED[STROKES],

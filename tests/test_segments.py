@@ -78,7 +78,7 @@ def test_one_picture_with_coloured_scribbles_beside_it_is_enough(tmp_path):
         tmp_path / "data/a_mask.png", np.dstack([RGB[strokes], 255 * (strokes > 0)]).astype("u1")
     )
     said = cli("train", tmp_path / "data", "-o", tmp_path / "model").stderr
-    assert "1 picture without a mask" in said and "transparent is unlabelled" in said
+    assert "1 picture without a mask" in said and "transparent, which means unlabelled" in said
     out = "--maps", tmp_path / "maps", "--annotate", tmp_path / "marked"
     (row,) = cli_json("predict", tmp_path / "model", tmp_path / "data/b.png", *out)
     assert set(row["areas"]) == {"#ff0000", "#00ff00", "#0000ff"}

@@ -1,3 +1,4 @@
+import csv
 import io
 import re
 import sys
@@ -65,7 +66,9 @@ def test_who_appears_when(model, tmp_path):
     assert "1 face: 0:00.0 to 0:00.5, 0:02.0 to 0:03.5" in cli("detect", clip).stdout
     for command in (["detect"], ["predict", model]):
         lines = cli(*command, clip, "--every", 2, "--csv").stdout.splitlines()
-        assert [line.split(",")[-1] for line in lines] == ['"time"', "0.0", "2.0"]
+        rows = list(csv.DictReader(lines))
+        assert [row["time"] for row in rows] == ["0.0", "2.0"]
+    assert [row["track"] for row in rows] == ["1", "2"]
     assert "above 0" in cli("detect", clip, "--every", 0, status=2).stderr
 
 

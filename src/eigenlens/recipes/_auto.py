@@ -41,7 +41,7 @@ def judge_labels(embeddings: Array, codes: Array) -> Verdict:
     """If it is unsure, it takes them for people, since only `faces` can answer "unknown"."""
     n_labels = len(set(codes.tolist()))
     if n_labels in (1, len(codes)):
-        return Verdict(True, "with one label or one image a label")
+        return Verdict(True, "and there is only one label, or only one image of each")
     pairs = np.triu_indices(len(codes), 1)
     scores = pair_scores(embeddings, embeddings)[pairs]
     same, match = (codes == codes[:, None])[pairs], scores >= pair_threshold(_LOOK_ALIKES)

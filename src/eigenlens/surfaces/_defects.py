@@ -312,10 +312,10 @@ class DefectDetector(Mapper):
             self._calibrate(stream.take(used[~is_odd]), owners)
         if self.false_reject_rate * (len(self.scores_) + 1) < 1:
             note(
-                f"With {len(self.scores_)} good pictures, all that can be promised is that about "
-                f"{1 / (len(self.scores_) + 1):.1%} of good parts are flagged at most. The "
-                f"threshold is an estimate for {100 * self.false_reject_rate:g}%, which "
-                f"{math.ceil(1 / self.false_reject_rate) - 1:,} pictures would promise."
+                f"With {len(self.scores_)} good pictures, up to about "
+                f"{1 / (len(self.scores_) + 1):.1%} of good parts may be flagged. Give "
+                f"{math.ceil(1 / self.false_reject_rate) - 1:,} or more to bring that down to "
+                f"{100 * self.false_reject_rate:g}%."
             )
 
     def _inspect(self, pixels: Array) -> Inspection:

@@ -139,14 +139,14 @@ def _given_blank(
 def _describe(legend: Legend, counts: Counter[int], blank: str, are_counted: bool) -> str:
     kind = "background and object" if legend.background is not None else legend.form
     labels = ", ".join(
-        f"{legend.name(value)} has {counts[value]:,}" for value in legend.values.tolist()
+        f"label {legend.name(value)} has {counts[value]:,}" for value in legend.values.tolist()
     )
     said = (
         f"Read the masks as {kind.replace('palette', 'palette numbers')}. Of the pixels, {labels}."
     )
     if counts[CLEAR]:
         share = counts[CLEAR] / counts.total()
-        said += f" What is {blank or 'transparent'} is unlabelled: {share:.1%}."
+        said += f" The other {share:.1%} are {blank or 'transparent'}, which means unlabelled."
     if blank:
         return f"{said} If it is a label, set segment.unlabelled=none."
     if are_counted:

@@ -38,7 +38,7 @@ def _describe_step(name: str, step: Any) -> dict[str, Any]:
 
 
 def _holdings(model: Model) -> str:
-    parts = [f"in {name}, {step.keeps}" for name, step in own_steps(model) if step.keeps]
+    parts = [f"{step.keeps} (in the step {name})" for name, step in own_steps(model) if step.keeps]
     if model.gallery and (bases := model.learned_bases):
         parts.append(f"traces of removed people, in {', '.join(bases)}")
     return (

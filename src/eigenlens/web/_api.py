@@ -105,7 +105,7 @@ class _Guard:
         # Asking takes milliseconds. The requests of one connection share one `client` object.
         if self.owner_only and not any(scope["client"] is own for own in self._admitted):
             if not _is_own_client(scope):
-                return 403, "Without --token, only the user who started this server may use it."
+                return 403, "Without a token, only the user who started this server may use it."
             self._admitted.append(scope["client"])
         return None
 
