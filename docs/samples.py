@@ -95,13 +95,13 @@ def write_textures(folder: Path, side: int) -> None:
 
 
 def write_parts(folder: Path) -> None:
-    """Tiles of a photo of gravel, in MVTec AD's layout. Some test tiles get a drawn scratch."""
+    """Tiles of a photo of gravel, in MVTec AD's layout. Some test tiles get a dark scratch."""
     photo, random = Image.fromarray(data.gravel()), np.random.default_rng(0)
     names = ["test/good", "test/scratch", *["train/good"] * 7]
     for index, (y, x) in enumerate(product(range(0, 426, 85), repeat=2)):
         tile, name = photo.crop((x, y, x + 85, y + 85)), names[index % len(names)]
         if name == "test/scratch":
-            ImageDraw.Draw(tile).line(random.integers(8, 77, 6).tolist(), 245, 3)
+            ImageDraw.Draw(tile).line(random.integers(8, 77, 6).tolist(), 10, 3)
         (folder / name).mkdir(parents=True, exist_ok=True)
         tile.save(folder / name / f"{len(list((folder / name).iterdir()))}.png")
 
