@@ -291,7 +291,7 @@ def test_a_shortened_path_never_stands_for_another_file(folders, tmp_path, monke
 
 
 def test_every_step_that_learns_says_what_it_keeps():
-    page = (ROOT / "docs/explanation/limits.md").read_text()
+    page = (ROOT / "docs/reference/model-file.md").read_text()
     for step in (getattr(el, name) for name in STEP_NAMES):
         assert bool(step.keeps) == (
             step.learns
