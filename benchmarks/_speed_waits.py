@@ -10,6 +10,7 @@ import tempfile
 import urllib.request
 from contextlib import contextmanager
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ from benchmarks._timing import duration, print_header, print_row, timed
 COMMAND = [sys.executable, "-m", "eigenlens"]
 
 
-def _run(arguments, cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+def _run(arguments, cache=None):
+    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
     return timed(
         partial(
             subprocess.run, [*COMMAND, *arguments], env=environment, check=True, capture_output=True
@@ -60,6 +61,9 @@ def commands():
             "`evaluate`, ORL": ["evaluate", data / "orl/train", "--test", data / "orl/test"],
             "`train`, KTH-TIPS": ["train", data / "kth-tips/train", "-o", model],
             "`train`, LFW, with detection": ["train", data / "lfw/train", "-o", model],
+            "`train`, 60 good screws": ["train", data / "defects/screw", "-o", model],
+            "`sort`, 240 photos": ["sort", data / "lfw/test"],
+            "`features`, KTH-TIPS": ["features", data / "kth-tips/test", "-o", f"{model}.npz"],
         }.items():
             with tempfile.TemporaryDirectory() as cache:
                 first = _run(arguments, cache)
@@ -123,3 +127,35 @@ def answers():
         "Add a person to 1,000 photos",
         _median(lambda: el.add(copy.deepcopy(gallery), 200, crops[1000:]), 5),
     )
+
+
+def interfaces():
+    """One picture of each recipe's own set, and 12 megapixels that are tiled with such pictures."""
+    print_header("From a JPEG to its answer", "Recipe", "Picture", "Python", "HTTP", "Command")
+    for recipe, training, pictures in (
+        ("faces", "lfw/train", "lfw/test/p01/*"),
+        ("attribute", "fairface/test", "fairface/train/*/*"),
+        ("2dpca", "orl/train", "orl/test/*/*"),
+        ("texture", "eurosat/train", "eurosat/test/*/*"),
+        ("defects", "defects/fabric", "defects/fabric/test/good/*"),
+        ("segments", "segments/alloy/train", "segments/alloy/test/images/*"),
+    ):
+        model = el.train(data_folder() / training, recipe)
+        small = Image.open(min(data_folder().glob(pictures)))
+        # A photo has one large face, and a surface keeps its scale.
+        large = small.resize((4000, 3000))
+        if recipe in ("texture", "defects", "segments"):
+            for x, y in product(range(0, 4000, small.width), range(0, 3000, small.height)):
+                large.paste(small, (x, y))
+        with tempfile.TemporaryDirectory() as folder, _serving(model) as address:
+            el.save(model, saved := Path(folder, "model"))
+            for picture in small, large:
+                picture.save(file := Path(folder, "picture.jpg"), quality=92)
+                post = partial(urllib.request.urlopen, f"{address}api/predict", file.read_bytes())
+                print_row(
+                    f"`{recipe}`",
+                    "{} x {}".format(*picture.size),
+                    _median(partial(el.identify, model, file), 5),
+                    _median(lambda post=post: post().read(), 5),
+                    _median(partial(_run, ["predict", saved, file]), 3),
+                )

@@ -34,6 +34,7 @@ SECTIONS = {
         _speed_recipes.model_file,
         _speed_waits.commands,
         _speed_waits.answers,
+        _speed_waits.interfaces,
     )
 }
 
