@@ -205,7 +205,7 @@ def test_an_odd_training_picture_is_named_and_its_flaw_is_not_learned(tmp_path, 
     assert list(model.predict([*pictures[-2:], cloth(99)])) == ["defect", "defect", "good"]
 
 
-@pytest.mark.parametrize("count", [3, 20])
+@pytest.mark.parametrize("count", [3, [60, *[1] * 7]])
 def test_frames_of_a_still_video_do_not_lower_the_threshold(count, notes):
     random = np.random.default_rng(0)
     stills = np.repeat([cloth(seed) for seed in range(8)], count, 0)
@@ -214,6 +214,13 @@ def test_frames_of_a_still_video_do_not_lower_the_threshold(count, notes):
     model = el.recipe("defects").fit(frames)
     assert "nearly the same as others" in notes.text and "With 8 good pictures" in notes.text
     assert (model.predict([cloth(seed) for seed in range(100, 120)]) == "defect").sum() <= 2
+
+
+def test_retakes_stay_on_one_side_of_a_split(tmp_path):
+    random = np.random.default_rng(0)
+    frames = (random.normal(cloth(seed // 3), 2).clip(0, 255).astype("u1") for seed in range(36))
+    (result,) = el.evaluate(write(tmp_path / "good", frames), "defects", split=el.Split(count=2))
+    assert all(len(set(own // 3)) * 3 == len(own) for own in result.plan.test_sets)
 
 
 def test_five_pictures_are_enough_at_any_depth(notes):

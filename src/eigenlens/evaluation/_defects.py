@@ -13,7 +13,7 @@ from eigenlens._files import PathLike
 from eigenlens._messages import InputError, first_few, note, option
 from eigenlens._types import Array
 from eigenlens.evaluation._maps import plan_by_file, run_rounds
-from eigenlens.evaluation._plan import Plan
+from eigenlens.evaluation._plan import Plan, small_forms
 from eigenlens.evaluation._result import Evaluation, LabelFigures, Rate, rate
 from eigenlens.evaluation._splits import Split
 from eigenlens.io._dataset import Dataset
@@ -21,6 +21,7 @@ from eigenlens.io._find import natural_order
 from eigenlens.io._masks import Masks
 from eigenlens.io._pictures import Pictures
 from eigenlens.model._model import Model
+from eigenlens.ops.linalg._copies import detail, first_takes
 from eigenlens.recipes._blueprint import Blueprint
 from eigenlens.recipes._recipes import Pick
 from eigenlens.surfaces._defects import FEWEST, are_good, good_ones
@@ -108,7 +109,12 @@ def plan_defects(
     training: Dataset | None, test: Dataset | None, split: Split, group: str | None
 ) -> Plan:
     pool = good_ones(training.labels) if training else np.arange(0)
-    return plan_by_file(training, test, split, group, pool, FEWEST)
+    takes = (
+        first_takes(small_forms(training.paths[pool], detail), FEWEST)
+        if training and not test
+        else None
+    )
+    return plan_by_file(training, test, split, group, pool, FEWEST, takes)
 
 
 def _are_flawed(plan: Plan) -> Array:

@@ -29,14 +29,19 @@ def plan_by_file(
     group: str | None,
     pool: Array,
     fewest: int,
+    takes: Array | None = None,
 ) -> Plan:
-    """Without a test set, the ``pool`` is split, and the others are shared among the rounds."""
+    """Without a test set, the ``pool`` is split, and the others are shared among the rounds.
+
+    ``takes`` has, for each picture of the pool, the position there of its first take.
+    """
     data, n_given = (
         join_sets([own for own in (training, test) if own is not None]),
         len(training or ()),
     )
     every, copies = np.arange(len(data)), identical_files(data.paths)
-    groups = merge_groups(len(data), [every, every], [copies, separated_by(data, group)])
+    firsts = [copies, separated_by(data, group), pool if takes is None else pool[takes]]
+    groups = merge_groups(len(data), [every, every, pool], firsts)
     test_sets, protocol = [every[n_given:]], "a separate test set"
     if test is None:
         parts = split.test_sets(np.zeros(len(pool), int), groups[pool]) if len(pool) > 1 else [pool]

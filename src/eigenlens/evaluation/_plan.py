@@ -13,7 +13,7 @@ import numpy as np
 from eigenlens._files import PathLike, as_several
 from eigenlens._machine import map_parallel
 from eigenlens._messages import InputError, counted, first_few, note
-from eigenlens._types import Array
+from eigenlens._types import Array, Size
 from eigenlens.evaluation._splits import Split
 from eigenlens.io._dataset import Dataset, text_array
 from eigenlens.io._find import find_images
@@ -25,30 +25,36 @@ from eigenlens.ops.linalg._copies import (
     FEWEST_FEATURES,
     THUMBNAIL_SIDE,
     Neighbourhoods,
+    detail,
     duplicate_groups,
     merge_groups,
     sketch,
     thumbnail,
 )
 
-_DECODED = 6 * THUMBNAIL_SIDE, 6 * THUMBNAIL_SIDE
+_DECODED: dict[object, Size] = {thumbnail: (6 * THUMBNAIL_SIDE,) * 2, detail: (256, 256)}
 _TOLERANCE = 0.02  # distance between thumbnails of unit length; a second JPEG save gives 0.01
 
 
-def _thumbnails(_: None, pictures: Pictures) -> Array:
+def _small_forms(describe: Callable[[Array], Array], pictures: Pictures) -> Array:
     def of_picture(index: int) -> Array:
         try:
-            return thumbnail(read_image(pictures.source(index), shrink_to=_DECODED))
+            return describe(read_image(pictures.source(index), shrink_to=_DECODED[describe]))
         except InputError:  # it is reported when it is read for the model
-            return np.full((THUMBNAIL_SIDE,) * 2, np.nan, np.float32)
+            return describe(np.zeros((THUMBNAIL_SIDE,) * 2, np.uint8))
 
     return np.stack(map_parallel(of_picture, range(len(pictures))))
 
 
+def small_forms(paths: Array, describe: Callable[[Array], Array]) -> Array:
+    """Each file's `thumbnail` or `detail`, by which its copies are known."""
+    batches = Pictures.of(paths).in_batches("Looking for duplicates", _small_forms, describe, 256)
+    return np.asarray(join(batches, len(paths)))
+
+
 def duplicates_among(paths: Array) -> Array:
     """A group number for each file; duplicates of one picture share theirs."""
-    batches = Pictures.of(paths).in_batches("Looking for duplicates", _thumbnails, None, 256)
-    return duplicate_groups(join(batches, len(paths)), _TOLERANCE)
+    return duplicate_groups(small_forms(paths, thumbnail), _TOLERANCE)
 
 
 def _sketches(samples: Any) -> Any:
@@ -176,7 +182,10 @@ def make_plans(
     if find_copies:
         first, second = find_copies(plan_for(splits[0], copies))
         copies = merge_groups(len(data), [every, first], [_first_alike(copies), second])
-    if test is None and len(repeats := pool[_first_alike(copies)[pool] != pool]):
+    repeats = pool[_first_alike(copies)[pool] != pool]
+    # The faces of a group photo also stay on one side, but are no duplicates.
+    is_other_face = (_first_alike(data.paths) != every) & data.boxes.astype(bool)
+    if test is None and len(repeats := repeats[~is_other_face[repeats]]):
         note(
             f"Found {counted(len(repeats), 'duplicate image')}, exact or near; each stays on the "
             f"side of its original: {_name_copies(data.paths, copies, repeats)}"

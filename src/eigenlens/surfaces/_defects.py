@@ -20,7 +20,7 @@ from eigenlens.model._intake import Intake, Region, junk_in, report
 from eigenlens.model._mapper import Mapper
 from eigenlens.model._stream import Crops, Stream
 from eigenlens.ops._arrays import spread_sample
-from eigenlens.ops.linalg._copies import are_retakes, detail
+from eigenlens.ops.linalg._copies import detail, first_takes
 from eigenlens.ops.pixels._picture import Picture, as_pictures
 from eigenlens.ops.pixels._views import warp
 from eigenlens.steps._validation import check_labels, require_fitted
@@ -255,15 +255,16 @@ class DefectDetector(Mapper):
         is_copy = ~np.isin(np.arange(len(names)), np.unique(digests, return_index=True)[1])
         causes = {"too small": faults == "too small", "copies of others": is_copy}
         causes["blank"] = (faults == "blank") & (not self.are_blank_)
-        is_fit = ~np.any([*causes.values()], 0)
-        is_retake = are_retakes(np.stack(details.tolist())) & is_fit
-        if np.count_nonzero(is_fit & ~is_retake) >= FEWEST:
-            causes["nearly the same as others"] = is_retake
-        elif is_retake.any():
+        fit = np.flatnonzero(~np.any([*causes.values()], 0))
+        firsts = first_takes(np.stack(details[fit].tolist()), FEWEST) if len(fit) else fit
+        if firsts is None:
             note(
-                "Most of the pictures are nearly the same. If they show the same few parts again, "
+                "The pictures are nearly all the same. If they show the same few parts again, "
                 "good parts will be flagged: train on pictures of more parts."
             )
+        else:
+            retakes = np.setdiff1d(fit, fit[firsts])
+            causes["nearly the same as others"] = np.isin(np.arange(len(names)), retakes)
         for cause, applies in causes.items():
             if applies.any():
                 note(f"Left out pictures that are {cause}: {first_few(names[applies].tolist())}")

@@ -127,22 +127,30 @@ def detail(image: Array) -> Array:
     return np.asarray(sketch(values[None] / (np.linalg.norm(values) or np.nan))[0])
 
 
-def are_retakes(details: Array) -> Array:
-    """Which pictures show just what an earlier one does, but for the camera's noise.
+def _first_within(points: Array, limits: Array) -> Array:
+    """For each point, an earlier one that is its own first and within the limit; or else itself."""
+    firsts, kept = np.arange(len(points)), list[int]()
+    for index, (point, limit) in enumerate(zip(points, limits, strict=True)):
+        recent = kept[-_MOST_COMPARED:]
+        if len(near := np.flatnonzero(np.square(points[recent] - point).sum(1) < limit)):
+            firsts[index] = recent[near[0]]
+        else:
+            kept.append(index)
+    return firsts
 
-    Well-made parts in a fixture are alike too, so a retake must also be far nearer than most are.
+
+def first_takes(details: Array, fewest: int) -> Array | None:
+    """For each picture, the first that shows just the same, but for the camera's noise.
+
+    Well-made parts in a fixture are alike too, so a retake must also be far nearer than most other
+    scenes are. With under ``fewest`` scenes the two cannot be told apart, which gives None.
     """
-    is_retake, valid = np.zeros(len(details), bool), np.flatnonzero(np.isfinite(details[:, 0]))
-    points, count = details[valid], 0
-    others = points[spread_sample(len(points), _FAR)]
-    for index in valid:
-        point = details[index]
-        far = np.quantile(np.square(others - point).sum(1), 0.75)
-        recent = points[max(count - _MOST_COMPARED, 0) : count]
-        is_retake[index] = (np.square(recent - point).sum(1) < min(_RETAKE, far / 8)).any()
-        if not is_retake[index]:
-            points[count], count = point, count + 1
-    return is_retake
+    scenes = np.unique(_first_within(details, np.full(len(details), _RETAKE)))
+    if len(scenes) < min(fewest, len(details)):
+        return None
+    others = np.nan_to_num(details[scenes[spread_sample(len(scenes), _FAR)]])
+    far = [np.quantile(part, 0.75, 1) for _, part in _squared_distances(details, others)]
+    return _first_within(details, np.minimum(np.concatenate(far) / 8, _RETAKE))
 
 
 def thumbnail(image: Array) -> Array:
