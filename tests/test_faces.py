@@ -231,6 +231,10 @@ def test_the_box_in_a_label_file_says_which_face_is_meant(recipe, tmp_path, note
     (listing := tmp_path / "labels.csv").write_text("\n".join(rows))
     model = el.train(listing, recipe)
     assert list(model.predict([photo_of(name, 7) for name in HEADS])) == list(HEADS)
-    assert "nobody" not in model.classes_ and "within the listed box" in notes.text
+    assert "nobody" not in model.classes_ and "at the listed box" in notes.text
     listing.write_text("\n".join(rows[:1] + rows[2:]))
     assert el.evaluate_model(model, listing).accuracy.value == 1
+    (result,) = el.evaluate(listing, recipe, split=el.Split(count=3))
+    assert result.accuracy.value == 1 and not result.breakdowns()
+    with pytest.raises(el.InputError, match="different labels, which would all mean the whole"):
+        el.train(listing, "lbph", detect=False)

@@ -1,5 +1,6 @@
 """What an evaluation found."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +29,7 @@ TRIAL = np.dtype(
 With no face found, the guess is None. The rank is then infinite, as for a label not in training.
 """
 
+_OF_ANSWERS = re.compile(r"(candidate|score|photo)_\d+|x|y|width|height|threshold")  # as in a CSV
 _MOST_VALUES = 30  # a column with more is an identifier, unless it is asked for by name
 
 
@@ -241,7 +243,9 @@ class Evaluation:
         """`by` for the columns asked for, or else for those with few values."""
         images = self.trials["image"]
         few = [
-            name for name, c in self.data.columns.items() if 1 < len(set(c[images])) <= _MOST_VALUES
+            name
+            for name, c in self.data.columns.items()
+            if 1 < len(set(c[images])) <= _MOST_VALUES and not _OF_ANSWERS.fullmatch(name)
         ]
         return {name: self.by(name) for name in self.columns or few}
 

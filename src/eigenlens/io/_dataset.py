@@ -74,11 +74,12 @@ class Dataset:
 
     @property
     def boxes(self) -> Array:
-        """For each image, None, or the box that the columns x, y, width and height give."""
+        """For each image, None, or the box in pixels of the columns x, y, width and height."""
 
         def box(cells: tuple[str, ...]) -> Box | None:
             with suppress(ValueError, OverflowError):
-                return Box(*(round(float(cell)) for cell in cells))
+                if min((own := Box(*(round(float(cell)) for cell in cells)))[2:]) > 1:
+                    return own
             return None
 
         if not self.columns.keys() >= set(Box._fields):

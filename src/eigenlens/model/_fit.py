@@ -204,6 +204,23 @@ def _excuse_usual_faults(regions: list[Region], labels: Array, pool: Any) -> tup
     return tuple(usual)
 
 
+def _refuse_two_labels(pictures: Pictures, labels: Array, regions: list[Region]) -> None:
+    """A label file's boxes may lead to one face, or be of no use to a model that seeks none."""
+    first_label = dict[object, Any]()
+    for index in () if pictures.boxes is None else np.flatnonzero(pictures.boxes.astype(bool)):
+        name, region = pictures.names[index], regions[index]
+        if (
+            region.picture
+            and first_label.setdefault((name, region.box), labels[index]) != labels[index]
+        ):
+            place = (
+                "the same face" if region.box else "the whole picture, as no face is cut from it"
+            )
+            raise InputError(
+                f"{name}: has rows with different labels, which would all mean {place}."
+            )
+
+
 def read_all(
     model: Model,
     pictures: Pictures,
@@ -278,6 +295,7 @@ def read_all(
                 held[row] = sample
     if to_fit and not model.gallery:
         model.usual_faults_ = _excuse_usual_faults(regions, labels, pool)
+    _refuse_two_labels(pictures, labels, regions)
     report(pictures.names, regions, skip_bad)
     faults = np.array([region.fault or "" for region in regions], object)
     has_box = np.array([region.box is not None for region in regions])

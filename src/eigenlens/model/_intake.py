@@ -62,8 +62,8 @@ def _region_at(box: Box, regions: list[Region]) -> Region:
         gaps = (abs(2 * (own[i] - box[i]) + own[i + 2] - box[i + 2]) / box[i + 2] for i in (0, 1))
         return max(gaps)
 
-    if min(box[2:]) <= 0 or miss(best := min(regions, key=miss)) > 1:
-        return Region(None, fault="nothing within the listed box")
+    if miss(best := min(regions, key=miss)) > 1:
+        return Region(None, fault="no face at the listed box")
     return best._replace(n_found=min(best.n_found, 1), remark=None)
 
 

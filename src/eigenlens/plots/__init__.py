@@ -154,7 +154,11 @@ def mistakes(result: Evaluation, count: int = 6) -> Figure:
         (crop,) = crops_of(result, np.array([image]))
         other = _look_alike(result, result.data.paths[image], crop, guess)
         # A saved model's training photos may be gone.
-        partner = result.model.intake().main_regions(Pictures.of([other or ""]))[0].crop
+        rows = np.flatnonzero((result.data.paths == other) & (result.data.labels == guess))[:1]
+        source = (
+            Pictures.of_dataset(result.data.take(rows)) if len(rows) else Pictures.of([other or ""])
+        )
+        partner = result.model.intake().main_regions(source)[0].crop
         partner = np.zeros_like(crop) if partner is None else partner
         pictures.append((f"{number}. This is\n{plain(result.data.labels[image])}", crop))
         fate = "Unknown; closest:" if image in refused else "Taken for"

@@ -203,8 +203,8 @@ class TextureRidge(KernelRidge):
         if count := np.count_nonzero(self._lack_colour(check_rows(self, X), scores)):
             fault = (
                 f"This model needs colour, and cannot judge {counted(int(count), 'grey picture')}. "
-                "`read_image` gives grey, so give paths or colour pictures. To use grey ones, "
-                "train with the setting describe.colour=false."
+                "To use grey ones, which are all that `read_image` gives, train it with the "
+                "setting describe.colour=false."
             )
             if 2 * count > len(scores):  # a few may just show something grey
                 raise InputError(fault)
