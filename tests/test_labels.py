@@ -385,3 +385,13 @@ def test_a_data_frame_is_read_by_its_columns():
 def test_a_faulty_data_frame(columns, message):
     with pytest.raises(el.InputError, match=f"The table.*{message}"):
         el.read_dataset(pd.DataFrame(columns))
+
+
+@pytest.mark.parametrize("x", ['"1,210"', "1 210", "", "n/a", "inf"])
+def test_a_box_that_cannot_be_read_is_not_taken_for_the_main_face(x, tmp_path):
+    file = tmp_path / "labels.csv"
+    file.write_text("path,label,x,y,width,height\na.jpg,ann,1210.0,4,50,60\nb.jpg,bob,,,,")
+    assert el.read_dataset(file).boxes.tolist() == [(1210, 4, 50, 60), None]
+    file.write_text(file.read_text().replace("1210.0", x))
+    with pytest.raises(el.InputError, match=r"a\.jpg: .* not four plain numbers"):
+        el.read_dataset(file)

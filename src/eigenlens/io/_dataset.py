@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -76,15 +75,21 @@ class Dataset:
     def boxes(self) -> Array:
         """For each image, None, or the box in pixels of the columns x, y, width and height."""
 
-        def box(cells: tuple[str, ...]) -> Box | None:
-            with suppress(ValueError, OverflowError):
-                if min((own := Box(*(round(float(cell)) for cell in cells)))[2:]) > 1:
-                    return own
-            return None
+        def box(path: str, *cells: str) -> Box | None:
+            try:
+                own = Box(*(round(float(cell)) for cell in cells)) if any(cells) else None
+            except ValueError, OverflowError:
+                raise InputError(
+                    f"{path}: its x, y, width and height are not four plain numbers: {cells}. "
+                    "Mend them or, if they are no box, rename one of those columns."
+                ) from None
+            return own if own and min(own[2:]) > 1 else None
 
         if not self.columns.keys() >= set(Box._fields):
             return np.full(len(self), None)
-        return np.fromiter(map(box, zip(*map(self.column, Box._fields), strict=True)), object)
+        return np.fromiter(
+            map(box, self.paths, *map(self.column, Box._fields), strict=True), object
+        )
 
     def column(self, name: str) -> Array:
         known = {"label": self.labels, **self.columns}
