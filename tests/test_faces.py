@@ -236,5 +236,5 @@ def test_the_box_in_a_label_file_says_which_face_is_meant(recipe, tmp_path, note
     assert el.evaluate_model(model, listing).accuracy.value == 1
     (result,) = el.evaluate(listing, recipe, split=el.Split(count=3))
     assert result.accuracy.value == 1 and not result.breakdowns()
-    with pytest.raises(el.InputError, match="different labels, which would all mean the whole"):
+    with pytest.raises(el.InputError, match="different labels, which all mean the whole"):
         el.train(listing, "lbph", detect=False)

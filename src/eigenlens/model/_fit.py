@@ -206,19 +206,14 @@ def _excuse_usual_faults(regions: list[Region], labels: Array, pool: Any) -> tup
 
 def _refuse_two_labels(pictures: Pictures, labels: Array, regions: list[Region]) -> None:
     """A label file's boxes may lead to one face, or be of no use to a model that seeks none."""
-    first_label = dict[object, Any]()
-    for index in () if pictures.boxes is None else np.flatnonzero(pictures.boxes.astype(bool)):
-        name, region = pictures.names[index], regions[index]
-        if (
-            region.picture
-            and first_label.setdefault((name, region.box), labels[index]) != labels[index]
-        ):
-            place = (
-                "the same face" if region.box else "the whole picture, as no face is cut from it"
-            )
-            raise InputError(
-                f"{name}: has rows with different labels, which would all mean {place}."
-            )
+    if pictures.boxes is None:
+        return
+    first_label, boxed = dict[object, Any](), set(pictures.names[pictures.boxes.astype(bool)])
+    for name, label, region in zip(pictures.names, labels, regions, strict=True):
+        is_meant = name in boxed and region.picture
+        if is_meant and first_label.setdefault((name, region.box), label) != label:
+            place = "one face" if region.box else "the whole picture, as no face is cut from it"
+            raise InputError(f"{name}: has rows with different labels, which all mean {place}.")
 
 
 def read_all(

@@ -1,4 +1,4 @@
-"""Finds copies: pictures that were saved again, resized or mirrored, and their rows of features.
+"""Finds copies: pictures that were saved again, mirrored or retaken, and their rows of features.
 
 Descriptors have no common scale, so a copy is a row that is far nearer than the neighbours that
 its label usually gives it.
