@@ -53,9 +53,14 @@ def face_recognition():
     )
     print_race("Train on the 480 `lfw` photos; the peer encodes them", ours, peer)
     paths = sorted((data_folder() / "fddb").glob("*.jpg"))
-    ours, peer, answers, theirs = race(
-        lambda: list(el.predict_files(model, paths)), partial(_name, np.array(known), paths)
-    )
+    # The sides take turns, since the machine's load changes within the minute that the peer takes.
+    ours, peer, answers, theirs = 0, 0, [], []
+    for start in range(0, len(paths), 32):
+        part = paths[start : start + 32]
+        seconds, found = timed(lambda part=part: list(el.predict_files(model, part)))
+        ours, answers = ours + seconds, answers + found
+        seconds, found = timed(partial(_name, np.array(known), part))
+        peer, theirs = peer + seconds, theirs + found
     counts = f"{sum(bool(answer.box) for answer in answers):,} and {len(theirs):,} faces"
     print_race(f"{len(paths)} `fddb` photos, from file to names ({counts})", ours, peer)
 
