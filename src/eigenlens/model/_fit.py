@@ -205,14 +205,14 @@ def _excuse_usual_faults(regions: list[Region], labels: Array, pool: Any) -> tup
 
 
 def _refuse_two_labels(pictures: Pictures, labels: Array, regions: list[Region]) -> None:
-    """A label file's boxes may lead to one face, or be of no use to a model that seeks none."""
+    """A label file's boxes may lead to one region, or be of no use to a model that seeks none."""
     if pictures.boxes is None:
         return
     first_label, boxed = dict[object, Any](), set(pictures.names[pictures.boxes.astype(bool)])
     for name, label, region in zip(pictures.names, labels, regions, strict=True):
         is_meant = name in boxed and region.picture
         if is_meant and first_label.setdefault((name, region.box), label) != label:
-            place = "one face" if region.box else "the whole picture, as no face is cut from it"
+            place = "one region" if region.box else "the whole picture, as nothing is cut from it"
             raise InputError(f"{name}: has rows with different labels, which all mean {place}.")
 
 

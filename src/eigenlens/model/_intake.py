@@ -63,7 +63,7 @@ def _region_at(box: Box, regions: list[Region]) -> Region:
         return max(gaps)
 
     if miss(best := min(regions, key=miss)) > 1:
-        return Region(None, fault="no face at the listed box")
+        return Region(None, fault="nothing at the listed box")
     return best._replace(n_found=min(best.n_found, 1), remark=None)
 
 
